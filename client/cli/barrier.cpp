@@ -4,20 +4,20 @@
 namespace rdzv::cli {
 namespace {
 
-int barrier(const Arguments& arguments) {
+int barrier(const JobOptions& arguments) {
   join_job(arguments).barrier();
-  if (arguments.has("--json")) print("{}\n");
+  if (arguments.json) print("{}\n");
   return 0;
 }
 
-Command describe() {
-  return {"barrier", "Wait until every rank of a job has arrived",
-          "  rdma-rendezvous barrier --job train --rank 0 --size 2 --root node1\n"
-          "  srun rdma-rendezvous barrier --timeout 5m",
-          with_job_options({}), barrier};
+void declare(Parser& parser, JobOptions& arguments) {
+  parser.describe("Wait until every rank of a job has arrived",
+                  "  rdma-rendezvous barrier --job train --rank 0 --size 2 --root node1\n"
+                  "  srun rdma-rendezvous barrier --timeout 5m");
+  declare_job_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("barrier", declare, barrier);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -24,24 +24,14 @@ using verbs::tell_each;
 // A silent peer then fails in about 4 s, where the library's default takes 30.
 constexpr int kAckTimeout = 17;
 
-rdma_rendezvous::verbs::Options read_options(const Arguments& arguments) {
-  const auto number = [&](const char* name, int most, int fallback = -1) {
-    return arguments.has(name) ? static_cast<int>(number_option(arguments, name, 0, most))
-                               : fallback;
-  };
-  const int mtu = number("--mtu", INT32_MAX);
-  if (mtu != -1 && !verbs::is_mtu(mtu)) {
-    throw Error(RDZV_INVALID_ARGUMENT,
-                fmt::format("--mtu: {} is not an RDMA MTU; use {}", mtu, verbs::kMtuChoices));
-  }
-  return {.device = text_option(arguments, "--device"),
-          .gid_subnet = text_option(arguments, "--gid-subnet"),
-          .gid_index = number("--gid-index", 255),
-          .mtu = mtu,
-          .ack_timeout = number("--ack-timeout", 31, kAckTimeout),
-          .service_level = number("--service-level", 15),
-          .traffic_class = number("--traffic-class", 255),
-          .pkey_index = number("--pkey-index", 65535)};
+struct Arguments : JobOptions {
+  rdma_rendezvous::verbs::Options verbs{.ack_timeout = kAckTimeout};
+};
+
+int read_mtu(const std::string& given) {
+  const auto mtu = static_cast<int>(Parser::read_number(given, 0, INT32_MAX));
+  if (verbs::is_mtu(mtu)) return mtu;
+  throw ParseError(fmt::format("{} is not an RDMA MTU; use {}", mtu, verbs::kMtuChoices));
 }
 
 CheckedRank read_greeting(const std::string& text) {
@@ -108,13 +98,12 @@ std::string print_report(std::vector<CheckedRank> ranks,
 }
 
 int run(const Arguments& arguments) {
-  const auto options = read_options(arguments);
   Job job = join_job(arguments);
   std::optional<Probe> probe;
   std::string problem;
   int failure_status = 1;
   try {
-    probe.emplace(job, options);
+    probe.emplace(job, arguments.verbs);
   } catch (const rdma_rendezvous::Error& error) {
     problem = error.what();
     failure_status = error.exit_status();
@@ -124,7 +113,7 @@ int run(const Arguments& arguments) {
   const auto findings = tell_each(job.get(), {{0, encode_findings(exercise(job, probe))}});
   // Rank 0 prints before the others hear the verdict, since a launcher may end the whole job as
   // soon as one rank exits with a failure.
-  const bool as_json = arguments.has("--json");
+  const bool as_json = arguments.json;
   const std::string text = tell_all(
       job.get(), job.rank() == 0 ? print_report(std::move(ranks), findings, as_json) : "null")[0];
   const json::Value outcome = json::parse(text, {.keep_depth = 1});
@@ -139,28 +128,33 @@ int run(const Arguments& arguments) {
   return failure_status;
 }
 
-Command describe() {
-  return {
-      .name = "check",
-      .summary = "Verify real RDMA between every pair of ranks; rank 0 prints the report",
-      .examples =
-          "  rdma-rendezvous run -n 4 -- rdma-rendezvous check\n"
-          "  srun -N 8 rdma-rendezvous check --gid-subnet 10.1.0.0/16",
-      .options = with_job_options({
-          {"--device", "NAME[:PORT]", "The RDMA device (default: the one with the best port)"},
-          {"--gid-index", "N", "The entry of the GID table (default: the best)"},
-          {"--gid-subnet", "NETWORK", "Use only a GID within this network, such as 10.1.0.0/16"},
-          {"--mtu", "BYTES", "The largest path MTU to use, from 256 to 4096"},
-          {"--service-level", "N", "The service level, from 0 to 15"},
-          {"--traffic-class", "N", "The traffic class, from 0 to 255"},
-          {"--pkey-index", "N", "The entry of the partition key table"},
-          {"--ack-timeout", "N",
-           "Retry a packet after 4.096 us times 2 to this power (default: 17)"},
-      }),
-      .run = run};
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe("Verify real RDMA between every pair of ranks; rank 0 prints the report",
+                  "  rdma-rendezvous run -n 4 -- rdma-rendezvous check\n"
+                  "  srun -N 8 rdma-rendezvous check --gid-subnet 10.1.0.0/16");
+  rdma_rendezvous::verbs::Options& options = arguments.verbs;
+  parser.text({"--device", "NAME[:PORT]", "The RDMA device (default: the one with the best port)"},
+              options.device);
+  parser.number({"--gid-index", "N", "The entry of the GID table (default: the best)"},
+                options.gid_index, 0, 255);
+  parser.text(
+      {"--gid-subnet", "NETWORK", "Use only a GID within this network, such as 10.1.0.0/16"},
+      options.gid_subnet);
+  parser.custom({"--mtu", "BYTES", "The largest path MTU to use, from 256 to 4096"},
+                [&options](const std::string& given) { options.mtu = read_mtu(given); });
+  parser.number({"--service-level", "N", "The service level, from 0 to 15"}, options.service_level,
+                0, 15);
+  parser.number({"--traffic-class", "N", "The traffic class, from 0 to 255"}, options.traffic_class,
+                0, 255);
+  parser.number({"--pkey-index", "N", "The entry of the partition key table"}, options.pkey_index,
+                0, 65535);
+  parser.number(
+      {"--ack-timeout", "N", "Retry a packet after 4.096 us times 2 to this power (default: 17)"},
+      options.ack_timeout, 0, 31);
+  declare_job_options(parser, arguments);
 }
 
-const Registration registration(describe);
+const Registration kRegistration("check", declare, run);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -1,46 +1,39 @@
-// A subcommand, described as data so that only main.cpp needs the option parser.
+// A subcommand. Its file has a struct for its arguments, a function that binds options to that
+// struct's members, and a function that runs it.
 #pragma once
 
 #include <functional>
-#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "client/cli/parser.hpp"
+
 namespace rdzv::cli {
 
-struct Option {
-  std::string name;   // "--job", or a bare word for a positional argument
-  std::string value;  // its value's name in the help, such as "NAME"; empty for a flag
-  std::string help;
-  bool required = false;
-  bool many = false;  // for a positional argument: takes all that are left
-};
-
-// The options that were given, by name.
-class Arguments {
- public:
-  bool has(const std::string& name) const { return values.contains(name); }
-  // Empty if it was not given.
-  std::string get(const std::string& name) const { return has(name) ? values.at(name).at(0) : ""; }
-
-  std::map<std::string, std::vector<std::string>> values;
-};
-
 struct Command {
-  std::string name;
-  std::string summary;
-  std::string examples;
-  std::vector<Option> options;
+  const char* name;
+  std::function<void(Parser&)> declare;
   // Returns the exit status. main() reports an rdzv::Error or an rdma_rendezvous::Error that it
   // throws, as JSON too if "--json" was given.
-  std::function<int(const Arguments&)> run;
-  // Whether options end at the first positional argument, as when that starts another command line.
-  bool options_come_first = false;
+  std::function<int()> run;
 };
+
+std::vector<Command>& registered_commands();
 
 // Each command's file holds one of these, as a constant at namespace scope.
 struct Registration {
-  explicit Registration(Command (*describe)()) noexcept;
+  template <class Arguments>
+  Registration(const char* name, void (*declare)(Parser&, Arguments&),
+               int (*run)(const Arguments&)) noexcept {
+    const auto arguments = std::make_shared<Arguments>();
+    registered_commands().push_back({name, [=](Parser& parser) { declare(parser, *arguments); },
+                                     [=] { return run(*arguments); }});
+  }
 };
+
+// The command that the words ask for, with its arguments filled in. Null if they asked for the help
+// or the version, which has then been printed. Throws Error.
+const Command* parse_command_line(const std::vector<std::string>& given);
 
 }  // namespace rdzv::cli

@@ -5,7 +5,6 @@
 
 #include <cerrno>
 
-#include "client/cli/job_options.hpp"
 #include "client/cli/query.hpp"
 #include "common/fd.hpp"
 #include "common/text.hpp"
@@ -35,14 +34,13 @@ bool read_up_to(int fd, size_t limit, DataFile& file) {
 
 }  // namespace
 
-DataFile read_data_file(const Arguments& arguments, unsigned slack) {
-  const std::string path = text_option(arguments, "--data-file");
+DataFile read_data_file(const std::string& path, const std::string& socket, unsigned slack) {
   DataFile file{.name = path == "-" ? "standard input" : path};
   const Fd input(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_NOCTTY));
   if (!input) throw unreadable(file);
   if (read_up_to(input.get(), kSmall, file)) return file;
 
-  const Status daemon = Query(arguments, local::GetStatus{}).next<local::StatusReply>().status;
+  const Status daemon = Query(socket, local::GetStatus{}).next<local::StatusReply>().status;
   if (read_up_to(input.get(), daemon.max_payload * slack, file)) return file;
   throw Error(RDZV_TOO_LARGE,
               fmt::format("{}: the payload is over the limit of {} (max-payload in the "

@@ -3,8 +3,6 @@
 
 #include <string>
 
-#include "client/cli/command.hpp"
-
 namespace rdzv::cli {
 
 struct DataFile {
@@ -12,7 +10,7 @@ struct DataFile {
   std::string bytes;
 };
 
-// The file may be `slack` times the daemon's max-payload. Throws Error.
-DataFile read_data_file(const Arguments& arguments, unsigned slack);
+// The file may be `slack` times the max-payload of the daemon at `socket`. Throws Error.
+DataFile read_data_file(const std::string& path, const std::string& socket, unsigned slack);
 
 }  // namespace rdzv::cli

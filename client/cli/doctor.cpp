@@ -1,5 +1,5 @@
 // Is this node ready? Every check runs whatever the others found, so that one run shows it all.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -23,9 +23,16 @@ constexpr const char* kStartTheDaemon =
     "Run \"systemctl restart rdma-rendezvousd\", and \"journalctl -u rdma-rendezvousd\" if that "
     "fails. For a daemon of your own, give --socket or set RDMA_RENDEZVOUS_SOCKET.";
 
+struct Arguments : DaemonOptions {
+  std::vector<std::string> hosts;
+  std::string hostfile;
+  bool strict = false;
+  std::chrono::milliseconds timeout = kDefaultPatience;
+};
+
 std::vector<HostPort> read_given_hosts(const Arguments& arguments) {
-  const std::string list = arguments.has("HOSTS") ? join(arguments.values.at("HOSTS"), ",") : "";
-  const Given file{text_option(arguments, "--hostfile"), "--hostfile"};
+  const std::string list = fmt::format("{}", fmt::join(arguments.hosts, ","));
+  const Given file{arguments.hostfile, "--hostfile"};
   return place_in_order(read_hosts({list, "the list of hosts"}, file), 0).hosts;
 }
 
@@ -40,7 +47,7 @@ std::optional<Status> check_daemon(const Arguments& arguments, Duration patience
                                    Diagnoses& report) {
   try {
     Status status =
-        Query(arguments, local::GetStatus{}, patience).next<local::StatusReply>().status;
+        Query(arguments.socket, local::GetStatus{}, patience).next<local::StatusReply>().status;
     std::string message = fmt::format("{} answers, with release {}", status.name, status.release);
     if (status.release != release()) message += fmt::format(" (this command is {})", release());
     report.push_back({"daemon", Verdict::kOk, message});
@@ -61,7 +68,7 @@ std::vector<HostStatus> probe(const Arguments& arguments, const std::vector<Host
   // The patience is for each host, and a daemon that is short of descriptors asks two at a time.
   const Duration longest = patience * (std::ssize(hosts) / 2 + 1) + kDefaultPatience;
   try {
-    auto reply = Query(arguments, request, longest).next<local::ProbeReply>();
+    auto reply = Query(arguments.socket, request, longest).next<local::ProbeReply>();
     reply.hosts.resize(hosts.size(), {.problem = "the daemon gave no answer about it"});
     return std::move(reply.hosts);
   } catch (const Error& error) {
@@ -145,7 +152,7 @@ void print_json(const Diagnoses& report, bool ready) {
 }
 
 int doctor(const Arguments& arguments) {
-  const Duration patience = duration_option(arguments, "--timeout", kDefaultPatience);
+  const Duration patience = arguments.timeout;
   std::vector<HostPort> hosts = read_given_hosts(arguments);
 
   Diagnoses report;
@@ -169,29 +176,25 @@ int doctor(const Arguments& arguments) {
   }
 
   const bool ready = count(report, Verdict::kFailed) == 0 &&
-                     (!arguments.has("--strict") || count(report, Verdict::kWarning) == 0);
-  arguments.has("--json") ? print_json(report, ready) : print_text(report, ready);
+                     (!arguments.strict || count(report, Verdict::kWarning) == 0);
+  arguments.json ? print_json(report, ready) : print_text(report, ready);
   return ready ? 0 : 1;
 }
 
-Command describe() {
-  return {
-      .name = "doctor",
-      .summary = "Check that this node is ready, and that other hosts' daemons answer",
-      .examples = "  rdma-rendezvous doctor\n  rdma-rendezvous doctor --strict 'node[01-16]'",
-      .options = with_daemon_options({
-          {.name = "HOSTS",
-           .help = "Hosts to check too, as HOST[:PORT] or Slurm host lists",
-           .many = true},
-          {"--hostfile", "FILE", "Take those hosts from an MPI or PBS host file"},
-          {"--strict", "", "Fail on warnings too"},
-          {"--timeout", "DURATION", "How long to wait for each answer (default: 5s)"},
-      }),
-      .run = doctor,
-  };
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe("Check that this node is ready, and that other hosts' daemons answer",
+                  "  rdma-rendezvous doctor\n  rdma-rendezvous doctor --strict 'node[01-16]'");
+  parser.words({"HOSTS", "", "Hosts to check too, as HOST[:PORT] or Slurm host lists"},
+               arguments.hosts);
+  parser.text({"--hostfile", "FILE", "Take those hosts from an MPI or PBS host file"},
+              arguments.hostfile);
+  parser.flag("--strict", "Fail on warnings too", arguments.strict);
+  parser.duration({"--timeout", "DURATION", "How long to wait for each answer (default: 5s)"},
+                  arguments.timeout);
+  declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("doctor", declare, doctor);
 
 }  // namespace
 }  // namespace rdzv::cli

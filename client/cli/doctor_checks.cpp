@@ -1,6 +1,6 @@
 #include "client/cli/doctor_checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <netdb.h>
 #include <sys/resource.h>
 
@@ -62,7 +62,7 @@ std::string list(const std::vector<Address>& addresses, std::string (Address::*s
   std::vector<std::string> texts;
   texts.reserve(addresses.size());
   for (const Address& address : addresses) texts.push_back((address.*show)());
-  return join(texts, ", ");
+  return fmt::format("{}", fmt::join(texts, ", "));
 }
 
 bool only_loopback(const std::vector<Address>& addresses) {
@@ -103,7 +103,7 @@ std::string describe(const Launch& launch) {
   add("size", launch.size, launch.size.value);
   add("job", launch.job, quote(launch.job.value));
   add("root", launch.root, launch.root.value);
-  return fmt::format("{} gives {}", launch.launcher, join(values, ", "));
+  return fmt::format("{} gives {}", launch.launcher, fmt::join(values, ", "));
 }
 
 // Empty if the job cannot have one.
@@ -133,9 +133,9 @@ void check_key(const Status& daemon, bool needs_other_hosts, Diagnoses& report) 
   } else if (daemon.key_ids.size() == 1) {
     report.push_back({"key", Verdict::kOk, "links use key " + daemon.key_ids.front()});
   } else {
-    report.push_back(
-        {"key", Verdict::kOk,
-         fmt::format("links use keys {}, dialling with the first", join(daemon.key_ids, ", "))});
+    report.push_back({"key", Verdict::kOk,
+                      fmt::format("links use keys {}, dialling with the first",
+                                  fmt::join(daemon.key_ids, ", "))});
   }
   check_port(daemon, report);
 }

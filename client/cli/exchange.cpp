@@ -13,6 +13,11 @@ namespace {
 using rdma_rendezvous::Job;
 using rdma_rendezvous::Result;
 
+struct Arguments : JobOptions {
+  PayloadOptions payload;
+  bool each = false;
+};
+
 Rank destination(const std::string& key) {
   try {
     return static_cast<Rank>(parse_number(key, UINT32_MAX));
@@ -76,12 +81,12 @@ void print_by_rank(const Result& result, uint32_t size) {
 }
 
 int exchange(const Arguments& arguments) {
-  const bool each = arguments.has("--each");
-  const rdzv_kind kind = arguments.has("--bytes") ? RDZV_BYTES : RDZV_JSON;
+  const bool each = arguments.each;
+  const rdzv_kind kind = arguments.payload.bytes ? RDZV_BYTES : RDZV_JSON;
   if (each && kind == RDZV_BYTES) {
     throw Error(RDZV_INVALID_ARGUMENT, "--each takes JSON, so it cannot go with --bytes");
   }
-  const std::string payload = read_payload(arguments);
+  const std::string payload = read_payload(arguments.payload, arguments.socket);
   const json::Value by_destination = each ? parse_each(payload) : json::Value();
   const Job job = join_job(arguments);
   print_by_rank(each ? exchange_each(job, by_destination) : exchange_all(job, kind, payload),
@@ -89,22 +94,22 @@ int exchange(const Arguments& arguments) {
   return 0;
 }
 
-Command describe() {
-  return {
-      "exchange", "Give this rank's payload, and print every rank's as a JSON array",
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe(
+      "Give this rank's payload, and print every rank's as a JSON array",
       R"(  rdma-rendezvous exchange --job train --rank 0 --size 2 --root node1 --data '{"qpn":17}'
   rdma-rendezvous exchange --network network.json --rank 1 --data-file endpoint.json
-  rdma-rendezvous run -n 2 -- rdma-rendezvous exchange --each --data '["to 0","to 1"]')",
-      with_job_options({
-          {"--data", "JSON", "The payload, carried as it is"},
-          {"--data-file", "FILE", "A file of JSON, or - for standard input"},
-          {"--bytes", "", "Send the data as raw bytes, not as JSON"},
-          {"--each", "", "The data is an array or object with a payload for each destination"},
-      }),
-      exchange};
+  rdma-rendezvous run -n 2 -- rdma-rendezvous exchange --each --data '["to 0","to 1"]')");
+  parser.text_or_empty({"--data", "JSON", "The payload, carried as it is"}, arguments.payload.data);
+  parser.text({"--data-file", "FILE", "A file of JSON, or - for standard input"},
+              arguments.payload.file);
+  parser.flag("--bytes", "Send the data as raw bytes, not as JSON", arguments.payload.bytes);
+  parser.flag("--each", "The data is an array or object with a payload for each destination",
+              arguments.each);
+  declare_job_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("exchange", declare, exchange);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -8,8 +8,12 @@
 namespace rdzv::cli {
 namespace {
 
+struct Arguments {
+  std::optional<std::string> path;
+};
+
 int keygen(const Arguments& arguments) {
-  const std::string path = arguments.get("FILE");
+  const std::string path = arguments.path.value_or("");
   create_key_file(path, ClusterKey::generate());
   say(fmt::format(
       "wrote a new key to {}. Copy it to every node, keeping its mode of 0600, and reload "
@@ -18,19 +22,16 @@ int keygen(const Arguments& arguments) {
   return 0;
 }
 
-Command describe() {
-  return {
-      .name = "keygen",
-      .summary = "Make a cluster key, which lets daemons on different hosts talk",
-      .examples = "  rdma-rendezvous keygen /etc/rdma-rendezvous/key",
-      .options = {{.name = "FILE",
-                   .help = "Where to write it, with mode 0600. It must not exist yet",
-                   .required = true}},
-      .run = keygen,
-  };
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe("Make a cluster key, which lets daemons on different hosts talk",
+                  "  rdma-rendezvous keygen /etc/rdma-rendezvous/key");
+  parser.text_or_empty({.name = "FILE",
+                        .help = "Where to write it, with mode 0600. It must not exist yet",
+                        .required = true},
+                       arguments.path);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("keygen", declare, keygen);
 
 }  // namespace
 }  // namespace rdzv::cli

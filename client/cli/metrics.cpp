@@ -131,8 +131,8 @@ void start_at_zero(std::vector<Count>& counts, const char* label) {
   if (std::none_of(counts.begin(), counts.end(), same)) counts.push_back({label, 0});
 }
 
-int metrics(const Arguments& arguments) {
-  auto reply = Query(arguments, local::GetMetrics{}).next<local::MetricsReply>();
+int metrics(const DaemonOptions& arguments) {
+  auto reply = Query(arguments.socket, local::GetMetrics{}).next<local::MetricsReply>();
   for (const char* operation : {"exchange", "each", "barrier"}) {
     start_at_zero(reply.metrics.calls, operation);
   }
@@ -143,21 +143,17 @@ int metrics(const Arguments& arguments) {
   for (const char* cause : {"wrong_key", "plain_text", "version", "not_allowed", "quota"}) {
     start_at_zero(reply.metrics.refusals, cause);
   }
-  arguments.has("--json") ? print_json(reply.metrics) : print_text(reply.metrics);
+  arguments.json ? print_json(reply.metrics) : print_text(reply.metrics);
   return 0;
 }
 
-Command describe() {
-  return {
-      .name = "metrics",
-      .summary = "Print the daemon's counters for Prometheus",
-      .examples = "  rdma-rendezvous metrics > rdzv.tmp && mv rdzv.tmp rdzv.prom",
-      .options = with_daemon_options({}),
-      .run = metrics,
-  };
+void declare(Parser& parser, DaemonOptions& arguments) {
+  parser.describe("Print the daemon's counters for Prometheus",
+                  "  rdma-rendezvous metrics > rdzv.tmp && mv rdzv.tmp rdzv.prom");
+  declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("metrics", declare, metrics);
 
 }  // namespace
 }  // namespace rdzv::cli

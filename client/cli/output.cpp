@@ -1,5 +1,6 @@
 #include "client/cli/output.hpp"
 
+#include <fmt/ranges.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -47,7 +48,7 @@ void print_table(std::vector<std::vector<std::string>> rows) {
   for (auto& row : rows) {
     while (!row.empty() && row.back().empty()) row.pop_back();
     for (size_t i = 0; i + 1 < row.size(); i++) row[i].append(widths[i] - width(row[i]), ' ');
-    print(join(row, "  ") + '\n');
+    print(fmt::format("{}\n", fmt::join(row, "  ")));
   }
 }
 
@@ -61,7 +62,7 @@ void say(std::string_view message) {
   erase_progress();
   std::vector<std::string> lines;
   for (const std::string_view line : split(message, '\n')) lines.push_back(printable(line));
-  std::fputs(("rdma-rendezvous: " + join(lines, "\n") + '\n').c_str(), stderr);
+  std::fputs(fmt::format("rdma-rendezvous: {}\n", fmt::join(lines, "\n")).c_str(), stderr);
 }
 
 void show_progress(std::string_view text) {

@@ -48,16 +48,13 @@ std::string from_file(const InputFile& file) {
 
 }  // namespace
 
-std::string read_payload(const Arguments& arguments) {
-  if (arguments.has("--data") == arguments.has("--data-file")) {
+std::string read_payload(const PayloadOptions& options, const std::string& socket) {
+  if (options.data.has_value() != options.file.empty()) {
     throw Error(RDZV_INVALID_ARGUMENT, "give either --data JSON or --data-file FILE");
   }
-  const bool raw = arguments.has("--bytes");
-  if (arguments.has("--data")) {
-    return raw ? arguments.get("--data") : from_option(arguments.get("--data"));
-  }
-  if (raw) return read_data_file(arguments, 1).bytes;
-  const DataFile file = read_data_file(arguments, kTextSlack);
+  if (options.data) return options.bytes ? *options.data : from_option(*options.data);
+  if (options.bytes) return read_data_file(options.file, socket, 1).bytes;
+  const DataFile file = read_data_file(options.file, socket, kTextSlack);
   return from_file(InputFile(file.bytes, file.name));
 }
 

@@ -1,15 +1,20 @@
 // Payloads, from the command line and back to it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "client/cli/command.hpp"
-
 namespace rdzv::cli {
 
+struct PayloadOptions {
+  std::optional<std::string> data;
+  std::string file;
+  bool bytes = false;
+};
+
 // What --data or --data-file gives: valid JSON, or any bytes with --bytes. Throws Error.
-std::string read_payload(const Arguments& arguments);
+std::string read_payload(const PayloadOptions& options, const std::string& socket);
 
 // JSON as it is, and bytes as {"base64":"..."}.
 std::string payload_json(bool is_json, std::string_view data);

@@ -13,6 +13,11 @@
 namespace rdzv::cli {
 namespace {
 
+struct Arguments : DaemonOptions {
+  std::string name;
+  std::string network;
+};
+
 std::optional<std::string> host_of(const Placement& placement, Rank rank) {
   if (rank >= placement.host_of.size() || placement.host_of[rank] >= placement.hosts.size()) {
     return std::nullopt;
@@ -56,32 +61,32 @@ void print_as_table(const local::PeersReply& peers, const ResultTable& table) {
 }
 
 int show_peers(const Arguments& arguments) {
-  local::GetPeers request{.job = text_option(arguments, "NAME")};
-  if (arguments.has("--network")) {
-    if (arguments.has("NAME")) {
+  local::GetPeers request{.job = arguments.name};
+  if (!arguments.network.empty()) {
+    if (!arguments.name.empty()) {
       throw Error(RDZV_INVALID_ARGUMENT, "give either a job's name or --network FILE");
     }
-    request.network = load_network_file(text_option(arguments, "--network")).hosts;
+    request.network = load_network_file(arguments.network).hosts;
     request.job = network_job_name(request.network);
   }
-  Query query(arguments, request);
+  Query query(arguments.socket, request);
   const auto peers = query.next<local::PeersReply>();
   const ResultBuffer endpoints = query.next_result();
-  (arguments.has("--json") ? print_as_json : print_as_table)(peers, endpoints.table());
+  (arguments.json ? print_as_json : print_as_table)(peers, endpoints.table());
   return 0;
 }
 
-Command describe() {
-  return {"peers", "Show a job's latest endpoints, by rank",
-          "  rdma-rendezvous peers\n"
-          "  rdma-rendezvous peers train --json\n"
-          "  rdma-rendezvous peers --network network.json",
-          with_daemon_options({{"NAME", "", "The job; by default your latest on this host"},
-                               {"--network", "FILE", "The job of this network file"}}),
-          show_peers};
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe("Show a job's latest endpoints, by rank",
+                  "  rdma-rendezvous peers\n"
+                  "  rdma-rendezvous peers train --json\n"
+                  "  rdma-rendezvous peers --network network.json");
+  parser.text({"NAME", "", "The job; by default your latest on this host"}, arguments.name);
+  parser.text({"--network", "FILE", "The job of this network file"}, arguments.network);
+  declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("peers", declare, show_peers);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -4,15 +4,13 @@
 
 #include <cstdlib>
 
-#include "client/cli/job_options.hpp"
 #include "client/launch/job_plan.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
 
-Query::Query(const Arguments& arguments, const local::Request& request, Duration patience)
-    : link_(choose_socket(text_option(arguments, "--socket").c_str(),
-                          [](const char* name) { return std::getenv(name); })) {
+Query::Query(const std::string& socket, const local::Request& request, Duration patience)
+    : link_(choose_socket(socket.c_str(), [](const char* name) { return std::getenv(name); })) {
   link_.connect();
   deadline_ = monotonic_now() + patience;
   link_.queue(request);

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "client/cli/command.hpp"
 #include "client/link/daemon_link.hpp"
 #include "proto/local.hpp"
 
@@ -11,8 +10,8 @@ namespace rdzv::cli {
 
 class Query {
  public:
-  // Connects to the socket that --socket or the environment names. Throws Error.
-  Query(const Arguments& arguments, const local::Request& request, Duration patience = 10s);
+  // Connects to `socket`, or if that is empty to the variable's or the default. Throws Error.
+  Query(const std::string& socket, const local::Request& request, Duration patience = 10s);
 
   // The next reply. Throws the Error of a Failure.
   template <class Reply>

@@ -1,4 +1,4 @@
-// The process that the user sees: it passes signals to the keeper, and returns its status.
+// The process that the user sees: it passes signals to the supervisor, and returns its status.
 #include <fmt/core.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "client/cli/children.hpp"
-#include "client/cli/job_options.hpp"
-#include "client/cli/keeper.hpp"
+#include "client/cli/command.hpp"
+#include "client/cli/supervisor.hpp"
 #include "common/text.hpp"
 #include "proto/settings.hpp"
 
@@ -65,54 +65,49 @@ bool is_ignored(int signal) {
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-int await_keeper(pid_t keeper) {
-  const sigset_t signals = kept_signals();
+int await_supervisor(pid_t supervisor) {
+  const sigset_t signals = supervised_signals();
   int status = 0;
-  while (waitpid(keeper, &status, WNOHANG) == 0) {
+  while (waitpid(supervisor, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&signals, nullptr);
     if (signal < 0 || signal == SIGCHLD || is_ignored(signal)) continue;
-    kill(keeper, signal);
+    kill(supervisor, signal);
     if (signal == SIGTSTP) raise(SIGSTOP);
   }
   return shell_status(status);
 }
 
-int run(const Arguments& arguments) {
-  LocalJob job{.command = arguments.values.at("COMMAND"),
-               .size = number_option(arguments, "-n", 1, Settings().max_user_connections),
-               .daemon = find_daemon(),
-               .timeout = duration_option(arguments, "--timeout")};
+int run(const LocalJob& arguments) {
+  LocalJob job = arguments;
+  job.daemon = find_daemon();
   std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, no status could be collected
-  const sigset_t signals = kept_signals();
+  const sigset_t signals = supervised_signals();
   sigprocmask(SIG_BLOCK, &signals, &job.blocked);
 
   // Both processes remove the directory, so either may be killed.
   const SocketDirectory directory;
   job.socket = directory.socket();
   const pid_t parent = getpid();
-  const pid_t keeper = fork();
-  if (keeper < 0) throw Error(RDZV_IO, "cannot start a process: " + errno_text(errno));
-  return keeper == 0 ? keep(job, parent) : await_keeper(keeper);
+  const pid_t supervisor = fork();
+  if (supervisor < 0) throw Error(RDZV_IO, "cannot start a process: " + errno_text(errno));
+  return supervisor == 0 ? supervise(job, parent) : await_supervisor(supervisor);
 }
 
-Command describe() {
-  return {.name = "run",
-          .summary = "Run N local ranks of a command on a private daemon",
-          .examples =
-              "  rdma-rendezvous run -n 4 -- ./my-program --its-option\n"
-              "  rdma-rendezvous run -n 2 -- sh -c 'rdma-rendezvous exchange --data $$'",
-          .options = {{.name = "-n", .value = "N", .help = "The number of ranks", .required = true},
-                      {"--timeout", "DURATION",
-                       "For each call of a rank (sets RDMA_RENDEZVOUS_TIMEOUT)"},
-                      {.name = "COMMAND",
-                       .help = "What each rank runs, after --",
-                       .required = true,
-                       .many = true}},
-          .run = run,
-          .options_come_first = true};
+void declare(Parser& parser, LocalJob& job) {
+  parser.describe("Run N local ranks of a command on a private daemon",
+                  "  rdma-rendezvous run -n 4 -- ./my-program --its-option\n"
+                  "  rdma-rendezvous run -n 2 -- sh -c 'rdma-rendezvous exchange --data $$'");
+  parser.options_come_first();
+  parser.number({.name = "-n", .value = "N", .help = "The number of ranks", .required = true},
+                job.size, 1, Settings().max_user_connections);
+  parser.duration(
+      {"--timeout", "DURATION", "For each call of a rank (sets RDMA_RENDEZVOUS_TIMEOUT)"},
+      job.timeout);
+  parser.words({.name = "COMMAND", .help = "What each rank runs, after --", .required = true},
+               job.command);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("run", declare, run);
 
 }  // namespace
 }  // namespace rdzv::cli

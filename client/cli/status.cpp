@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "client/cli/job_options.hpp"
 #include "client/cli/job_status.hpp"
@@ -58,7 +58,8 @@ void print_daemon(const Status& status) {
   print(fmt::format(
       "{}: rdma-rendezvousd {}, up {}, {}, {}\n", printable(status.name), printable(status.release),
       format_age(status.uptime_ms), security_name(status.security),
-      addresses.empty() ? "serving only this host" : "listening on " + join(addresses, ", ")));
+      addresses.empty() ? "serving only this host"
+                        : fmt::format("listening on {}", fmt::join(addresses, ", "))));
 }
 
 void print_jobs(const std::vector<JobStatus>& jobs) {
@@ -86,9 +87,10 @@ void print_links(const std::vector<LinkStatus>& links) {
   print_table(std::move(rows));
 }
 
-int show_status(const Arguments& arguments) {
-  const Status status = Query(arguments, local::GetStatus{}).next<local::StatusReply>().status;
-  if (arguments.has("--json")) {
+int show_status(const DaemonOptions& arguments) {
+  const Status status =
+      Query(arguments.socket, local::GetStatus{}).next<local::StatusReply>().status;
+  if (arguments.json) {
     print(status_json(status) + '\n');
     return 0;
   }
@@ -100,14 +102,14 @@ int show_status(const Arguments& arguments) {
   return 0;
 }
 
-Command describe() {
-  return {"status", "Show the local daemon's jobs, who they wait for, and its links",
-          "  rdma-rendezvous status\n"
-          "  rdma-rendezvous status --json",
-          with_daemon_options({}), show_status};
+void declare(Parser& parser, DaemonOptions& arguments) {
+  parser.describe("Show the local daemon's jobs, who they wait for, and its links",
+                  "  rdma-rendezvous status\n"
+                  "  rdma-rendezvous status --json");
+  declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration(describe);
+const Registration kRegistration("status", declare, show_status);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -1,4 +1,4 @@
-#include "client/cli/keeper.hpp"
+#include "client/cli/supervisor.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -28,9 +28,9 @@ std::string describe_end(int wait_status) {
                      strsignal(WTERMSIG(wait_status)));
 }
 
-class Keeper {
+class Supervisor {
  public:
-  Keeper(const LocalJob& job, pid_t parent) : job_(job), parent_(parent) {}
+  Supervisor(const LocalJob& job, pid_t parent) : job_(job), parent_(parent) {}
 
   int run() {
     try {
@@ -116,7 +116,7 @@ class Keeper {
   void wait_until(Time time) {
     const int64_t us = std::max(time - monotonic_now(), Duration::zero()).count();
     const timespec patience{us / 1'000'000, us % 1'000'000 * 1000};
-    const sigset_t signals = kept_signals();
+    const sigset_t signals = supervised_signals();
     const int signal = sigtimedwait(&signals, nullptr, &patience);
     if (signal == SIGCHLD) {
       reap();
@@ -199,7 +199,7 @@ class Keeper {
 
 }  // namespace
 
-sigset_t kept_signals() {
+sigset_t supervised_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal :
@@ -209,7 +209,7 @@ sigset_t kept_signals() {
   return signals;
 }
 
-int keep(const LocalJob& job, pid_t parent) {
+int supervise(const LocalJob& job, pid_t parent) {
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGCHLD);  // any signal that only wakes us will do
@@ -218,7 +218,7 @@ int keep(const LocalJob& job, pid_t parent) {
   sigemptyset(&broken_pipe);
   sigaddset(&broken_pipe, SIGPIPE);
   sigprocmask(SIG_BLOCK, &broken_pipe, nullptr);
-  return Keeper(job, parent).run();
+  return Supervisor(job, parent).run();
 }
 
 }  // namespace rdzv::cli

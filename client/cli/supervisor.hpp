@@ -26,9 +26,9 @@ struct LocalJob {
 };
 
 // SIGCHLD, and those that are passed on to the ranks. They must be blocked before the fork.
-sigset_t kept_signals();
+sigset_t supervised_signals();
 
 // Runs the job in a process that `parent` has just forked. Returns `run`'s exit status.
-int keep(const LocalJob& job, pid_t parent);
+int supervise(const LocalJob& job, pid_t parent);
 
 }  // namespace rdzv::cli
