@@ -84,7 +84,7 @@ def send_what_fits(connection: socket, data: bytes, stall: float = 1.0) -> int:
     rest = memoryview(data)
     try:
         while rest:
-            rest = rest[connection.send(rest) :]
+            rest = rest[connection.send(rest):]
     except (ConnectionError, TimeoutError):
         pass
     connection.settimeout(timeout)

@@ -152,7 +152,7 @@ def test_a_handshake_that_fails_costs_a_retry_not_the_job(cluster, reply):
 
 
 def test_retries_back_off_and_end_with_the_job(cluster):
-    a = cluster.host("a")
+    cluster.host("a")
     (b,) = cluster.daemons("b")
     late = b.barrier("job", 0, 2, root="a", timeout="2s").expect(3)
     assert late.elapsed < 2.5 + SLACK

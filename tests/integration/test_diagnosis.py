@@ -104,7 +104,7 @@ def test_the_cause_is_given_for_each_expected_host(cluster):
         report = rank.failure(3, "timeout")
         assert report["missing"] == [2, 3, 4, 5, 6, 7]
         for name, cause in causes.items():
-            clauses = [clause for clause in re.split(";| Also, ", report["message"]) if name in clause]
+            clauses = [part for part in re.split(";| Also, ", report["message"]) if name in part]
             assert any(cause in clause for clause in clauses), (name, report["message"])
 
 

@@ -255,7 +255,8 @@ def test_exchanges_under_faults(cluster):
     start = time.monotonic()
     soak.run()
     print(
-        f"\nseed {SEED}, {time.monotonic() - start:.0f} s; the longest call took {soak.latest_ms} ms of {TIMEOUT_MS}"
+        f"\nseed {SEED}, {time.monotonic() - start:.0f} s; "
+        f"the longest call took {soak.latest_ms} ms of {TIMEOUT_MS}"
     )
     for what, count in sorted(soak.counts.items()):
         print(f"{count:8} {what}")
