@@ -4,26 +4,74 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/text.hpp"
 
 namespace rdzv::json {
 namespace {
 
+using Writer = rapidjson::Writer<rapidjson::StringBuffer>;
+
+constexpr unsigned kStrict = rapidjson::kParseNumbersAsStringsFlag;
+constexpr unsigned kTolerant =
+    kStrict | rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
+
+// The text that RapidJSON reads. It knows where the latest token began.
+struct Input : rapidjson::MemoryStream {
+  Input(std::string_view whole, const Options& given)
+      : MemoryStream(whole.data(), whole.size()), text(whole), options(given) {}
+
+  // Within a handler, the text of the value or key that it is called for.
+  std::string_view token() const { return text.substr(token_start, Tell() - token_start); }
+
+  std::string_view text;
+  const Options& options;
+  size_t token_start = 0;
+  bool after_comma = false;  // kept only for a tolerant parse
+};
+
+// Skips what RapidJSON's flags do not cover: comments that begin with #, and no-break spaces.
+void skip_tolerated(Input& input) {
+  if (input.Tell() > 0 && input.text[input.Tell() - 1] == ',') input.after_comma = true;
+  for (;;) {
+    rapidjson::SkipWhitespace(input);
+    const std::string_view rest = input.text.substr(input.Tell());
+    if (rest.starts_with('#') || rest.starts_with('/')) input.options.tolerate("comments");
+    if (rest.starts_with('#')) {
+      input.src_ += std::min(rest.find('\n'), rest.size());
+    } else if (rest.starts_with("\xc2\xa0")) {
+      input.options.tolerate("no-break spaces");
+      input.src_ += 2;
+    } else {
+      return;
+    }
+  }
+}
+
+// RapidJSON calls this before every token, and lets a stream bring its own.
+void SkipWhitespace(Input& input) {
+  if (input.options.tolerate) skip_tolerated(input);
+  rapidjson::SkipWhitespace(input);
+  input.token_start = input.Tell();
+}
+
 bool is_utf8(std::string_view text) {
-  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    if ((length = utf8_length(text)) == 0) return false;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  for (unsigned code = 0; stream.Tell() < text.size();) {
+    if (!rapidjson::UTF8<>::Decode(stream, &code)) return false;
   }
   return true;
 }
 
-// Builds the tree from RapidJSON's events. Each arrives with the stream just past its token.
+// Builds the tree from RapidJSON's events.
 class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> {
  public:
-  Builder(std::string_view text, const rapidjson::MemoryStream& stream, const Options& options)
-      : text_(text), stream_(stream), options_(options) {}
+  explicit Builder(Input& input) : input_(input), options_(input.options) {}
 
   bool Null() { return add(Type::kNull); }
   bool Bool(bool /*value*/) { return add(Type::kBool); }
@@ -35,7 +83,6 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
   }
   bool Key(const char* data, rapidjson::SizeType size, bool /*copy*/) {
     if (keeping()) key_.assign(data, size);
-    previous_end_ = stream_.Tell();
     return check({data, size});
   }
   bool StartObject() { return open(Type::kObject); }
@@ -65,13 +112,11 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
       if (++kept_ > options_.max_values) {
         return refuse(fmt::format("it has more than {} values", options_.max_values));
       }
-      const size_t start = text_.find_first_not_of(" \t\r\n,:", previous_end_);
       latest_ = open_.empty() ? &top : &open_.back()->children.emplace_back();
-      *latest_ = {type, text_.substr(start, stream_.Tell() - start), std::move(key_),
-                  std::string(string)};
+      *latest_ = {type, input_.token(), std::move(key_), std::string(string)};
       key_.clear();
     }
-    previous_end_ = stream_.Tell();
+    input_.after_comma = false;
     return true;
   }
 
@@ -88,30 +133,98 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
 
   bool close() {
     depth_--;
-    previous_end_ = stream_.Tell();
+    if (std::exchange(input_.after_comma, false)) options_.tolerate("trailing commas");
     if (keeping()) {
-      const size_t start = open_.back()->raw.data() - text_.data();
-      open_.back()->raw = text_.substr(start, previous_end_ - start);
+      const size_t start = open_.back()->raw.data() - input_.text.data();
+      open_.back()->raw = input_.text.substr(start, input_.token_start + 1 - start);
       open_.pop_back();
     }
     return true;
   }
 
-  std::string_view text_;
-  const rapidjson::MemoryStream& stream_;
+  Input& input_;
   const Options& options_;
   std::vector<Value*> open_;
   Value* latest_ = nullptr;
   std::string key_;
   size_t depth_ = 0;
   size_t kept_ = 0;
-  size_t previous_end_ = 0;
 };
 
-std::string describe(rapidjson::ParseErrorCode code) {
-  std::string text = rapidjson::GetParseError_En(code);
-  if (text.ends_with('.')) text.pop_back();
-  return lower(text.substr(0, 1)) + text.substr(1);
+// Passes RapidJSON's events to a Writer, with each token as it was written.
+struct Minifier : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Minifier> {
+  Minifier(const Input& from, Writer& to) : input(from), writer(to) {}
+
+  // The type matters to the Writer only in that a key must be a string.
+  bool Default() {
+    return writer.RawValue(input.token().data(), input.token().size(), rapidjson::kStringType);
+  }
+  bool StartObject() { return writer.StartObject(); }
+  bool StartArray() { return writer.StartArray(); }
+  bool EndObject(rapidjson::SizeType /*count*/) { return writer.EndObject(); }
+  bool EndArray(rapidjson::SizeType /*count*/) { return writer.EndArray(); }
+
+  const Input& input;
+  Writer& writer;
+};
+
+// What other languages allow and JSON does not, by the token at which RapidJSON stopped.
+const char* foreign_syntax(std::string_view before, std::string_view rest) {
+  if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#')) {
+    return "JSON has no comments";
+  }
+  if (rest.starts_with('\'')) return "JSON has no single quotes";
+  if ((rest.starts_with(']') || rest.starts_with('}')) && trim(before).ends_with(',')) {
+    return "JSON has no trailing commas";
+  }
+  std::string word(rest.substr(0, std::min<size_t>(rest.find_first_of(" \t\r\n,]}"), 16)));
+  if (word == "True" || word == "False" || word == "None") {
+    return "JSON writes true, false and null in small letters";
+  }
+  word = lower(word).substr(word.starts_with('-') || word.starts_with('+') ? 1 : 0);
+  if (word == "nan" || word == "inf" || word == "infinity") return "JSON has no NaN or Infinity";
+  return nullptr;
+}
+
+[[noreturn]] void explain(const rapidjson::ParseResult& result, const Input& input) {
+  const std::string_view rest = input.text.substr(input.token_start);
+  if (result.Code() == rapidjson::kParseErrorNumberTooBig) {
+    const std::string_view number = rest.substr(0, rest.find_first_not_of("+-.0123456789Ee"));
+    throw NumberTooLarge(fmt::format("the number {:.32}{} is too large for a 64-bit float, so "
+                                     "other parsers would refuse it; write it as a string",
+                                     number, number.size() > 32 ? "..." : ""),
+                         input.token_start);
+  }
+  if (input.options.tolerate && rest.starts_with("/*")) {
+    throw SyntaxError("this comment is never closed", input.token_start);
+  }
+  if (const char* cause = foreign_syntax(input.text.substr(0, input.token_start), rest)) {
+    throw SyntaxError(cause, input.token_start);
+  }
+  std::string cause = rapidjson::GetParseError_En(result.Code());
+  if (cause.ends_with('.')) cause.pop_back();
+  throw SyntaxError(lower(cause.substr(0, 1)) + cause.substr(1), result.Offset());
+}
+
+std::string written(const auto& write) {
+  rapidjson::StringBuffer buffer;
+  Writer writer(buffer);
+  write(writer);
+  return {buffer.GetString(), buffer.GetSize()};
+}
+
+void write_raw(Writer& writer, std::string_view value) {
+  writer.RawValue(value.data(), value.size(), rapidjson::kObjectType);
+}
+
+void write_string(Writer& writer, std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    valid += length == 0 ? "\xef\xbf\xbd" : text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  writer.String(valid.data(), valid.size());
 }
 
 }  // namespace
@@ -123,15 +236,15 @@ const Value* Value::find(std::string_view name) const {
 }
 
 Value parse(std::string_view text, const Options& options) {
-  rapidjson::MemoryStream stream(text.data(), text.size());
-  Builder handler(text, stream, options);
+  Input input(text, options);
+  Builder handler(input);
   rapidjson::Reader reader;
-  const rapidjson::ParseResult result =
-      reader.Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, handler);
+  const rapidjson::ParseResult result = options.tolerate ? reader.Parse<kTolerant>(input, handler)
+                                                         : reader.Parse<kStrict>(input, handler);
   if (handler.too_deep) throw TooDeep(handler.refusal, result.Offset());
   if (!handler.refusal.empty()) throw SyntaxError(handler.refusal, result.Offset());
-  if (result.IsError()) throw SyntaxError(describe(result.Code()), result.Offset());
-  if (stream.Tell() != text.size()) throw SyntaxError("it contains a NUL byte", stream.Tell());
+  if (result.IsError()) explain(result, input);
+  if (input.Tell() != text.size()) throw SyntaxError("it contains a NUL byte", input.Tell());
   return std::move(handler.top);
 }
 
@@ -140,52 +253,44 @@ void validate(std::string_view text, size_t max_depth) {
 }
 
 std::string minify(std::string_view valid) {
-  std::string result;
-  bool in_string = false;
-  bool escaped = false;
-  for (const char c : valid) {
-    if (in_string || static_cast<uint8_t>(c) > ' ') result += c;
-    if (c == '"' && !escaped) in_string = !in_string;
-    escaped = c == '\\' && !escaped;
-  }
-  return result;
+  return written([&](Writer& writer) {
+    const Options strict;
+    Input input(valid, strict);
+    Minifier handler(input, writer);
+    const rapidjson::ParseResult result = rapidjson::Reader().Parse<kStrict>(input, handler);
+    if (result.IsError()) explain(result, input);
+  });
 }
 
 std::string string(std::string_view text) {
-  std::string result = "\"";
-  while (!text.empty()) {
-    const size_t length = utf8_length(text);
-    const auto first = static_cast<uint8_t>(text[0]);
-    if (length == 0) {
-      result += "\\ufffd";
-    } else if (first < 0x20 || first == 0x7f) {
-      result += fmt::format("\\u{:04x}", first);
-    } else {
-      result.append(first == '"' || first == '\\' ? "\\" : "").append(text.substr(0, length));
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result + '"';
+  return written([&](Writer& writer) { write_string(writer, text); });
 }
 
 std::string array(const std::vector<std::string>& values) {
-  return fmt::format("[{}]", join(values, ","));
+  return written([&](Writer& writer) {
+    writer.StartArray();
+    for (const std::string& value : values) write_raw(writer, value);
+    writer.EndArray();
+  });
 }
 
 std::string object(const std::vector<std::pair<std::string_view, std::string>>& members) {
-  std::string text = "{";
-  for (const auto& [key, value] : members) {
-    text.append(text.size() > 1 ? "," : "").append(string(key)).append(":").append(value);
-  }
-  return text + '}';
+  return written([&](Writer& writer) {
+    writer.StartObject();
+    for (const auto& [key, value] : members) {
+      write_string(writer, key);
+      write_raw(writer, value);
+    }
+    writer.EndObject();
+  });
 }
 
 std::string numbers(const std::vector<uint32_t>& values) {
-  std::string text = "[";
-  for (const uint32_t value : values) {
-    text.append(text.size() > 1 ? "," : "").append(std::to_string(value));
-  }
-  return text + ']';
+  return written([&](Writer& writer) {
+    writer.StartArray();
+    for (const uint32_t value : values) writer.Uint(value);
+    writer.EndArray();
+  });
 }
 
 }  // namespace rdzv::json

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,11 @@ struct SyntaxError : ParseError {
 };
 
 struct TooDeep : SyntaxError {
+  using SyntaxError::SyntaxError;
+};
+
+// JSON's grammar allows such a number, but parsers refuse it, so no rank could be sure to read it.
+struct NumberTooLarge : SyntaxError {
   using SyntaxError::SyntaxError;
 };
 
@@ -37,13 +43,15 @@ struct Options {
   size_t max_depth = 128;       // arrays and objects inside one another
   size_t keep_depth = 128;      // deeper values are checked but not kept; 0 keeps only the top one
   size_t max_values = 1 << 23;  // kept
+  // If set, "comments", "trailing commas" and "no-break spaces" are allowed, and reported to it.
+  std::function<void(const char* form)> tolerate;
 };
 
 // These throw SyntaxError.
 Value parse(std::string_view text, const Options& options = {});
 void validate(std::string_view text, size_t max_depth = 128);
 
-// Valid JSON without the white space between its tokens.
+// Valid JSON without the white space between its tokens. Each token keeps its exact text.
 std::string minify(std::string_view valid);
 
 // A JSON string. Bytes that are not UTF-8 become U+FFFD.

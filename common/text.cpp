@@ -1,6 +1,8 @@
 #include "common/text.hpp"
 
 #include <fmt/core.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
 
 #include <algorithm>
 #include <charconv>
@@ -55,20 +57,9 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 }
 
 size_t utf8_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return 1;
-  if (first < 0xc2 || first > 0xf4) return 0;
-  const size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-  if (text.size() < length) return 0;
-  uint32_t code = first & (0x7fU >> length);
-  for (size_t i = 1; i < length; i++) {
-    const auto next = static_cast<uint8_t>(text[i]);
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3fU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  return overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned code = 0;
+  return rapidjson::UTF8<>::Decode(stream, &code) ? stream.Tell() : 0;
 }
 
 std::string printable(std::string_view text) {

@@ -92,6 +92,44 @@ TEST_CASE("a JSON error gives its offset") {
   CHECK(offset == 4);
 }
 
+TEST_CASE("what only other languages allow is refused by name") {
+  for (const char* text : {"NaN", "[1, nan]", "{\"a\": -Infinity}", "[+inf,0]"}) {
+    CHECK_THROWS_WITH(json::validate(text), "JSON has no NaN or Infinity");
+  }
+  for (const char* text : {"# a\n1", "[1, // a\n2]", "{\"a\" /* b */: 1}", "1 // a", "{/**/}"}) {
+    CHECK_THROWS_WITH(json::validate(text), "JSON has no comments");
+  }
+  CHECK_THROWS_WITH(json::validate("[1,\n]"), "JSON has no trailing commas");
+  CHECK_THROWS_WITH(json::validate("{\"a\":1,}"), "JSON has no trailing commas");
+  CHECK_THROWS_WITH(json::validate("{'a':1}"), "JSON has no single quotes");
+  CHECK_THROWS_WITH(json::validate("[None]"), "JSON writes true, false and null in small letters");
+  CHECK_THROWS_WITH(json::validate("nancy"), "invalid value");
+}
+
+TEST_CASE("a number that no double holds is not called bad syntax") {
+  CHECK_THROWS_WITH_AS(json::validate("[0, -1e400]"),
+                       "the number -1e400 is too large for a 64-bit float, so other parsers would "
+                       "refuse it; write it as a string",
+                       json::NumberTooLarge);
+  CHECK_THROWS_AS(json::validate(std::string(400, '9')), json::NumberTooLarge);
+}
+
+TEST_CASE("a tolerant parse reports what it let through, and keeps exact spans") {
+  std::string forms;
+  const json::Value top =
+      json::parse("# a,\n{\"a\":\xc2\xa0[1 /* b, */, /***/ ] // c\n, \"#\": \"//\" # d,\n}",
+                  {.tolerate = [&](const char* form) { forms += form[0]; }});
+  CHECK(forms == "cncctcc");
+  CHECK(top.find("a")->raw == "[1 /* b, */, /***/ ]");
+  CHECK(top.find("a")->children.at(0).raw == "1");
+  CHECK(top.find("#")->string == "//");
+}
+
+TEST_CASE("minifying rewrites no number and no escape") {
+  CHECK(json::minify(R"( { "\u0061\/" : [ 1.10 , -0 , 1E+2 , "\u00e9 " , true , null ] } )") ==
+        R"({"\u0061\/":[1.10,-0,1E+2,"\u00e9 ",true,null]})");
+}
+
 TEST_CASE("JSON's depth and count of values are capped, by name") {
   CHECK_NOTHROW(json::validate(nested(128)));
   CHECK_THROWS_WITH(json::validate(nested(129)), "it is nested deeper than the limit of 128");
@@ -108,7 +146,7 @@ TEST_CASE("JSON below the kept depth is checked but not kept") {
 }
 
 TEST_CASE("any bytes can be written as JSON") {
-  CHECK(json::string("a\"\\\n\0é\xff"s) == R"("a\"\\\u000a\u0000é\ufffd")");
+  CHECK(json::string("a\"\\\n\0é\xff"s) == R"("a\"\\\n\u0000é�")");
   CHECK(json::object({{"a\"", json::array({"1", "{}"})}, {"b", json::numbers({2, 5})}}) ==
         R"({"a\"":[1,{}],"b":[2,5]})");
   CHECK(json::object({}) + json::array({}) + json::numbers({}) == "{}[][]");
