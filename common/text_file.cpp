@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -14,59 +17,43 @@
 namespace rdzv {
 namespace {
 
-using namespace std::string_view_literals;
+// Counts reads past the end too, since the stream above it reads one code unit ahead.
+struct Source : rapidjson::MemoryStream {
+  explicit Source(std::string_view bytes) : MemoryStream(bytes.data(), bytes.size()) {}
 
-struct Encoding {
-  size_t width = 1;  // of a code unit
-  bool big_endian = false;
+  Ch Take() {
+    taken++;
+    return MemoryStream::Take();
+  }
+
+  size_t taken = 0;
 };
 
-// Without a mark, wide text shows by the zero half of its first character: every format that we
-// read starts with ASCII.
-Encoding guess_encoding(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe\0\0"sv)) return {4, false};
-  if (bytes.starts_with("\0\0\xfe\xff"sv)) return {4, true};
-  if (bytes.starts_with("\xff\xfe")) return {2, false};
-  if (bytes.starts_with("\xfe\xff")) return {2, true};
-  if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) return {2, bytes[0] == 0};
-  return {};
+using Units = rapidjson::AutoUTFInputStream<unsigned, Source>;
+
+// RapidJSON decides by four bytes that hold a mark or two Latin characters. This is for the rest:
+// UTF-16 that is empty, or that begins with # and a comment in another script.
+rapidjson::UTFType if_undecided(std::string_view bytes) {
+  if (bytes.size() < 2) return rapidjson::kUTF8;
+  if (bytes[0] == 0 || bytes == "\xfe\xff") return rapidjson::kUTF16BE;
+  return bytes[1] == 0 || bytes == "\xff\xfe" ? rapidjson::kUTF16LE : rapidjson::kUTF8;
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(more == 0 ? code : (0xff80U >> more) | code >> (6 * more));
-  for (int i = more - 1; i >= 0; i--) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+std::string from_wide(std::string_view bytes) {
+  using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+  Source source(bytes);
+  Units units(source, if_undecided(bytes));
+  rapidjson::StringBuffer buffer;
+  bool whole = true;
+  while (whole && source.taken <= bytes.size()) whole = Transcoder::Transcode(units, buffer);
+  std::string text(buffer.GetString(), buffer.GetSize());
+  const size_t width = units.GetType() >= rapidjson::kUTF32LE ? 4 : 2;
+  if (whole && bytes.size() % width == 0) return text;
+  throw ParseError(fmt::format("it looks like UTF-{} but is damaged on line {}; save it as UTF-8",
+                               8 * width, line_at(text, text.size())));
 }
 
-std::string from_wide(std::string_view bytes, Encoding encoding) {
-  std::string text;
-  const auto damaged = [&] {
-    return ParseError(
-        fmt::format("it looks like UTF-{} but is damaged on line {}; save it as UTF-8",
-                    8 * encoding.width, line_at(text, text.size())));
-  };
-  const auto next_unit = [&] {
-    if (bytes.size() < encoding.width) throw damaged();
-    uint32_t unit = 0;
-    for (size_t i = 0; i < encoding.width; i++) {
-      const size_t at = encoding.big_endian ? i : encoding.width - 1 - i;
-      unit = unit << 8 | static_cast<uint8_t>(bytes[at]);
-    }
-    bytes.remove_prefix(encoding.width);
-    return unit;
-  };
-  while (!bytes.empty()) {
-    uint32_t code = next_unit();
-    if (encoding.width == 2 && code >= 0xd800 && code <= 0xdbff) {
-      const uint32_t low = next_unit();
-      if (low < 0xdc00 || low > 0xdfff) throw damaged();
-      code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-    }
-    if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) throw damaged();
-    append_utf8(text, code);
-  }
-  return text;
-}
+ParseError unreadable() { return ParseError("cannot read it: " + errno_text(errno)); }
 
 void unify_line_ends(std::string& text) {
   size_t kept = 0;
@@ -84,31 +71,38 @@ FileTooLarge::FileTooLarge(size_t limit)
     : ParseError(fmt::format("it is larger than the limit of {}", format_size(limit))) {}
 
 std::string read_file(const std::string& path, size_t limit) {
-  const auto unreadable = [] { return ParseError("cannot read it: " + errno_text(errno)); };
-  Fd file;
-  while (!(file = Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)))) {
-    if (errno != EINTR) throw unreadable();
-  }
+  const Fd file(TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)));
+  if (!file) throw unreadable();
   std::string bytes;
   if (struct stat status{}; ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     if (static_cast<uint64_t>(status.st_size) > limit) throw FileTooLarge(limit);
     bytes.reserve(status.st_size);
   }
+  if (!read_more(file.get(), limit, bytes)) throw FileTooLarge(limit);
+  return bytes;
+}
+
+bool read_more(int fd, size_t limit, std::string& bytes) {
   std::string piece(size_t{64} << 10, '\0');
-  for (;;) {
-    const ssize_t count = ::read(file.get(), piece.data(), piece.size());
-    if (count == 0) return bytes;
-    if (count < 0 && errno == EINTR) continue;
+  while (bytes.size() <= limit) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, piece.data(), piece.size()));
     if (count < 0) throw unreadable();
-    if (static_cast<size_t>(count) > limit - bytes.size()) throw FileTooLarge(limit);
+    if (count == 0) return true;
     bytes.append(piece, 0, count);
   }
+  return false;
+}
+
+Encoding encoding_of(std::string_view bytes) {
+  Source source(bytes);
+  const Units units(source, if_undecided(bytes));
+  if (units.GetType() != rapidjson::kUTF8) return Encoding::kWide;
+  return units.HasBOM() ? Encoding::kMarkedUtf8 : Encoding::kPlain;
 }
 
 std::string decode_text(std::string_view bytes) {
   constexpr std::string_view kMark = "\xef\xbb\xbf";
-  const Encoding encoding = guess_encoding(bytes);
-  std::string text = encoding.width == 1 ? std::string(bytes) : from_wide(bytes, encoding);
+  std::string text = encoding_of(bytes) == Encoding::kWide ? from_wide(bytes) : std::string(bytes);
   // A tool that does not know the mark keeps it as text, and then adds its own.
   size_t start = 0;
   while (std::string_view(text).substr(start).starts_with(kMark)) start += kMark.size();

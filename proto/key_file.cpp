@@ -15,6 +15,7 @@
 
 #include "common/fd.hpp"
 #include "common/text.hpp"
+#include "common/text_file.hpp"
 #include "proto/error.hpp"
 
 namespace rdzv {
@@ -159,14 +160,13 @@ std::vector<ClusterKey> load_key_file(const std::string& path) {
   require_private(fd.get(), path);
 
   std::string text;
-  std::array<char, 4096> chunk;
-  while (const ssize_t count = ::read(fd.get(), chunk.data(), chunk.size())) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw refusal(path, "cannot be read: " + errno_text(errno));
-    text.append(chunk.data(), count);
-    if (text.size() > kLargestFile) {
+  try {
+    if (!read_more(fd.get(), kLargestFile, text)) {
       throw refusal(path, "is over " + format_size(kLargestFile) + ", so it is not a key file");
     }
+  } catch (const ParseError& cause) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                fmt::format("key file {}: {}", printable(path), cause.what()));
   }
   return parse_key_file(text, path);
 }

@@ -1,6 +1,7 @@
 #include "proto/network_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -22,20 +23,6 @@ constexpr size_t kEntryDepth = 3;  // the file, "hosts", an entry, its members
 using json::Type;
 using json::Value;
 
-// These give the length of the string or comment that `text` starts with, or 0.
-size_t string_length(std::string_view text) {
-  if (text[0] != '"') return 0;
-  size_t at = 1;
-  while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
-}
-
-size_t comment_length(std::string_view text) {
-  if (text[0] == '#' || text.starts_with("//")) return std::min(text.find('\n'), text.size());
-  const size_t end = text.starts_with("/*") ? text.find("*/", 2) : std::string_view::npos;
-  return end == std::string_view::npos ? 0 : end + 2;
-}
-
 // One spelling for each host, as far as that can be known without a resolver.
 std::string canonical(const HostPort& host) {
   const auto address = Address::from_literal(host.host, host.port);
@@ -53,15 +40,13 @@ class Reader {
  public:
   Reader(std::string_view bytes, const std::string& name)
       : file_(bytes, name), name_(printable(name)), text_(file_.text()) {
-    if (bytes.find('\0') != std::string_view::npos) {
-      tolerate("text that is not UTF-8");
-    } else if (bytes.starts_with("\xef\xbb\xbf")) {
-      tolerate("a byte-order mark");
-    }
+    const Encoding encoding = encoding_of(bytes);
+    if (encoding == Encoding::kWide) tolerate("text that is not UTF-8");
+    if (encoding == Encoding::kMarkedUtf8) tolerate("a byte-order mark");
   }
 
   NetworkFile read() {
-    tidy();
+    mask_foreign_bytes();
     const Value top = parse();
     std::vector<Entry> entries;
     for (const Value& entry : host_array(top).children) entries.push_back(read_entry(entry));
@@ -77,7 +62,7 @@ class Reader {
     }
     if (!tolerated_.empty()) {
       network.warning = fmt::format("{}: an ibverbs-rs rank would refuse this file, which has {}",
-                                    name_, join(tolerated_, ", "));
+                                    name_, fmt::join(tolerated_, ", "));
     }
     return network;
   }
@@ -97,11 +82,6 @@ class Reader {
     }
   }
 
-  void blank(size_t at, size_t length, const char* form) {
-    for (size_t i = at; i < at + length; i++) text_[i] = text_[i] == '\n' ? '\n' : ' ';
-    tolerate(form);
-  }
-
   // A "comment" in a Windows code page is no reason to stop, and no host name has such bytes.
   void mask_foreign_bytes() {
     for (size_t at = 0; at < text_.size();) {
@@ -114,36 +94,13 @@ class Reader {
     }
   }
 
-  // Makes the text strict JSON, keeping every line where it is.
-  void tidy() {
-    mask_foreign_bytes();
-    size_t previous = std::string::npos;  // the last character of the previous token
-    bool after_value = false;             // whether `previous` follows a value, as a comma must
-    for (size_t at = 0; at < text_.size();) {
-      const std::string_view rest = std::string_view(text_).substr(at);
-      if (const size_t length = comment_length(rest)) {
-        blank(at, length, "comments");
-      } else if (rest.starts_with("/*")) {
-        throw file_.error_on(line_at(text_, at), "this comment is never closed");
-      } else if (rest.starts_with("\xc2\xa0")) {
-        blank(at, 2, "no-break spaces");
-      } else if (trim(rest.substr(0, 1)).empty()) {
-        at++;
-      } else {
-        const char last = previous == std::string::npos ? '[' : text_[previous];
-        if ((rest[0] == ']' || rest[0] == '}') && last == ',' && after_value) {
-          blank(previous, 1, "trailing commas");
-        }
-        after_value = last != '[' && last != '{' && last != ',';
-        at += std::max<size_t>(string_length(rest), 1);
-        previous = at - 1;
-      }
-    }
-  }
-
-  Value parse() const {
+  Value parse() {
     try {
-      return json::parse(text_, {.keep_depth = kEntryDepth, .max_values = kMostValues});
+      return json::parse(text_, {.keep_depth = kEntryDepth,
+                                 .max_values = kMostValues,
+                                 .tolerate = [this](const char* form) { tolerate(form); }});
+    } catch (const json::NumberTooLarge& error) {
+      throw file_.error_on(line_at(text_, error.offset), error.what());
     } catch (const json::SyntaxError& error) {
       throw file_.error_on(line_at(text_, error.offset),
                            fmt::format("not valid JSON: {}", error.what()));
@@ -236,7 +193,7 @@ class Reader {
       tolerate("a host with no \"ibdev\"");
     }
     const Value* comment = member(source, "comment");
-    if (comment && comment->type != Type::kString && comment->type != Type::kNull) {
+    if (comment && comment->key == "comment" && comment->type != Type::kString) {
       tolerate("a \"comment\" that is not a string");
     }
     return entry;

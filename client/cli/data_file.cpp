@@ -8,6 +8,7 @@
 #include "client/cli/query.hpp"
 #include "common/fd.hpp"
 #include "common/text.hpp"
+#include "common/text_file.hpp"
 
 namespace rdzv::cli {
 namespace {
@@ -15,21 +16,17 @@ namespace {
 // Up to here a file is cheap to read, so the daemon is not asked for its limit.
 constexpr size_t kSmall = 1 << 20;
 
-Error unreadable(const DataFile& file) {
-  return {RDZV_INVALID_ARGUMENT,
-          fmt::format("{}: cannot read it: {}", printable(file.name), errno_text(errno))};
+Error unreadable(const DataFile& file, std::string_view cause) {
+  return {RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", printable(file.name), cause)};
 }
 
 // Returns whether the input ended within the limit.
 bool read_up_to(int fd, size_t limit, DataFile& file) {
-  std::string piece(size_t{64} << 10, '\0');
-  while (file.bytes.size() <= limit) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(fd, piece.data(), piece.size()));
-    if (count < 0) throw unreadable(file);
-    if (count == 0) return true;
-    file.bytes.append(piece, 0, count);
+  try {
+    return read_more(fd, limit, file.bytes);
+  } catch (const ParseError& cause) {
+    throw unreadable(file, cause.what());
   }
-  return false;
 }
 
 }  // namespace
@@ -37,7 +34,7 @@ bool read_up_to(int fd, size_t limit, DataFile& file) {
 DataFile read_data_file(const std::string& path, const std::string& socket, unsigned slack) {
   DataFile file{.name = path == "-" ? "standard input" : path};
   const Fd input(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_NOCTTY));
-  if (!input) throw unreadable(file);
+  if (!input) throw unreadable(file, "cannot read it: " + errno_text(errno));
   if (read_up_to(input.get(), kSmall, file)) return file;
 
   const Status daemon = Query(socket, local::GetStatus{}).next<local::StatusReply>().status;

@@ -14,33 +14,32 @@ namespace {
 // A file of JSON shrinks on its way to a payload: UTF-32 to a quarter, and white space to nothing.
 constexpr unsigned kTextSlack = 4;
 
-// `locate` makes the error from its offset, cause and code.
-void check_json(std::string_view text, const auto& locate) {
+// `locate` makes the error from its offset, cause and code. `advice` follows bad syntax.
+void check_json(std::string_view text, std::string_view advice, const auto& locate) {
   try {
     json::validate(text, kDeepestJson);
   } catch (const json::TooDeep& cause) {
     throw locate(cause.offset, "the JSON is nested deeper than max-json-depth allows",
                  RDZV_TOO_LARGE);
+  } catch (const json::NumberTooLarge& cause) {
+    throw locate(cause.offset, cause.what(), RDZV_BAD_JSON);
   } catch (const json::SyntaxError& cause) {
-    throw locate(cause.offset, fmt::format("not valid JSON: {}", cause.what()), RDZV_BAD_JSON);
+    throw locate(cause.offset, fmt::format("not valid JSON: {}{}", cause.what(), advice),
+                 RDZV_BAD_JSON);
   }
 }
 
 std::string from_option(const std::string& text) {
-  check_json(text, [](size_t offset, std::string_view cause, rdzv_code code) {
-    std::string message = fmt::format("--data, at byte {}: {}", offset, cause);
-    if (code == RDZV_BAD_JSON) {
-      if (!message.ends_with('.')) message += '.';
-      message +=
-          R"( A JSON string needs quotes, as in --data '"hello"'. For raw data, add --bytes)";
-    }
-    return Error(code, message);
+  constexpr std::string_view kAdvice =
+      R"(. A JSON string needs quotes, as in --data '"hello"'. For raw data, add --bytes)";
+  check_json(text, kAdvice, [](size_t offset, std::string_view cause, rdzv_code code) {
+    return Error(code, fmt::format("--data, at byte {}: {}", offset, cause));
   });
   return text;
 }
 
 std::string from_file(const InputFile& file) {
-  check_json(file.text(), [&](size_t offset, std::string_view cause, rdzv_code code) {
+  check_json(file.text(), "", [&](size_t offset, std::string_view cause, rdzv_code code) {
     return file.error_on(line_at(file.text(), offset), cause, code);
   });
   return json::minify(file.text());

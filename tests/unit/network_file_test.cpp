@@ -42,6 +42,7 @@ TEST_CASE("a network file that ibverbs-rs takes draws no warning") {
   CHECK(warning_with("\n", "\r\n").empty());
   CHECK(warning_with("\"port\"", R"("rack": {"a": [1, {"port": 2}]}, "port")").empty());
   CHECK(warning_with("\"comment\"", "\"Comment\"").empty());
+  CHECK(warning_with(": 0}", ": 0, \"Comment\": null}").empty());
 }
 
 TEST_CASE("a network file that only we take draws one warning, which says why") {
@@ -50,6 +51,11 @@ TEST_CASE("a network file that only we take draws one warning, which says why") 
   CHECK(warning_with("\n", " // it's \"so\n") == "comments");
   CHECK(warning_with("\n", " # so\n/* and\nso */") == "comments");
   CHECK(warning_with("0}", "0,}, /* last */") == "trailing commas, comments");
+  CHECK(warning_with("\"port\": ", "\"port\":\xc2\xa0") == "no-break spaces");
+  for (const std::string value : {"null", "1", "[]"}) {
+    CHECK(warning_with(": 0}", ": 0, \"comment\": " + value + "}") ==
+          "a \"comment\" that is not a string");
+  }
   CHECK(warning_with("10000", "\"010000\"") == "quoted numbers");
   CHECK(warning_with("10000", "10000.0") == "numbers with a decimal point");
   CHECK(warning_with("rankid", "RankID") == "keys in another spelling");
@@ -82,7 +88,7 @@ TEST_CASE("what is wrong in a network file gets its line and its cause") {
   CHECK(error_with("\"port\": 10000,", "") == "f:3: this host has no \"port\"");
   CHECK(error_with("node1", "node 1") == "f:3: \"node 1\" is not a host name or an address");
   CHECK(error_with("\"node1\"", "1") == "f:3: \"hostname\" must be a string, not 1");
-  CHECK(error_with("]}\n", "]} /* end") == "f:4: this comment is never closed");
+  CHECK(error_with("]}\n", "]} /* end") == "f:4: not valid JSON: this comment is never closed");
   CHECK(error_with("},\n", "}\n").starts_with("f:3: not valid JSON: missing a comma"));
   CHECK(error_with(kFile, "{\"hosts\": [,]}").starts_with("f:1: not valid JSON"));
   CHECK(error_with(kFile, "").starts_with("f:1: not valid JSON"));

@@ -17,6 +17,21 @@ TEST_CASE("wide text keeps its characters, those past 16 bits included") {
   CHECK(decode_text("\xff\xfe\0\0\x61\0\0\0\0\xf6\x01\0"sv) == "a\xf0\x9f\x98\x80");
 }
 
+TEST_CASE("wide text needs no mark, whatever follows its first character") {
+  CHECK(decode_text("a\0\0\0\n\0\0\0"sv) == "a\n");
+  CHECK(decode_text("\0\0\0a\0\0\0\n"sv) == "a\n");
+  CHECK(decode_text("#\0\x2d\x4e"sv) == "#中");
+  CHECK(decode_text("\0#\x4e\0"sv) == "#一");
+  CHECK(decode_text("1\0"sv) == "1");
+  CHECK(decode_text("a\0\x3d\xd8\0\xde"sv) == "a\xf0\x9f\x98\x80");
+}
+
+TEST_CASE("a file that holds only a mark is empty") {
+  for (const auto mark : {"\xef\xbb\xbf"sv, "\xff\xfe"sv, "\xfe\xff"sv, "\xff\xfe\0\0"sv}) {
+    CHECK(decode_text(mark).empty());
+  }
+}
+
 TEST_CASE("every kind of line end becomes one newline") {
   CHECK(decode_text("a\r\nb\rc\n\r\nd") == "a\nb\nc\n\nd");
   CHECK(decode_text("").empty());
@@ -28,6 +43,7 @@ TEST_CASE("what is not text is refused with its line") {
   CHECK_THROWS_WITH(decode_text("\xff\xfe\n\0\x3d\xd8\x61\0"sv), damaged);
   CHECK_THROWS_WITH(decode_text("\xff\xfe\n\0\0\xde"sv), damaged);
   CHECK_THROWS_WITH(decode_text("ab\n\n\0"sv), "it is not text: line 3 has a NUL byte");
+  CHECK_THROWS_WITH(decode_text("a\0\n\0\0\0"sv), "it is not text: line 2 has a NUL byte");
 }
 
 TEST_CASE("a pipe is read up to the limit, and an endless file no further") {
