@@ -6,7 +6,9 @@
 namespace rdzv {
 
 Bytes::Bytes(std::string text)
-    : owner_(std::make_shared<const std::string>(std::move(text))), view_(*owner_) {}
+    : owner_(std::make_shared<Buffer>(std::move(text))), view_(owner_->text) {}
+
+size_t Bytes::footprint() const { return owner_ ? sizeof(Buffer) + owner_->text.capacity() : 0; }
 
 Bytes Bytes::slice(size_t offset, size_t count) const {
   Bytes part = *this;

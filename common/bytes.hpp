@@ -7,6 +7,12 @@
 
 namespace rdzv {
 
+// Something that must last exactly as long as a buffer does, such as the charge for its memory.
+class Lease {
+ public:
+  virtual ~Lease() = default;
+};
+
 // An immutable slice of a shared buffer. Copying or slicing it copies no bytes.
 class Bytes {
  public:
@@ -19,8 +25,19 @@ class Bytes {
   Bytes slice(size_t offset, size_t count = std::string_view::npos) const;
   bool operator==(const Bytes& other) const { return view_ == other.view_; }
 
+  // These concern the whole buffer, which any slice of it keeps alive. It takes one lease.
+  size_t footprint() const;
+  bool needs_lease() const { return owner_ && !owner_->lease; }
+  void attach(std::unique_ptr<Lease> lease) const { owner_->lease = std::move(lease); }
+
  private:
-  std::shared_ptr<const std::string> owner_;
+  struct Buffer {
+    explicit Buffer(std::string content) : text(std::move(content)) {}
+    const std::string text;
+    std::unique_ptr<Lease> lease;
+  };
+
+  std::shared_ptr<Buffer> owner_;
   std::string_view view_;
 };
 
@@ -49,6 +66,12 @@ class Rope {
   // The content in order, as ropes of at most `limit` bytes. An empty rope gives one empty rope.
   std::vector<Rope> split(size_t limit) &&;
 
+  // What it shares with others, and the memory that it has to itself.
+  const std::vector<Bytes>& shared() const { return shared_; }
+  size_t own_footprint() const { return tail_.capacity() + shared_.capacity() * sizeof(Bytes); }
+  // Makes all of it shared, so that copies cost no bytes.
+  void seal_tail();
+
   template <class Visit>
   void for_each(Visit visit) const {
     for (const Bytes& piece : shared_) visit(piece.view());
@@ -56,8 +79,6 @@ class Rope {
   }
 
  private:
-  void seal_tail();
-
   std::vector<Bytes> shared_;
   size_t shared_size_ = 0;
   std::string tail_;

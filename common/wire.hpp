@@ -4,8 +4,13 @@
 //
 // Integers, enums and booleans are LEB128. Strings and structs are a length and then their bytes;
 // vectors are a count and then their elements. A reader ignores the bytes past the last member
-// that it knows, so every struct can grow at its end. A member that is added so must be read only
-// if bytes remain, since older writers leave it out.
+// that it knows, so every struct can grow at its end. Members that a later release adds go last,
+// inside one added():
+//
+//   visit(self.rank, self.name, wire::added(self.step, self.features));
+//
+// A reader leaves those at zero or empty if the bytes end before them, as an older writer's do.
+// A writer stops after the last one that is not zero or empty.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +18,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -24,8 +30,26 @@ namespace rdzv::wire {
 template <class T>
 concept Scalar = std::is_unsigned_v<T> || std::is_enum_v<T>;
 
+template <class... Members>
+struct Added {
+  std::tuple<Members&...> members;
+};
+
+template <class... Members>
+Added<Members...> added(Members&... members) {
+  return {{members...}};
+}
+
+// A list that stays encoded, so that reading a message costs no memory for each element. It
+// travels like a vector of T.
+template <class T>
+struct Packed {
+  size_t count = 0;
+  Bytes elements;
+};
+
 // Stands in for a Rope, to learn a struct's length before writing it.
-struct Tally {
+struct Length {
   size_t total = 0;
   size_t large = 0;  // what a Rope will probably share, and so needs no room for
   void append(char /*byte*/) { total++; }
@@ -64,14 +88,37 @@ class Writer {
     for (const T& item : items) write(item);
   }
   template <class T>
+  void write(const Packed<T>& list) {
+    number(list.count);
+    sink_.append(list.elements);
+  }
+  template <class... Members>
+  void write(const Added<Members...>& added) {
+    std::apply([this](const auto&... members) { this->write_while_set(members...); },
+               added.members);
+  }
+  void write_while_set(const auto& first, const auto&... rest) {
+    if (!(is_set(first) || ... || is_set(rest))) return;
+    write(first);
+    if constexpr (sizeof...(rest) > 0) write_while_set(rest...);
+  }
+  template <class T>
+  static bool is_set(const T& value) {
+    if constexpr (Scalar<T>) {
+      return value != T();
+    } else {
+      return !value.empty();
+    }
+  }
+  template <class T>
   void write(const T& value) {
     if constexpr (Scalar<T>) {
       number(static_cast<uint64_t>(value));
     } else {
-      Tally tally;
-      Writer<Tally> counter(tally);
+      Length length;
+      Writer<Length> counter(length);
       T::fields(value, counter);
-      number(tally.total);
+      number(length.total);
       T::fields(value, *this);
     }
   }
@@ -81,10 +128,10 @@ class Writer {
 
 // What `write` appends to the sink that it is given, with room made beforehand.
 Rope written_by(const auto& write) {
-  Tally tally;
-  write(tally);
+  Length length;
+  write(length);
   Rope out;
-  out.reserve(tally.total - tally.large);
+  out.reserve(length.total - length.large);
   write(out);
   return out;
 }
@@ -97,7 +144,9 @@ class Reader {
   explicit Reader(Bytes bytes, size_t longest_list = kLongestList)
       : bytes_(std::move(bytes)), longest_list_(longest_list), end_(bytes_.size()) {}
 
-  void operator()(auto&... values) { (read(values), ...); }
+  void operator()(auto&&... values) { (read(values), ...); }
+  // How many bytes have been read.
+  size_t position() const { return at_; }
 
  private:
   uint64_t number(uint64_t max) {
@@ -123,6 +172,18 @@ class Reader {
     if (count > longest_list_) throw ParseError("a list in the message is too long");
     items.reserve(std::min<size_t>(count, 1024));
     for (size_t i = 0; i < count; i++) read(items.emplace_back());
+  }
+  template <class T>
+  void read(Packed<T>& list) {
+    list.count = length();
+    const size_t start = at_;
+    for (size_t i = 0; i < list.count; i++) take(length());
+    list.elements = bytes_.slice(start, at_ - start);
+  }
+  template <class... Members>
+  void read(Added<Members...>& added) {
+    std::apply([this](auto&... members) { ((at_ < end_ ? this->read(members) : void()), ...); },
+               added.members);
   }
   template <class T>
   void read(T& value) {

@@ -23,6 +23,11 @@ std::optional<Bytes> FrameReader::read(std::string_view& input, size_t limit) {
   }
   if (length_ > limit) throw FrameTooLarge(length_, limit);
   const size_t count = std::min(input.size(), length_ - body_.size());
+  if (body_.size() + count > body_.capacity()) {
+    std::string larger;  // reserving in body_ itself would round up
+    larger.reserve(std::min(4 * (body_.size() + count), length_));
+    larger.append(body_).swap(body_);
+  }
   body_.append(input.substr(0, count));
   input.remove_prefix(count);
   if (body_.size() < length_) return std::nullopt;
@@ -30,11 +35,11 @@ std::optional<Bytes> FrameReader::read(std::string_view& input, size_t limit) {
   return Bytes(std::exchange(body_, {}));
 }
 
-void FrameReader::skip() {
-  if (header_size_ < 4) return;
+std::string FrameReader::skip() {
+  if (header_size_ < 4) return {};
   to_skip_ = length_ - body_.size();
   header_size_ = length_ = 0;
-  std::string().swap(body_);
+  return std::exchange(body_, {});
 }
 
 void append_frame_length(Rope& out, size_t length) {

@@ -16,16 +16,19 @@ struct FrameTooLarge : ParseError {
   FrameTooLarge(size_t size, size_t limit);
 };
 
-// Cuts a stream into frames. It holds only the bytes that it was given.
+// Cuts a stream into frames. It holds at most four times the bytes that it was given, whatever
+// length they announce, and a finished frame has no room to spare.
 class FrameReader {
  public:
   // Consumes `input` up to the end of the next frame. Throws FrameTooLarge as soon as a length
   // over `limit` is announced.
   std::optional<Bytes> read(std::string_view& input, size_t limit);
-  // Makes later reads pass over the rest of the unfinished frame.
-  void skip();
+  // Makes later reads pass over the rest of the unfinished frame, and gives what had come of its
+  // body.
+  std::string skip();
   // Of the unfinished frame, its length included.
   size_t buffered() const { return header_size_ + body_.size(); }
+  size_t footprint() const { return body_.empty() ? 0 : body_.capacity(); }
 
  private:
   size_t header_size_ = 0;
@@ -45,12 +48,17 @@ void append_message(Sink& out, const Message& message) {
 }
 
 template <class Message>
+Rope encode_message(const Message& message) {
+  return wire::written_by([&](auto& out) { append_message(out, message); });
+}
+
+template <class Message>
 Rope encode_frame(const Message& message) {
-  wire::Tally tally;
-  append_message(tally, message);
+  wire::Length length;
+  append_message(length, message);
   Rope out;
-  out.reserve(4 + tally.total - tally.large);
-  append_frame_length(out, tally.total);
+  out.reserve(4 + length.total - length.large);
+  append_frame_length(out, length.total);
   append_message(out, message);
   return out;
 }

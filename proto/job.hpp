@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/address.hpp"
 #include "common/bytes.hpp"
 #include "common/duration.hpp"
+#include "common/wire.hpp"
 #include "proto/error.hpp"
 
 namespace rdzv {
@@ -30,6 +32,19 @@ inline const char* operation_name(Operation operation) {
     case Operation::kBarrier: return "barrier";
   }
   return "unknown operation";
+}
+
+// Things that a daemon or a client can do and release 1.0 cannot, one bit for each.
+using Features = uint64_t;
+
+// A first call's step is part of the name that its rank joins under, so that no root of any release
+// lets different steps meet. The two are set apart by a NUL, which no library lets into a name.
+inline std::string name_with_step(const std::string& job, const std::string& step) {
+  return step.empty() ? job : job + '\0' + step;
+}
+inline std::string_view job_of(std::string_view name) { return name.substr(0, name.find('\0')); }
+inline std::string_view step_of(std::string_view name) {
+  return name.substr(std::min(job_of(name).size() + 1, name.size()));
 }
 
 enum class Kind : uint8_t { kBytes = 0, kJson = 1 };
@@ -60,19 +75,22 @@ enum class RootFallback : uint8_t {
   kDefaultOnly = 2,     // the job may span hosts, so with no configured default it fails
 };
 
-// One rank of a mesh job.
-struct MeshRank {
+// One rank of a mesh job. A daemon leaves the placement encoded, as Bytes.
+template <class PlacementForm>
+struct BasicMeshRank {
   std::string job;
   Rank rank = 0;
   uint32_t size = 0;
   HostPort root;  // no host: see fallback
   RootFallback fallback = RootFallback::kDefaultOrLocal;
-  Placement placement;
+  PlacementForm placement;
 
   static void fields(auto& self, auto& visit) {
     visit(self.job, self.rank, self.size, self.root, self.fallback, self.placement);
   }
 };
+
+using MeshRank = BasicMeshRank<Placement>;
 
 // One rank of a pairwise job.
 struct PairwiseRank {

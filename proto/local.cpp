@@ -8,6 +8,15 @@ std::optional<Request> decode_request(const Bytes& body, size_t longest_list) {
 
 std::optional<Reply> decode_reply(const Bytes& body) { return decode_message<Reply>(body); }
 
+std::optional<Reply> unwrap(const Answer& answer) {
+  return decode_reply(Rope(answer.reply).to_bytes());
+}
+
+Tagged tag(const Request& request, RequestId id, Features needs, RequestId join) {
+  const auto bare = [](const auto& message) { return encode_message(message); };
+  return {id, needs, join, std::visit(bare, request)};
+}
+
 Rope encode(const Request& request) {
   return std::visit([](const auto& message) { return encode_frame(message); }, request);
 }

@@ -14,22 +14,34 @@ namespace rdzv::local {
 
 constexpr uint32_t kVersion = 1;
 
+using RequestId = uint64_t;
+
+constexpr Features kWelcome = 1;     // the client wants a Welcome, or the daemon gives one
+constexpr Features kRequestIds = 2;  // Tagged and Answer
+constexpr Features kSteps = 4;       // Call::step
+constexpr Features kFeatures = kWelcome | kRequestIds | kSteps;
+
 // From the client
 
-// The first message on a connection. It has no answer, unless it is refused.
+// The first message on a connection. It has no answer, unless it is refused or has kWelcome.
 struct Hello {
   static constexpr uint32_t kType = 1;
   uint32_t oldest_version = kVersion;
   uint32_t newest_version = kVersion;
-  static void fields(auto& self, auto& visit) { visit(self.oldest_version, self.newest_version); }
+  Features features = 0;
+  static void fields(auto& self, auto& visit) {
+    visit(self.oldest_version, self.newest_version, wire::added(self.features));
+  }
 };
 
-struct JoinMesh {
+template <class PlacementForm>
+struct BasicJoinMesh {
   static constexpr uint32_t kType = 2;
-  MeshRank member;
+  BasicMeshRank<PlacementForm> member;
   Ticket ticket = 0;
   static void fields(auto& self, auto& visit) { visit(self.member, self.ticket); }
 };
+using JoinMesh = BasicJoinMesh<Placement>;
 
 struct JoinPairwise {
   static constexpr uint32_t kType = 3;
@@ -38,17 +50,21 @@ struct JoinPairwise {
 };
 
 // Answered by a Result or a Failure.
-struct Call {
+template <class Parts>
+struct BasicCall {
   static constexpr uint32_t kType = 4;
   Operation operation = Operation::kExchange;
   uint64_t timeout_ms = 0;
   uint64_t elapsed_ms = 0;  // of the timeout, when the call is repeated after a reconnect
   bool wants_progress = false;
-  std::vector<Part> parts;  // exchange: one; each: in ascending order of destination; barrier: none
+  Parts parts;       // exchange: one; each: in ascending order of destination; barrier: none
+  std::string step;  // of a call after a job's first. It needs kSteps
   static void fields(auto& self, auto& visit) {
-    visit(self.operation, self.timeout_ms, self.elapsed_ms, self.wants_progress, self.parts);
+    visit(self.operation, self.timeout_ms, self.elapsed_ms, self.wants_progress, self.parts,
+          wire::added(self.step));
   }
 };
+using Call = BasicCall<std::vector<Part>>;
 
 // The last message of a rank that goes on purpose.
 struct Leave {
@@ -87,8 +103,25 @@ struct Probe {
   static void fields(auto& self, auto& visit) { visit(self.hosts, self.timeout_ms); }
 };
 
+// A request with an id, so that several can be under way. Each reply to it comes in an Answer.
+struct Tagged {
+  static constexpr uint32_t kType = 10;
+  RequestId id = 0;    // not 0, and not that of a request under way or of a join that stands
+  Features needs = 0;  // the daemon refuses the request unless it has all of these
+  RequestId join = 0;  // of a Call or a Leave: the id of the rank's join, or 0 if that had none
+  Rope request;        // a message with no frame
+  static void fields(auto& self, auto& visit) {
+    visit(self.id, self.needs, self.join, self.request);
+  }
+};
+
 using Request = std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers,
-                             GetMetrics, Probe>;
+                             GetMetrics, Probe, Tagged>;
+// A Request as the daemon reads it, with the lists that may be long still encoded.
+using PackedJoinMesh = BasicJoinMesh<Bytes>;
+using PackedCall = BasicCall<wire::Packed<Part>>;
+using PackedRequest = std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave,
+                                   GetStatus, GetPeers, GetMetrics, Probe, Tagged>;
 
 // From the daemon
 
@@ -145,12 +178,30 @@ struct ProbeReply {
   static void fields(auto& self, auto& visit) { visit(self.hosts); }
 };
 
+struct Welcome {
+  static constexpr uint32_t kType = 40;
+  Features features = 0;
+  std::string release;
+  static void fields(auto& self, auto& visit) { visit(self.features, self.release); }
+};
+
+// A reply to a Tagged request.
+struct Answer {
+  static constexpr uint32_t kType = 41;
+  RequestId id = 0;
+  Rope reply;  // a message with no frame
+  static void fields(auto& self, auto& visit) { visit(self.id, self.reply); }
+};
+
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
-                           MetricsReply, ProbeReply>;
+                           MetricsReply, ProbeReply, Welcome, Answer>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);
 std::optional<Reply> decode_reply(const Bytes& body);
+std::optional<Reply> unwrap(const Answer& answer);
+
+Tagged tag(const Request& request, RequestId id, Features needs = 0, RequestId join = 0);
 
 Rope encode(const Request& request);
 Rope encode(const Reply& reply);

@@ -26,10 +26,11 @@ struct JobStatus {
   RankSet local_ranks;
   RankSet missing;
   std::string detail;  // why it waits or failed
+  std::string step;    // of the call under way, or else of the latest
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.pairwise, self.size, self.root, self.state, self.age_ms,
-          self.rounds, self.local_ranks, self.missing, self.detail);
+          self.rounds, self.local_ranks, self.missing, self.detail, wire::added(self.step));
   }
 };
 
@@ -109,11 +110,13 @@ struct Metrics {
   uint64_t payload_memory = 0;  // charged to users
   uint64_t history_memory = 0;
   uint64_t resident_memory = 0;
+  uint64_t log_lines_dropped = 0;
 
   static void fields(auto& self, auto& visit) {
     visit(self.calls, self.failures, self.refusals, self.latency, self.latency_sum_us, self.clients,
           self.jobs, self.links, self.links_made, self.mesh_bytes_sent, self.mesh_bytes_received,
-          self.payload_memory, self.history_memory, self.resident_memory);
+          self.payload_memory, self.history_memory, self.resident_memory,
+          wire::added(self.log_lines_dropped));
   }
 };
 

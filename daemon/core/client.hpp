@@ -39,6 +39,9 @@ class Client : Handler {
   void handle(const local::GetPeers& request);
   void handle(const local::GetMetrics& request);
   void handle(local::Probe& probe);
+  void handle(const local::Tagged& /*tagged*/) {
+    decline({RDZV_UNSUPPORTED, "this daemon does not know that request. Upgrade it"});
+  }
 
   size_t frame_limit() const;
   void reply(const local::Reply& message) { socket_.send(local::encode(message)); }

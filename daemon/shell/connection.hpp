@@ -8,10 +8,10 @@
 #include <optional>
 #include <span>
 
+#include "common/send_queue.hpp"
 #include "daemon/core/io.hpp"
 #include "daemon/shell/descriptors.hpp"
 #include "daemon/shell/loop.hpp"
-#include "daemon/shell/send_queue.hpp"
 
 namespace rdzv {
 

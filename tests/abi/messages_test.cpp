@@ -1,5 +1,6 @@
-// Every message of version 1 of the local and mesh protocols, as release 1.0 sends it. Add records;
-// never change one. A field that is added later must leave all of these understood.
+// Every message of the local and mesh protocols, as the release that brought it sends it. Add
+// records; never change one. A field that is added later goes in wire::added(), and gets a record
+// of its own.
 #include <doctest/doctest.h>
 
 #include <set>
@@ -48,6 +49,10 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {GetPeers{"j"}, "\7\1j\0"s},
       {GetMetrics{}, "\x08"},
       {Probe{{{"h", 5}}, 100}, "\x09\1\3\1h\5\x64"},
+      // Since 1.1
+      {Hello{1, 1, kWelcome | kRequestIds | kSteps}, "\1\1\1\7"},
+      {Call{Operation::kBarrier, 3, 0, false, {}, "qp"}, "\4\2\3\0\0\0\2qp"s},
+      {tag(Leave{true}, 7, kSteps, 6), "\x0a\7\4\6\2\5\1"},
   });
 }
 
@@ -70,6 +75,11 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
       {MetricsReply{metrics},
        "\x26\x1b\1\3\1x\1\1\3\1y\2\1\3\1z\3\1\4\5\6\7\x08\x09\x0a\x0b\x0c\x0d\x0e"},
       {ProbeReply{{{true, "n", "r", "p"}}}, "\x27\1\7\1\1n\1r\1p"},
+      // Since 1.1
+      {Welcome{7, "r"}, "\x28\7\1r"},
+      {Answer{9, encode_message(Committed{})}, "\x29\x09\1\x20"},
+      {PeersReply{{.step = "s"}}, "\x25\x0f\0\0\0\0\0\0\0\0\1\0\1\0\0\1s\2\0\0"s},
+      {MetricsReply{{.log_lines_dropped = 3}}, "\x26\x0f" + std::string(14, '\0') + "\3"},
   });
 }
 

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/bytes.hpp"
+#include "common/wire.hpp"
 
 namespace rdzv {
 
@@ -38,7 +38,7 @@ class Arbitrary {
     return text.replace(at, below(2), bytes(below(2)));
   }
 
-  void operator()(auto&... values) { (fill(values), ...); }
+  void operator()(auto&&... values) { (fill(values), ...); }
 
  private:
   void fill(bool& value) { value = below(2) == 1; }
@@ -53,6 +53,15 @@ class Arbitrary {
   void fill(std::vector<T>& values) {
     values.resize(below(4));
     for (T& value : values) fill(value);
+  }
+  // None is left at zero or empty, so that all are written.
+  template <class... Members>
+  void fill(wire::Added<Members...>& added) {
+    std::apply([this](auto&... members) { (this->set(members), ...); }, added.members);
+  }
+  template <class T>
+  void set(T& value) {
+    while (value == T()) fill(value);
   }
   template <class... Cases>
   void fill(std::variant<Cases...>& value) {

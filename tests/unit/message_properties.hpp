@@ -33,8 +33,8 @@ void check_round_trips() {
   CHECK(types.size() == std::variant_size_v<Variant>);
 }
 
-// A message that is cut short is refused. Other damage is refused, or gives a message that is no
-// larger than what came.
+// A message that is cut short is refused, unless it lost only added members. Other damage is
+// refused, or gives a message that is no larger than what came.
 template <class Variant>
 void check_damage() {
   for (uint64_t seed = 0; seed < 2000; seed++) {
@@ -44,7 +44,12 @@ void check_damage() {
     arbitrary(message);
     const std::string body = body_of(message);
     const Bytes cut(body.substr(0, arbitrary.below(body.size())));
-    REQUIRE_THROWS_AS(decode_message<Variant>(cut), ParseError);
+    try {
+      const Variant older = decode_message<Variant>(cut).value();
+      REQUIRE(body_of(older) == cut.view());
+    } catch (const ParseError& error) {
+      REQUIRE(std::string(error.what()) == "the message is cut short");
+    }
     const Bytes damaged(arbitrary.damaged(body));
     try {
       const auto decoded = decode_message<Variant>(damaged);

@@ -125,3 +125,48 @@ TEST_CASE("frames come out the same however the stream is cut") {
     REQUIRE(reader.buffered() == 0);
   }
 }
+
+namespace {
+
+struct Older {
+  uint32_t rank = 0;
+  static void fields(auto& self, auto& visit) { visit(self.rank); }
+};
+
+struct Newer {
+  uint32_t rank = 0;
+  std::string step;
+  uint64_t features = 0;
+  static void fields(auto& self, auto& visit) {
+    visit(self.rank, wire::added(self.step, self.features));
+  }
+};
+
+// Followed by another value, which must not be taken for an added member.
+template <class To>
+To sent_as(const auto& value) {
+  Rope out;
+  wire::Writer writer(out);
+  writer(value, 9U);
+  To read;
+  uint32_t next = 0;
+  wire::Reader(std::move(out).to_bytes())(read, next);
+  CHECK(next == 9);
+  return read;
+}
+
+}  // namespace
+
+TEST_CASE("an added member is optional in both directions") {
+  const auto from_older = sent_as<Newer>(Older{3});
+  CHECK((from_older.rank == 3 && from_older.step.empty() && from_older.features == 0));
+  CHECK(sent_as<Older>(Newer{3, "qp", 5}).rank == 3);
+  const auto gap = sent_as<Newer>(Newer{3, "", 5});
+  CHECK((gap.step.empty() && gap.features == 5));
+}
+
+TEST_CASE("a packed list travels like a vector") {
+  const auto packed = sent_as<wire::Packed<Older>>(std::vector<Older>{{1}, {300}});
+  CHECK(packed.count == 2);
+  CHECK(sent_as<std::vector<Older>>(packed).at(1).rank == 300);
+}

@@ -1,4 +1,4 @@
-#include "daemon/shell/send_queue.hpp"
+#include "common/send_queue.hpp"
 
 #include <sys/socket.h>
 
