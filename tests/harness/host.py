@@ -52,6 +52,7 @@ class Host:
         self.hosts_file = self.folder / "hosts"
         self.resolver_file = self.folder / "resolv.conf"
         self.has_own_names = False
+        self.programs = CLI.parent  # the folder that its clients come from
         self._cable = f"{cluster.bridge}h{number}"
 
         self.hosts_file.touch()
@@ -81,13 +82,13 @@ class Host:
     def spawn(
         self, *argv: object, env: Optional[Mapping[str, object]] = None, uid: Optional[int] = None
     ) -> Process:
-        """Starts a program here, with the build's programs on its PATH."""
+        """Starts a program here, with `programs` on its PATH."""
         command = [str(word) for word in argv]
         enter = ["nsenter", f"-t{self._holder.pid}", "-n", "-u", "-m", f"-w{self.folder}"]
         if uid is not None:
             enter += [f"--setuid={uid}", f"--setgid={uid}"]
         variables = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_VARIABLES)}
-        variables["PATH"] = f"{CLI.parent}:{variables['PATH']}"
+        variables["PATH"] = f"{self.programs}:{variables['PATH']}"
         variables["RDMA_RENDEZVOUS_SOCKET"] = str(self.socket)
         variables.update({name: str(value) for name, value in (env or {}).items()})
         label = f"{self.name}$ {command_line(command)}"
@@ -104,7 +105,7 @@ class Host:
         **options: Any,
     ) -> Process:
         """Starts rdma-rendezvous. Keywords become options."""
-        return self.spawn(CLI, *arguments, *flags(options), env=env, uid=uid)
+        return self.spawn(self.programs / CLI.name, *arguments, *flags(options), env=env, uid=uid)
 
     def exchange(self, job: str, rank: int, size: int, value: object, **options: Any) -> Process:
         data = json.dumps(value)
@@ -121,20 +122,23 @@ class Host:
         security: str = "keyed",
         wait: bool = True,
         wrapper: Sequence[object] = (),
+        program: Path = DAEMON,
         **settings: Any,
     ) -> Daemon:
         """`security` is "keyed" (with the cluster's key), "insecure" or "closed" (no flag). Other
         keywords go to the configuration file. `wrapper` must exec the daemon, as prlimit does."""
         config = self.folder / "config"
         config.write_text(config_text(settings))
-        command = [*wrapper, DAEMON, "--config", config, "--socket", self.socket, *arguments]
+        command = [*wrapper, program, "--config", config, "--socket", self.socket, *arguments]
         if security == "keyed":
             command += ["--key-file", self.cluster.key_file()]
         elif security != "closed":
             command += [f"--{security}"]
 
         def again() -> Daemon:
-            return self.start_daemon(*arguments, security=security, wrapper=wrapper, **settings)
+            return self.start_daemon(
+                *arguments, security=security, wrapper=wrapper, program=program, **settings
+            )
 
         self.daemon = Daemon(self.spawn(*command), again)
         self.cluster.watched.append(self.daemon)

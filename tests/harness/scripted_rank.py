@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Iterable, Mapping, Optional, Sequence
 
-from .build import program
 from .host import Host
 from .waiting import PATIENCE
 
@@ -27,7 +26,7 @@ class ScriptedRank:
 
     def __init__(self, host: Host, uid: Optional[int] = None) -> None:
         self.host = host
-        self.process = host.spawn(program("scripted-rank"), uid=uid)
+        self.process = host.spawn(host.programs / "scripted-rank", uid=uid)
         self._read = 0
 
     def send(self, *words: object) -> "ScriptedRank":
