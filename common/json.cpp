@@ -17,11 +17,13 @@ namespace {
 
 using Writer = rapidjson::Writer<rapidjson::StringBuffer>;
 
-constexpr unsigned kStrict = rapidjson::kParseNumbersAsStringsFlag;
+constexpr unsigned kStrict = rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseInsituFlag |
+                             rapidjson::kParseValidateEncodingFlag;
 constexpr unsigned kTolerant =
     kStrict | rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
 
-// The text that RapidJSON reads. It knows where the latest token began.
+// The text that RapidJSON reads. It knows where the latest token began. In an "in situ" parse it
+// is also given each unescaped string, so the parser makes no copy that we do not want.
 struct Input : rapidjson::MemoryStream {
   Input(std::string_view whole, const Options& given)
       : MemoryStream(whole.data(), whole.size()), text(whole), options(given) {}
@@ -29,8 +31,25 @@ struct Input : rapidjson::MemoryStream {
   // Within a handler, the text of the value or key that it is called for.
   std::string_view token() const { return text.substr(token_start, Tell() - token_start); }
 
+  char* PutBegin() {
+    string.clear();
+    return string.data();
+  }
+  void Put(char byte) {
+    lone_surrogate |= last_put == 0xed && static_cast<uint8_t>(byte) >= 0xa0;
+    last_put = byte;
+    if (string.size() <= options.max_string) string += byte;
+  }
+  size_t PutEnd(char* /*begin*/) {
+    string.pop_back();  // the closing NUL, or the first byte too many
+    return string.size() + 1;
+  }
+
   std::string_view text;
   const Options& options;
+  std::string string;  // the latest
+  uint8_t last_put = 0;
+  bool lone_surrogate = false;  // RapidJSON lets "\udc00" through, which other parsers refuse
   size_t token_start = 0;
   bool after_comma = false;  // kept only for a tolerant parse
 };
@@ -60,14 +79,6 @@ void SkipWhitespace(Input& input) {
   input.token_start = input.Tell();
 }
 
-bool is_utf8(std::string_view text) {
-  rapidjson::MemoryStream stream(text.data(), text.size());
-  for (unsigned code = 0; stream.Tell() < text.size();) {
-    if (!rapidjson::UTF8<>::Decode(stream, &code)) return false;
-  }
-  return true;
-}
-
 // Builds the tree from RapidJSON's events.
 class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> {
  public:
@@ -78,12 +89,12 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
   bool RawNumber(const char* /*data*/, rapidjson::SizeType /*size*/, bool /*copy*/) {
     return add(Type::kNumber);
   }
-  bool String(const char* data, rapidjson::SizeType size, bool /*copy*/) {
-    return check({data, size}) && add(Type::kString, {data, size});
+  bool String(const char* /*data*/, rapidjson::SizeType /*size*/, bool /*copy*/) {
+    return check_string() && add(Type::kString, input_.string);
   }
-  bool Key(const char* data, rapidjson::SizeType size, bool /*copy*/) {
-    if (keeping()) key_.assign(data, size);
-    return check({data, size});
+  bool Key(const char* /*data*/, rapidjson::SizeType /*size*/, bool /*copy*/) {
+    if (keeping()) key_ = input_.string;
+    return check_string();
   }
   bool StartObject() { return open(Type::kObject); }
   bool StartArray() { return open(Type::kArray); }
@@ -102,10 +113,7 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
     return false;
   }
 
-  // RapidJSON lets a lone low surrogate through, which other parsers refuse.
-  bool check(std::string_view string) {
-    return is_utf8(string) || refuse("a string is not valid Unicode");
-  }
+  bool check_string() { return !input_.lone_surrogate || refuse("a string is not valid Unicode"); }
 
   bool add(Type type, std::string_view string = {}) {
     if (keeping()) {
@@ -249,12 +257,12 @@ Value parse(std::string_view text, const Options& options) {
 }
 
 void validate(std::string_view text, size_t max_depth) {
-  parse(text, {.max_depth = max_depth, .keep_depth = 0});
+  parse(text, {.max_depth = max_depth, .keep_depth = 0, .max_string = 0});
 }
 
 std::string minify(std::string_view valid) {
   return written([&](Writer& writer) {
-    const Options strict;
+    const Options strict{.max_string = 0};
     Input input(valid, strict);
     Minifier handler(input, writer);
     const rapidjson::ParseResult result = rapidjson::Reader().Parse<kStrict>(input, handler);

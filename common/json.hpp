@@ -40,15 +40,17 @@ struct Value {
 };
 
 struct Options {
-  size_t max_depth = 128;       // arrays and objects inside one another
-  size_t keep_depth = 128;      // deeper values are checked but not kept; 0 keeps only the top one
-  size_t max_values = 1 << 23;  // kept
+  size_t max_depth = 128;        // arrays and objects inside one another
+  size_t keep_depth = 128;       // deeper values are checked but not kept; 0 keeps only the top one
+  size_t max_values = 1 << 23;   // kept
+  size_t max_string = SIZE_MAX;  // a longer string or key is checked, but only this much is kept
   // If set, "comments", "trailing commas" and "no-break spaces" are allowed, and reported to it.
   std::function<void(const char* form)> tolerate;
 };
 
 // These throw SyntaxError.
 Value parse(std::string_view text, const Options& options = {});
+// Takes no memory for the values.
 void validate(std::string_view text, size_t max_depth = 128);
 
 // Valid JSON without the white space between its tokens. Each token keeps its exact text.

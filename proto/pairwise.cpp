@@ -34,7 +34,8 @@ Rope encode(Rank rank, const Bytes& json) {
 
 Frame decode(const Bytes& body, size_t max_depth) {
   const json::Value object =
-      json::parse(body.view(), {.max_depth = max_depth + 1, .keep_depth = 1, .max_values = 64});
+      json::parse(body.view(),
+                  {.max_depth = max_depth + 1, .keep_depth = 1, .max_values = 64, .max_string = 8});
   if (object.type != json::Type::kObject) throw ParseError("it is not an object");
   const std::string_view data = member(object, "data").raw;
   return {parse_number(member(object, "rank").raw),

@@ -145,6 +145,15 @@ TEST_CASE("JSON below the kept depth is checked but not kept") {
   CHECK_THROWS_AS(json::parse(R"([["\udc00"]])", {.keep_depth = 0}), json::SyntaxError);
 }
 
+TEST_CASE("a long string is checked to its end, and kept as far as was asked") {
+  const json::Value top = json::parse(R"({"abcd": "\u0061bc", "": "a\u0000"})", {.max_string = 3});
+  CHECK(top.find("abc")->string == "abc");
+  CHECK(top.find("")->string == "a\0"s);
+  CHECK_THROWS_AS(json::parse("\"abcd\xff\"", {.max_string = 3}), json::SyntaxError);
+  CHECK_THROWS_AS(json::parse(R"("abcd\udfff")", {.max_string = 3}), json::SyntaxError);
+  CHECK(json::parse(R"("\ud7ff\ud83d\ude00")").string == "\xed\x9f\xbf\xf0\x9f\x98\x80");
+}
+
 TEST_CASE("any bytes can be written as JSON") {
   CHECK(json::string("a\"\\\n\0é\xff"s) == R"("a\"\\\n\u0000é�")");
   CHECK(json::object({{"a\"", json::array({"1", "{}"})}, {"b", json::numbers({2, 5})}}) ==
