@@ -45,7 +45,7 @@ int main(int argc, char** argv) {
   rdzv::tune_allocator();
   rdzv::fill_closed_standard_streams();
   try {
-    rdzv::run(rdzv::parse_options({argv + 1, argv + argc}));
+    rdzv::run(rdzv::parse_options(argc, argv));
     return 0;
   } catch (const rdzv::Error& error) {
     return rdzv::complain(error, rdzv::kBadUsage);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <CLI/CLI.hpp>
 #include <cerrno>
 #include <utility>
 
@@ -25,27 +26,63 @@ bool may_exist(const std::string& path) {
   return lstat(path.c_str(), &file) == 0 || errno != ENOENT;
 }
 
-void override_key(Options& options, std::string_view key, std::string_view value) {
-  Settings trial;
-  set_config_key(trial, key, value);
-  options.keys.emplace(key, value);
+// CLI11 would take the next option for a value that is missing.
+std::string require_value(const std::string& text) {
+  return text.empty() || text.starts_with("--") ? "it needs a value" : "";
 }
 
-// Calls `value` if the flag takes one. False if there is no such flag.
-bool apply_flag(Options& options, std::string_view flag, const auto& value) {
-  // clang-format off
-  if (flag == "--config") options.config = value();
-  else if (flag == "--socket" || flag == "--listen" || flag == "--name" || flag == "--log-level")
-    override_key(options, flag.substr(2), value());
-  else if (flag == "--key-file") options.key_file = value();
-  else if (flag == "--default-key-file") options.default_key_file = value();
-  else if (flag == "--insecure") options.insecure = true;
-  else if (flag == "--check-config") options.task = Options::Task::kCheck;
-  else if (flag == "--help" || flag == "-h") options.task = Options::Task::kHelp;
-  else if (flag == "--version") options.task = Options::Task::kVersion;
-  else return false;
-  // clang-format on
-  return true;
+CLI::Option* takes_value(CLI::Option* option, const char* type) {
+  return option->type_name(type)->check(require_value)->allow_extra_args(false);
+}
+
+// A flag that overrides the configuration's key of the same name.
+void add_key(CLI::App& app, Options& options, const std::string& key, const char* type,
+             const char* help) {
+  const auto keep = [&options, key](const std::string& value) {
+    try {
+      Settings trial;
+      set_config_key(trial, key, value);
+    } catch (const ParseError& error) {
+      throw Error(RDZV_INVALID_ARGUMENT, fmt::format("--{}: {}", key, error.what()));
+    }
+    options.keys.emplace(key, value);
+  };
+  takes_value(app.add_option("--" + key)->description(help), type)->take_all()->each(keep);
+}
+
+void add_task(CLI::App& app, Options& options, const char* flag, Options::Task task,
+              const char* help) {
+  app.add_flag_callback(
+         flag, [&options, task] { options.task = task; }, help)
+      ->disable_flag_override();
+}
+
+void declare(CLI::App& app, Options& options) {
+  app.name("rdma-rendezvousd")
+      ->description("Exchanges endpoints between the ranks of RDMA jobs. Run one on each host.")
+      ->allow_extras();
+  app.get_formatter()->column_width(27);
+  app.set_help_flag("-h,--help", "print this text");
+  app.option_defaults()->take_last();
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    takes_value(app.add_option(flag, path, help), "FILE");
+  };
+  add_file("--config", options.config,
+           "default: /etc/rdma-rendezvous/rdma-rendezvous.conf, if it exists");
+  add_key(app, options, "socket", "PATH", "for local ranks; default: /run/rdma-rendezvous/socket");
+  add_key(app, options, "listen", "ADDRESS[:PORT]",
+          "for other daemons; may be repeated; default: every address, port 7477");
+  add_file("--key-file", options.key_file, "the cluster key, from `rdma-rendezvous keygen`");
+  add_file("--default-key-file", options.default_key_file,
+           "the key if no other is configured, and if this file exists");
+  app.add_flag("--insecure", options.insecure,
+               "talk to other daemons with no key; users are then not isolated")
+      ->disable_flag_override();
+  add_key(app, options, "name", "HOSTNAME", "this host's name in messages; default: the host name");
+  add_key(app, options, "log-level", "LEVEL", "error, warning, info (the default) or debug");
+  add_task(app, options, "--check-config", Options::Task::kCheck,
+           "check the configuration and the key, and exit with 0 or 2");
+  add_task(app, options, "--version", Options::Task::kVersion, "print the version");
 }
 
 }  // namespace
@@ -55,29 +92,19 @@ Security Configuration::security() const {
   return settings.insecure ? Security::kInsecure : Security::kClosed;
 }
 
-Options parse_options(const std::vector<std::string_view>& arguments) {
+Options parse_options(int argc, const char* const* argv) {
   Options options;
-  for (size_t next = 0; next < arguments.size();) {
-    const std::string_view argument = arguments[next++];
-    const std::string_view flag = argument.substr(0, argument.find('='));
-    bool attached = flag.size() < argument.size();
-    const auto value = [&] {
-      std::string_view text;
-      if (std::exchange(attached, false)) {
-        text = argument.substr(flag.size() + 1);
-      } else if (next < arguments.size() && !arguments[next].starts_with("--")) {
-        text = arguments[next++];
-      }
-      if (text.empty()) throw misuse(fmt::format("{} needs a value", flag));
-      return text;
-    };
-    try {
-      if (!apply_flag(options, flag, value)) throw misuse("unknown option " + quote(argument));
-    } catch (const ParseError& error) {
-      throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", flag, error.what()));
-    }
-    if (attached) throw misuse(fmt::format("{} takes no value", flag));
-    if (options.task == Options::Task::kHelp) return options;
+  CLI::App app;
+  declare(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return {.task = Options::Task::kHelp};
+  } catch (const CLI::ParseError& error) {
+    throw misuse(printable(error.what()));
+  }
+  if (const auto unknown = app.remaining(); !unknown.empty()) {
+    throw misuse("unknown option " + quote(unknown.front()));
   }
   if (options.insecure && !options.key_file.empty()) {
     throw misuse("--key-file and --insecure exclude each other");
@@ -85,24 +112,12 @@ Options parse_options(const std::vector<std::string_view>& arguments) {
   return options;
 }
 
-const char* usage() {
-  return R"(Usage: rdma-rendezvousd [OPTIONS]
-
-Exchanges endpoints between the ranks of RDMA jobs. Run one on each host.
-
-Options, which win over the configuration file:
-  --config FILE            default: /etc/rdma-rendezvous/rdma-rendezvous.conf, if it exists
-  --socket PATH            for local ranks; default: /run/rdma-rendezvous/socket
-  --listen ADDRESS[:PORT]  for other daemons; may be repeated; default: every address, port 7477
-  --key-file FILE          the cluster key, from `rdma-rendezvous keygen`
-  --default-key-file FILE  the key if no other is configured, and if this file exists
-  --insecure               talk to other daemons with no key; users are then not isolated
-  --name HOSTNAME          this host's name in messages; default: the host name
-  --log-level LEVEL        error, warning, info (the default) or debug
-  --check-config           check the configuration and the key, and exit with 0 or 2
-  --version                print the version
-  -h, --help               print this text
-
+// The closing text is not CLI11's footer, which later versions wrap in the middle of a command.
+std::string usage() {
+  Options unused;
+  CLI::App app;
+  declare(app, unused);
+  return app.help() + R"(Options win over the configuration file.
 With neither a key nor --insecure, the mesh port stays closed, and jobs on one host still work.
 SIGHUP rereads the configuration and the keys. SIGTERM and SIGINT stop the daemon.
 

@@ -29,9 +29,8 @@ struct Configuration {
   Security security() const;
 };
 
-// Without the program's name.
-Options parse_options(const std::vector<std::string_view>& arguments);
-const char* usage();
+Options parse_options(int argc, const char* const* argv);
+std::string usage();
 
 // Reads the configuration file and the keys, as they are now.
 Configuration load_configuration(const Options& options);
