@@ -1,15 +1,19 @@
 #include "daemon/shell/log.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <utility>
 
+#include "common/fd.hpp"
 #include "common/text.hpp"
 
 namespace rdzv {
@@ -17,6 +21,7 @@ namespace {
 
 constexpr Duration kWindow = 10s;
 constexpr unsigned kLinesPerWindow = 20;
+constexpr Duration kRetryDelay = 500ms;
 
 // The variable is inherited, so it counts only if it describes our own standard error.
 bool writes_to_journal() {
@@ -24,6 +29,20 @@ bool writes_to_journal() {
   struct stat file {};
   return stream != nullptr && fstat(fileno(stderr), &file) == 0 &&
          fmt::format("{}:{}", file.st_dev, file.st_ino) == stream;
+}
+
+// Returns whether it is a socket, where each write can ask not to wait. A pipe or a terminal is
+// opened anew, because O_NONBLOCK on the inherited one would also reach the processes that share
+// it. That is the last resort, for one that belongs to another user.
+bool stop_waiting_on_standard_error() {
+  struct stat file {};
+  if (fstat(STDERR_FILENO, &file) != 0) return false;
+  if (S_ISFIFO(file.st_mode) || S_ISCHR(file.st_mode)) {
+    const Fd own(open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (own) dup2(own.get(), STDERR_FILENO);
+    fcntl(STDERR_FILENO, F_SETFL, fcntl(STDERR_FILENO, F_GETFL) | O_NONBLOCK);
+  }
+  return S_ISSOCK(file.st_mode);
 }
 
 const char* level_name(LogLevel level) {
@@ -48,9 +67,16 @@ std::string timestamp() {
 }  // namespace
 
 Log::Log(Loop& loop, LogLevel level)
-    : level_(level), journal_(writes_to_journal()), report_(loop, [this] { report_dropped(); }) {}
+    : level_(level),
+      journal_(writes_to_journal()),
+      report_(loop, [this] { report_dropped(); }),
+      socket_(stop_waiting_on_standard_error()),
+      retry_(loop, [this] { catch_up(); }) {}
 
-Log::~Log() { report_dropped(); }
+Log::~Log() {
+  report_dropped();
+  catch_up();
+}
 
 void Log::write(LogLevel level, std::string_view topic, std::string_view text) {
   if (level > level_) return;
@@ -78,11 +104,35 @@ void Log::report_dropped() {
   }
 }
 
-void Log::print(LogLevel level, std::string_view text) const {
-  const std::string line =
-      journal_ ? fmt::format("<{}>{}\n", static_cast<int>(level), printable(text))
-               : fmt::format("{} {}: {}\n", timestamp(), level_name(level), printable(text));
-  std::fputs(line.c_str(), stderr);
+void Log::print(LogLevel level, std::string_view text) {
+  if (!catch_up() || !put(format(level, text))) lines_dropped_++;
+}
+
+std::string Log::format(LogLevel level, std::string_view text) const {
+  return journal_ ? fmt::format("<{}>{}\n", static_cast<int>(level), printable(text))
+                  : fmt::format("{} {}: {}\n", timestamp(), level_name(level), printable(text));
+}
+
+// Finishes the last line, and says how many were dropped since. Returns whether another may follow.
+bool Log::catch_up() {
+  if (!unfinished_.empty() && (!put(unfinished_) || !unfinished_.empty())) return false;
+  if (const uint64_t count = lines_dropped_ - lines_reported_; count > 0) {
+    const std::string text = fmt::format("dropped {} lines that the log had no room for", count);
+    if (!put(format(LogLevel::kWarning, text))) return false;
+    lines_reported_ = lines_dropped_;
+  }
+  return unfinished_.empty();
+}
+
+// Returns whether any of it went out.
+bool Log::put(const std::string& line) {
+  const ssize_t count =
+      TEMP_FAILURE_RETRY(socket_ ? send(STDERR_FILENO, line.data(), line.size(), MSG_DONTWAIT)
+                                 : ::write(STDERR_FILENO, line.data(), line.size()));
+  const bool full = count < 0 ? errno == EAGAIN : count < std::ssize(line);
+  if (full && !retry_.pending()) retry_.set(kRetryDelay);
+  if (count > 0) unfinished_ = line.substr(count);
+  return count > 0;
 }
 
 }  // namespace rdzv

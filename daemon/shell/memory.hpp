@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace rdzv {
 
@@ -11,5 +12,11 @@ void tune_allocator();
 void release_free_memory();
 // In bytes, or 0 if it cannot be told.
 uint64_t resident_memory();
+// The most bytes that this process may use: the least of its cgroups' limits, its limits on address
+// space and on data, and the machine's memory.
+uint64_t memory_limit();
+// The least limit of the cgroups, v1 or v2, that `membership` lists in the form of
+// /proc/self/cgroup, and of their ancestors. They are mounted under `mount`. UINT64_MAX if none.
+uint64_t cgroup_memory_limit(std::string_view membership, const std::string& mount);
 
 }  // namespace rdzv
