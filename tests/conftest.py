@@ -5,7 +5,8 @@ from typing import Any, Generator, Iterator
 
 import pytest
 
-from harness import Cluster
+from harness import Cluster, needs_other_users
+from harness.crowd import Crowd
 
 SKIPPED_STATUS = 77
 
@@ -15,6 +16,13 @@ def cluster() -> Iterator[Cluster]:
     made = Cluster()
     yield made
     made.close()
+
+
+@pytest.fixture
+def crowd() -> Crowd:
+    """The clients of a user who makes a heavy load."""
+    needs_other_users()
+    return Crowd(1234)
 
 
 def pytest_configure() -> None:

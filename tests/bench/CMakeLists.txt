@@ -48,3 +48,4 @@ file(GENERATE OUTPUT programs.json CONTENT "{${programs}}\n")
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_output.py LABELS once TIMEOUT 300)
+rdzv_add_pytest(test_isolation_output.py LABELS once NOT_ISOLATED)

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 from typing import Callable
 
@@ -60,5 +61,5 @@ class Daemon:
         return int(found[1]) * 1024
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of all its threads."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # the clock that clock_getcpuclockid gives
