@@ -1,4 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(rdma-rendezvous ${sources})
 target_link_libraries(rdma-rendezvous PRIVATE rdzv_launch rdzv_link rdma_rendezvous
-  rdma_rendezvous_verbs CLI11::CLI11)
+  rdma_rendezvous_verbs rdzv_verbs CLI11::CLI11)

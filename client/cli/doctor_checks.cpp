@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <future>
-#include <rdma_rendezvous/verbs.hpp>
 #include <thread>
 
 #include "client/launch/job_plan.hpp"
@@ -19,9 +18,6 @@ namespace {
 // A local rank costs the daemon two descriptors, and a job's root has a link to every host.
 constexpr uint64_t kDaemonDescriptors = 4096;
 constexpr uint64_t kProcessDescriptors = 256;
-// Below the first, queues cannot be made. Below the second, most programs' buffers do not fit.
-constexpr uint64_t kLeastMemlock = 1 << 20;
-constexpr uint64_t kAmpleMemlock = 1 << 30;
 
 struct Lookup {
   std::vector<Address> addresses;
@@ -74,24 +70,6 @@ void check_port(const Status& daemon, Diagnoses& report) {
   if (!only_loopback(daemon.listening)) return report.push_back({"port", Verdict::kOk, message});
   report.push_back({"port", Verdict::kWarning, message + ", which no other host can reach",
                     "Remove the \"listen\" setting, and restart the daemon."});
-}
-
-void check_memlock(bool has_device, Diagnoses& report) {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY) {
-    return report.push_back({"memlock", Verdict::kOk, "locked memory is unlimited"});
-  }
-  const std::string message = "locked memory is limited to " + format_size(limit.rlim_cur);
-  if (limit.rlim_cur >= kAmpleMemlock) {
-    return report.push_back({"memlock", Verdict::kOk, message});
-  }
-  report.push_back(
-      {"memlock",
-       has_device && limit.rlim_cur < kLeastMemlock ? Verdict::kFailed : Verdict::kWarning,
-       message + ", and RDMA locks every queue and buffer",
-       "Run \"ulimit -l unlimited\". If that is refused, put \"* - memlock unlimited\" in "
-       "/etc/security/limits.conf, or LimitMEMLOCK=infinity in the unit that starts jobs."});
 }
 
 std::string describe(const Launch& launch) {
@@ -178,37 +156,6 @@ void check_descriptors(const std::optional<Status>& daemon, Diagnoses& report) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   judge("this process", limit.rlim_cur, kProcessDescriptors, "\"ulimit -n\"");
-}
-
-void check_rdma(Diagnoses& report) {
-  std::vector<rdma_rendezvous::verbs::Port> ports;
-  try {
-    ports = rdma_rendezvous::verbs::list_ports();
-  } catch (const std::exception& error) {
-    report.push_back({"rdma", Verdict::kFailed, "the RDMA ports cannot be listed", error.what()});
-    return check_memlock(true, report);
-  }
-  if (ports.empty()) {
-    report.push_back({"rdma", Verdict::kWarning,
-                      "there is no RDMA device, so endpoints can be exchanged but not used here",
-                      "Install ibverbs-providers and load the adapter's driver. With no adapter, "
-                      "\"rdma link add rxe0 type rxe netdev INTERFACE\" makes a Soft-RoCE one."});
-  }
-  const bool any_usable =
-      std::any_of(ports.begin(), ports.end(), [](auto& port) { return port.problem.empty(); });
-  for (const auto& port : ports) {
-    const std::string message = fmt::format("{} port {} is {}", port.device, port.port, port.state);
-    if (port.problem.empty()) {
-      report.push_back(
-          {"rdma", Verdict::kOk,
-           fmt::format("{}: {}, MTU {}, {}", message, port.link_name, port.mtu, port.gid)});
-    } else {
-      // An adapter's second port often has no cable.
-      report.push_back({"rdma", any_usable ? Verdict::kWarning : Verdict::kFailed,
-                        message + ", and cannot be used", port.problem});
-    }
-  }
-  check_memlock(!ports.empty(), report);
 }
 
 void check_launcher(const std::optional<Status>& daemon, Diagnoses& report) {

@@ -1,6 +1,7 @@
 # Everything but the C functions, so that tests can reach the pure parts.
-add_library(rdzv_verbs STATIC attributes.cpp compare.cpp device.cpp endpoint.cpp mesh.cpp
-  port_choice.cpp queue_pair.cpp settings.cpp)
+add_library(rdzv_verbs STATIC assignment.cpp attributes.cpp compare.cpp conference.cpp device.cpp
+  endpoint.cpp greeting.cpp mesh.cpp port_choice.cpp proof.cpp queue_pair.cpp regions.cpp
+  settings.cpp surroundings.cpp)
 target_link_libraries(rdzv_verbs PUBLIC rdzv_proto rdma_rendezvous PkgConfig::libibverbs)
 
 add_library(rdma_rendezvous_verbs SHARED api.cpp)

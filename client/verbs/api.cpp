@@ -7,11 +7,14 @@
 #include "client/verbs/compare.hpp"
 #include "client/verbs/mesh.hpp"
 #include "client/verbs/queue_pair.hpp"
+#include "client/verbs/regions.hpp"
 
 namespace verbs = rdzv::verbs;
 
 struct rdzv_verbs_device : verbs::Device {};
 struct rdzv_verbs_mesh : verbs::Mesh {};
+struct rdzv_verbs_endpoints : std::vector<verbs::Endpoint> {};
+struct rdzv_verbs_shared : std::map<uint32_t, verbs::RegionsByRail> {};
 
 struct rdzv_verbs_ports {
   struct Entry {
@@ -50,9 +53,34 @@ T* required(T* pointer, const char* name) {
   throw rdzv::Error(RDZV_INVALID_ARGUMENT, std::string("the argument `") + name + "` is NULL");
 }
 
-const verbs::Mesh::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t peer) {
-  const auto found = mesh->connections.find(peer);
-  return found == mesh->connections.end() ? nullptr : &found->second;
+const verbs::Mesh::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t peer,
+                                          size_t index) {
+  return index < rdzv_verbs_mesh_qp_count(mesh, peer) ? &mesh->connections.at(peer)[index]
+                                                      : nullptr;
+}
+
+char* duplicate(const std::string& text) {
+  if (char* copy = strdup(text.c_str())) return copy;
+  throw std::bad_alloc();
+}
+
+// Without an exchange, the rank is the best stand-in: launchers mostly number a host's in a row.
+uint32_t local_rank(const rdzv_job* job) {
+  return job == nullptr ? 0 : verbs::launchers_local_rank(job).value_or(rdzv_job_rank(job));
+}
+
+// With the index of the partition key that `local` was described with, unless the options ask for
+// another. The peer's key then says nothing, so `local` forgets its own.
+verbs::Tuning tuning_for(const ibv_qp& qp, verbs::Endpoint& local,
+                         const rdzv_verbs_options* given) {
+  rdzv_verbs_options options = verbs::read_options(given);
+  if (options.pkey == 0) options.pkey = local.pkey;
+  const verbs::Partition partition =
+      verbs::find_partition(qp.context, local.port, verbs::read_partition(options));
+  if (partition.key != local.pkey) local.pkey = 0;
+  verbs::Tuning tuning = verbs::read_tuning(options);
+  tuning.pkey_index = partition.index;
+  return tuning;
 }
 
 }  // namespace
@@ -63,8 +91,7 @@ rdzv_code rdzv_verbs_endpoint_to_json(const rdzv_verbs_endpoint* endpoint, char*
                                       rdzv_error** error) {
   return guard(error, [&] {
     *required(json, "json") = nullptr;
-    *json = strdup(verbs::to_json(verbs::read_endpoint(endpoint)).c_str());
-    if (*json == nullptr) throw std::bad_alloc();
+    *json = duplicate(verbs::to_json(verbs::read_endpoint(endpoint)));
   });
 }
 
@@ -74,6 +101,33 @@ rdzv_code rdzv_verbs_endpoint_from_json(const char* json, size_t size,
     verbs::write_endpoint(verbs::endpoint_from_json({required(json, "json"), size}), endpoint);
   });
 }
+
+rdzv_code rdzv_verbs_endpoints_to_json(const rdzv_verbs_endpoint* const* endpoints, size_t count,
+                                       char** json, rdzv_error** error) {
+  return guard(error, [&] {
+    *required(json, "json") = nullptr;
+    std::vector<verbs::Endpoint> copies(count);
+    for (size_t i = 0; i < count; i++)
+      copies[i] = verbs::read_endpoint(required(endpoints, "endpoints")[i]);
+    *json = duplicate(verbs::to_json(copies));
+  });
+}
+
+rdzv_code rdzv_verbs_endpoints_from_json(const char* json, size_t size,
+                                         rdzv_verbs_endpoints** endpoints, rdzv_error** error) {
+  return guard(error, [&] {
+    *required(endpoints, "endpoints") = nullptr;
+    *endpoints =
+        new rdzv_verbs_endpoints{verbs::endpoints_from_json({required(json, "json"), size})};
+  });
+}
+
+const rdzv_verbs_endpoint* rdzv_verbs_endpoints_at(const rdzv_verbs_endpoints* endpoints,
+                                                   size_t index) {
+  return index < endpoints->size() ? &(*endpoints)[index] : nullptr;
+}
+
+void rdzv_verbs_endpoints_free(rdzv_verbs_endpoints* endpoints) { delete endpoints; }
 
 rdzv_code rdzv_verbs_compare(const rdzv_verbs_endpoint* const* endpoints, size_t count,
                              rdzv_error** error) {
@@ -93,9 +147,10 @@ rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options, rdzv_verbs_po
                                 rdzv_error** error) {
   return guard(error, [&] {
     *required(ports, "ports") = nullptr;
-    const verbs::Wish wish = verbs::read_wish(verbs::read_options(options), nullptr);
+    verbs::Wish wish = verbs::read_wish(verbs::read_options(options), nullptr);
+    wish.devices.clear();
     auto list = std::make_unique<rdzv_verbs_ports>();
-    list->ports = verbs::all_ports();
+    list->ports = verbs::all_ports(wish);
     list->entries.reserve(list->ports.size());  // each points into itself, so none may move
     for (const verbs::Port& port : list->ports) {
       const verbs::Choice choice = verbs::choose_gid(port, wish);
@@ -109,7 +164,9 @@ rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options, rdzv_verbs_po
                      .problem = entry.problem.c_str(),
                      .port = port.number,
                      .mtu = port.mtu,
-                     .link = choice.gid.link};
+                     .link = choice.gid.link,
+                     .gid_index = choice.gid.index,
+                     .rate_mbps = port.rate_mbps};
     }
     *ports = list.release();
   });
@@ -126,7 +183,9 @@ rdzv_code rdzv_verbs_open(const rdzv_job* job, const rdzv_verbs_options* options
   return guard(error, [&] {
     *required(device, "device") = nullptr;
     const verbs::Wish wish = verbs::read_wish(verbs::read_options(options), job);
-    *device = new rdzv_verbs_device{verbs::open_device(wish)};
+    const std::vector<verbs::Port> ports = verbs::required_ports(wish);
+    const verbs::Choice choice = verbs::choose_port(ports, wish, local_rank(job));
+    *device = new rdzv_verbs_device{verbs::open_device(choice.port->device)};
   });
 }
 
@@ -148,8 +207,12 @@ rdzv_code rdzv_verbs_describe(const rdzv_job* job, ibv_qp* qp, const rdzv_verbs_
                               rdzv_verbs_endpoint* endpoint, rdzv_error** error) {
   return guard(error, [&] {
     const rdzv_verbs_options given = verbs::read_options(options);
-    const verbs::Endpoint port = verbs::describe_port(
-        required(qp, "qp")->context, verbs::read_wish(given, job), verbs::read_tuning(given));
+    ibv_context* context = required(qp, "qp")->context;
+    const verbs::Wish wish = verbs::narrowed_to(ibv_get_device_name(context->device),
+                                                verbs::read_wish(given, job), local_rank(job));
+    const std::vector<verbs::Port> ports = verbs::ports_of(context, wish.partition);
+    const verbs::Endpoint port = verbs::port_endpoint(
+        verbs::choose_port(ports, wish), verbs::read_tuning(given), rdzv::local_hostname());
     verbs::write_endpoint(verbs::describe(*qp, port), endpoint);
   });
 }
@@ -158,8 +221,29 @@ rdzv_code rdzv_verbs_connect(ibv_qp* qp, const rdzv_verbs_endpoint* local,
                              const rdzv_verbs_endpoint* remote, const rdzv_verbs_options* options,
                              rdzv_error** error) {
   return guard(error, [&] {
-    verbs::connect(*required(qp, "qp"), verbs::read_endpoint(local), verbs::read_endpoint(remote),
-                   verbs::read_tuning(verbs::read_options(options)));
+    verbs::Endpoint ours = verbs::read_endpoint(local);
+    const verbs::Tuning tuning = tuning_for(*required(qp, "qp"), ours, options);
+    verbs::connect(*qp, ours, verbs::read_endpoint(remote), tuning);
+  });
+}
+
+rdzv_code rdzv_verbs_activate(ibv_qp* qp, const rdzv_verbs_endpoint* local,
+                              const rdzv_verbs_options* options, rdzv_error** error) {
+  return guard(error, [&] {
+    verbs::Endpoint ours = verbs::read_endpoint(local);
+    const verbs::Tuning tuning = tuning_for(*required(qp, "qp"), ours, options);
+    verbs::activate(*qp, ours, tuning);
+  });
+}
+
+rdzv_code rdzv_verbs_create_ah(ibv_pd* pd, const rdzv_verbs_endpoint* local,
+                               const rdzv_verbs_endpoint* remote, const rdzv_verbs_options* options,
+                               ibv_ah** handle, rdzv_error** error) {
+  return guard(error, [&] {
+    *required(handle, "handle") = nullptr;
+    *handle = verbs::create_ah(*required(pd, "pd"), verbs::read_endpoint(local),
+                               verbs::read_endpoint(remote),
+                               verbs::read_tuning(verbs::read_options(options)));
   });
 }
 
@@ -180,20 +264,59 @@ const uint32_t* rdzv_verbs_mesh_peers(const rdzv_verbs_mesh* mesh, size_t* count
   return mesh->peers.data();
 }
 
-ibv_qp* rdzv_verbs_mesh_qp(const rdzv_verbs_mesh* mesh, uint32_t peer) {
-  const auto* found = connection(mesh, peer);
+size_t rdzv_verbs_mesh_qp_count(const rdzv_verbs_mesh* mesh, uint32_t peer) {
+  const auto found = mesh->connections.find(peer);
+  return found == mesh->connections.end() ? 0 : found->second.size();
+}
+
+ibv_qp* rdzv_verbs_mesh_qp_at(const rdzv_verbs_mesh* mesh, uint32_t peer, size_t index) {
+  const auto* found = connection(mesh, peer, index);
   return found == nullptr ? nullptr : found->qp.get();
 }
 
-const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote(const rdzv_verbs_mesh* mesh, uint32_t peer) {
-  const auto* found = connection(mesh, peer);
+const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote_at(const rdzv_verbs_mesh* mesh, uint32_t peer,
+                                                     size_t index) {
+  const auto* found = connection(mesh, peer, index);
   return found == nullptr ? nullptr : &found->remote;
 }
 
-ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh) { return mesh->pd; }
+ibv_qp* rdzv_verbs_mesh_qp(const rdzv_verbs_mesh* mesh, uint32_t peer) {
+  return rdzv_verbs_mesh_qp_at(mesh, peer, 0);
+}
 
-ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh) { return mesh->cq.get(); }
+const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote(const rdzv_verbs_mesh* mesh, uint32_t peer) {
+  return rdzv_verbs_mesh_remote_at(mesh, peer, 0);
+}
 
-ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh) { return mesh->mr.get(); }
+const rdzv_verbs_rail* rdzv_verbs_mesh_rail(const rdzv_verbs_mesh* mesh, size_t index) {
+  return index < mesh->rails.size() ? &mesh->rails[index].shown : nullptr;
+}
+
+ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].pd; }
+
+ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].cq.get(); }
+
+ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].mr.get(); }
 
 void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh) { delete mesh; }
+
+rdzv_code rdzv_verbs_share(rdzv_job* job, const rdzv_verbs_mesh* mesh, ibv_mr* const* regions,
+                           size_t region_count, const uint64_t* addresses, size_t address_count,
+                           rdzv_verbs_shared** shared, rdzv_error** error) {
+  return guard(error, [&] {
+    *required(shared, "shared") = nullptr;
+    *shared =
+        new rdzv_verbs_shared{verbs::share(required(job, "job"), *required(mesh, "mesh"),
+                                           {regions, region_count, addresses, address_count})};
+  });
+}
+
+const rdzv_verbs_region* rdzv_verbs_shared_regions(const rdzv_verbs_shared* shared, uint32_t peer,
+                                                   size_t rail, size_t* count) {
+  const auto found = shared->find(peer);
+  const bool shown = found != shared->end() && rail < found->second.size();
+  if (count != nullptr) *count = shown ? found->second[rail].size() : 0;
+  return shown ? found->second[rail].data() : nullptr;
+}
+
+void rdzv_verbs_shared_free(rdzv_verbs_shared* shared) { delete shared; }

@@ -9,18 +9,20 @@ namespace {
 constexpr unsigned kQpAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 
-ibv_mtu path_mtu(const Endpoint& local, const Endpoint& remote, const Tuning& tuning) {
-  const auto or_tuned = [&](uint32_t mtu) { return mtu == 0 ? tuning.mtu : mtu; };
-  const uint32_t bytes = std::min({or_tuned(local.mtu), or_tuned(remote.mtu), tuning.mtu});
-  return static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(bytes / 256));
-}
-
 bool needs_global_header(const Endpoint& local, const Endpoint& remote) {
   if (local.link != RDZV_VERBS_INFINIBAND) return true;
   if (gid_of(remote) == Address{}) return false;
   constexpr size_t kSubnetPrefix = 8;
   return ((local.flags | remote.flags) & RDZV_VERBS_NEEDS_GRH) != 0 ||
          !std::equal(local.gid, local.gid + kSubnetPrefix, remote.gid);
+}
+
+}  // namespace
+
+ibv_mtu path_mtu(const Endpoint& local, const Endpoint& remote, const Tuning& tuning) {
+  const auto or_tuned = [&](uint32_t mtu) { return mtu == 0 ? tuning.mtu : mtu; };
+  const uint32_t bytes = std::min({or_tuned(local.mtu), or_tuned(remote.mtu), tuning.mtu});
+  return static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(bytes / 256));
 }
 
 ibv_ah_attr address_handle(const Endpoint& local, const Endpoint& remote, const Tuning& tuning) {
@@ -36,8 +38,6 @@ ibv_ah_attr address_handle(const Endpoint& local, const Endpoint& remote, const 
   handle.grh.traffic_class = tuning.traffic_class;
   return handle;
 }
-
-}  // namespace
 
 std::array<Transition, 3> transitions(ibv_qp_type type, const Endpoint& local,
                                       const Endpoint& remote, const Tuning& tuning) {
@@ -76,6 +76,17 @@ std::array<Transition, 3> transitions(ibv_qp_type type, const Endpoint& local,
     rts.attributes.rnr_retry = tuning.rnr_retry;
   }
   return {init, rtr, rts};
+}
+
+std::array<Transition, 3> datagram_transitions(const Endpoint& local, const Tuning& tuning) {
+  Transition init{"INIT", {}, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY};
+  init.attributes.qp_state = IBV_QPS_INIT;
+  init.attributes.pkey_index = tuning.pkey_index;
+  init.attributes.port_num = local.port;
+  init.attributes.qkey = local.qkey;
+  return {init, Transition{"RTR", {.qp_state = IBV_QPS_RTR}, IBV_QP_STATE},
+          Transition{
+              "RTS", {.qp_state = IBV_QPS_RTS, .sq_psn = local.psn}, IBV_QP_STATE | IBV_QP_SQ_PSN}};
 }
 
 }  // namespace rdzv::verbs

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "common/text.hpp"
 
@@ -12,28 +13,41 @@ namespace {
 
 bool is_infiniband(const Endpoint& endpoint) { return endpoint.link == RDZV_VERBS_INFINIBAND; }
 
-// Something that connected endpoints must share. Each has two values, once the earlier ones agree.
+bool is_limited(const Endpoint& endpoint) {
+  return endpoint.pkey != 0 && !is_full_member(endpoint.pkey);
+}
+
+constexpr const char* kLimitedRemedy =
+    "and limited members cannot talk to each other. Choose another partition with "
+    "RDMA_RENDEZVOUS_PKEY, or have the subnet manager make the ports full members";
+
+// Something that connected endpoints must share. An empty value is not known, and suits any.
 struct Trait {
   const char* name;
-  std::string_view (*of)(const Endpoint&);
+  std::string (*of)(const Endpoint&);
   const char* remedy;
 };
 
 constexpr std::array kTraits{
     Trait{"link layer",
-          [](const Endpoint& e) -> std::string_view {
+          [](const Endpoint& e) -> std::string {
             return is_infiniband(e) ? "InfiniBand" : "Ethernet";
           },
           "Choose devices on one fabric with RDMA_RENDEZVOUS_DEVICE"},
-    Trait{"RoCE version", [](const Endpoint& e) -> std::string_view { return link_name(e.link); },
+    Trait{"RoCE version", [](const Endpoint& e) -> std::string { return link_name(e.link); },
           "Choose GIDs of one version with RDMA_RENDEZVOUS_GID_INDEX"},
     Trait{"address family",
-          [](const Endpoint& e) -> std::string_view {
+          [](const Endpoint& e) -> std::string {
             if (is_infiniband(e)) return "a LID";
             return gid_of(e).is_v4() ? "IPv4" : "IPv6";
           },
           "Give every interface an address in one network, and name that network in "
           "RDMA_RENDEZVOUS_GID_SUBNET"},
+    Trait{"partition",
+          [](const Endpoint& e) -> std::string {
+            return e.pkey == 0 ? "" : fmt::format("key {:#06x}", e.pkey | 0x8000);
+          },
+          "Name a partition that all ports are in with RDMA_RENDEZVOUS_PKEY"},
 };
 
 // A defect that makes an endpoint unreachable from anywhere.
@@ -72,10 +86,12 @@ std::vector<Rank> ranks_where(const std::vector<const Endpoint*>& by_rank, Predi
 
 std::optional<Error> compare_pair(const Endpoint& local, const Endpoint& remote) {
   for (const Trait& trait : kTraits) {
-    if (trait.of(local) == trait.of(remote)) continue;
-    return Error(RDZV_MISMATCH, fmt::format("the {} differs: {} uses {}, but {} uses {}. {}",
-                                            trait.name, location(remote), trait.of(remote),
-                                            location(local), trait.of(local), trait.remedy));
+    const std::string ours = trait.of(local);
+    const std::string theirs = trait.of(remote);
+    if (ours == theirs || ours.empty() || theirs.empty()) continue;
+    return Error(RDZV_MISMATCH,
+                 fmt::format("the {} differs: {} uses {}, but {} uses {}. {}", trait.name,
+                             location(remote), theirs, location(local), ours, trait.remedy));
   }
   for (const Defect& defect : kDefects) {
     for (const Endpoint* endpoint : {&local, &remote}) {
@@ -85,24 +101,36 @@ std::optional<Error> compare_pair(const Endpoint& local, const Endpoint& remote)
                                               location(*endpoint), defect.text));
     }
   }
-  return std::nullopt;
+  if (!is_limited(local) || !is_limited(remote)) return std::nullopt;
+  return Error(RDZV_MISMATCH,
+               fmt::format("{} and {} both have the limited partition key {:#06x}, {}",
+                           location(local), location(remote), local.pkey, kLimitedRemedy));
 }
 
 std::optional<Error> compare_ranks(const std::vector<const Endpoint*>& by_rank) {
   const std::vector<Rank> all = ranks_where(by_rank, [](const Endpoint&) { return true; });
   if (all.empty()) return std::nullopt;
   for (const Trait& trait : kTraits) {
-    const std::string_view first = trait.of(*by_rank[all[0]]);
-    auto usual = ranks_where(by_rank, [&](const Endpoint& e) { return trait.of(e) == first; });
-    auto odd = ranks_where(by_rank, [&](const Endpoint& e) { return trait.of(e) != first; });
-    if (odd.empty()) continue;
-    if (odd.size() > usual.size()) odd.swap(usual);
+    std::map<std::string, std::vector<Rank>> by_value;
+    for (const Rank rank : all) by_value[trait.of(*by_rank[rank])].push_back(rank);
+    by_value.erase("");
+    if (by_value.size() < 2) continue;
+    std::vector<std::vector<Rank>> groups;
+    groups.reserve(by_value.size());
+    for (auto& entry : by_value) groups.push_back(std::move(entry.second));
+    std::ranges::sort(groups, [](const auto& a, const auto& b) {
+      return a.size() != b.size() ? a.size() > b.size() : a[0] < b[0];
+    });
+    std::vector<Rank> odd;
+    for (size_t i = 1; i < groups.size(); i++)
+      odd.insert(odd.end(), groups[i].begin(), groups[i].end());
     const auto group = [&](const std::vector<Rank>& ranks) {
       return fmt::format("{} {} {}", name_ranks(ranks, by_rank), ranks.size() == 1 ? "uses" : "use",
                          trait.of(*by_rank[ranks[0]]));
     };
     return Error(RDZV_MISMATCH,
-                 fmt::format("the {} differs: {}, but {}. {}", trait.name, group(odd), group(usual),
+                 fmt::format("the {} differs: {}{}, but {}. {}", trait.name, group(groups[1]),
+                             groups.size() > 2 ? " (and others differ too)" : "", group(groups[0]),
                              trait.remedy),
                  odd);
   }
@@ -114,7 +142,12 @@ std::optional<Error> compare_ranks(const std::vector<const Endpoint*>& by_rank) 
                              ranks.size() == 1 ? "has" : "have", defect.text),
                  ranks);
   }
-  return std::nullopt;
+  // One full member makes it a server with its clients, which works.
+  if (all.size() == 1 || ranks_where(by_rank, is_limited) != all) return std::nullopt;
+  return Error(RDZV_MISMATCH,
+               fmt::format("{} all have the limited partition key {:#06x}, {}",
+                           name_ranks(all, by_rank), by_rank[all[0]]->pkey, kLimitedRemedy),
+               all);
 }
 
 }  // namespace rdzv::verbs

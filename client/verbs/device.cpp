@@ -1,5 +1,6 @@
 #include "client/verbs/device.hpp"
 
+#include <endian.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "client/verbs/surroundings.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
 
@@ -96,7 +98,17 @@ Gid to_gid(const ibv_gid_entry& entry) {
   return gid;
 }
 
-std::vector<Port> ports_of(ibv_context* context) {
+// Each entry may cost a command to the firmware, and a table has up to 128.
+std::vector<uint16_t> read_pkeys(ibv_context* context, uint8_t port, const PartitionWish& wish) {
+  std::vector<uint16_t> pkeys;
+  for (__be16 key = 0; ibv_query_pkey(context, port, static_cast<int>(pkeys.size()), &key) == 0;) {
+    pkeys.push_back(be16toh(key));
+    if (settles(wish, pkeys.size() - 1, pkeys.back())) break;
+  }
+  return pkeys;
+}
+
+std::vector<Port> query_ports(ibv_context* context, const PartitionWish& wish) {
   ibv_device_attr device{};
   require_answer(ibv_query_device(context, &device), "ibv_query_device", context);
   std::vector<Port> ports;
@@ -112,6 +124,8 @@ std::vector<Port> ports_of(ibv_context* context) {
     port.ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
     port.needs_grh = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
     port.lid = attributes.lid;
+    port.sm_lid = attributes.sm_lid;
+    if (port.state == IBV_PORT_ACTIVE) port.pkeys = read_pkeys(context, number, wish);
     port.mtu = 128U << attributes.active_mtu;
     port.read_depth = std::min({device.max_qp_rd_atom, device.max_qp_init_rd_atom, UINT8_MAX});
     if (context->device->transport_type != IBV_TRANSPORT_IB) {
@@ -139,49 +153,62 @@ Owned<ibv_context> open_context(ibv_device* device) {
 }
 
 // One broken device must not hide the others.
-std::vector<Port> ports_of(const DeviceList& list, const std::string& only) {
+std::vector<Port> query_ports(const DeviceList& list, const Wish& wish) {
   std::vector<Port> ports;
   for (ibv_device* device : list.devices()) {
     const std::string name = ibv_get_device_name(device);
-    if (!only.empty() && name != only) {
+    if (!wish.devices.empty() && std::ranges::count(wish.devices, name, &DeviceName::device) == 0) {
       ports.push_back({.device = name});  // slow to open, and only its name is needed
       continue;
     }
     try {
-      for (Port& port : ports_of(open_context(device).get())) ports.push_back(std::move(port));
+      for (Port& port : query_ports(open_context(device).get(), wish.partition)) {
+        ports.push_back(std::move(port));
+      }
     } catch (const Error& error) {
       ports.push_back({.device = name, .fault = error.message});
     }
   }
+  mark_foreign_gids(ports);
+  locate(ports);
   return ports;
 }
 
 }  // namespace
 
-std::vector<Port> all_ports() { return ports_of(DeviceList(), ""); }
+std::vector<Port> all_ports(const Wish& wish) { return query_ports(DeviceList(), wish); }
 
-Device open_device(const Wish& wish) {
+std::vector<Port> required_ports(const Wish& wish) {
   const DeviceList list;
   if (list.devices().empty()) throw Error(RDZV_VERBS, list.why_empty());
-  const std::vector<Port> ports = ports_of(list, wish.device);
-  const std::string& name = choose_port(ports, wish).port->device;
+  return query_ports(list, wish);
+}
+
+std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish) {
+  std::vector<Port> ports = query_ports(context, wish);
+  mark_foreign_gids(ports);
+  return ports;
+}
+
+Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish) {
+  Partition partition = choose_partition(read_pkeys(context, port, wish), wish);
+  if (partition.problem.empty()) return partition;
+  throw Error(RDZV_VERBS,
+              fmt::format("{}:{} cannot be used: {}", ibv_get_device_name(context->device), port,
+                          partition.problem));
+}
+
+Device open_device(const std::string& name) {
+  const DeviceList list;
+  const auto found = std::ranges::find(list.devices(), name, ibv_get_device_name);
+  if (found == list.devices().end())
+    throw Error(RDZV_VERBS, "the RDMA device " + name + " has gone");
   Device device;
-  device.context = open_context(
-      *std::find_if(list.devices().begin(), list.devices().end(),
-                    [&](ibv_device* candidate) { return name == ibv_get_device_name(candidate); }));
+  device.context = open_context(*found);
   device.pd.reset(ibv_alloc_pd(device.context.get()));
   if (device.pd) return device;
   const int error = errno;
   fail_to_allocate(error, "allocate a protection domain", device.context.get());
-}
-
-Endpoint describe_port(ibv_context* context, Wish wish, const Tuning& tuning) {
-  if (wish.device != ibv_get_device_name(context->device)) {
-    wish.device.clear();
-    wish.port = 0;
-  }
-  const std::vector<Port> ports = ports_of(context);
-  return port_endpoint(choose_port(ports, wish), tuning, local_hostname());
 }
 
 Owned<ibv_mr> register_memory(ibv_pd* pd, void* address, size_t size, const Tuning& tuning) {
@@ -195,7 +222,7 @@ Owned<ibv_mr> register_memory(ibv_pd* pd, void* address, size_t size, const Tuni
   fail_to_allocate(error, "register " + format_size(size), pd->context);
 }
 
-Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries) {
+Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries, ibv_comp_channel* channel) {
   ibv_device_attr device{};
   require_answer(ibv_query_device(context, &device), "ibv_query_device", context);
   if (entries > static_cast<uint64_t>(device.max_cqe)) {
@@ -204,21 +231,39 @@ Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries) {
                             "{}. Lower send_depth and recv_depth, or pass send_cq and recv_cq",
                             entries, ibv_get_device_name(context->device), device.max_cqe));
   }
-  Owned<ibv_cq> cq(ibv_create_cq(context, static_cast<int>(entries), nullptr, nullptr, 0));
+  Owned<ibv_cq> cq(ibv_create_cq(context, static_cast<int>(entries), nullptr, channel, 0));
   if (cq) return cq;
   const int error = errno;
   fail_to_allocate(error, fmt::format("create a completion queue of {} entries", entries), context);
 }
 
-Owned<ibv_qp> create_qp(ibv_pd* pd, ibv_qp_init_attr attributes) {
+Owned<ibv_comp_channel> create_channel(ibv_context* context) {
+  Owned<ibv_comp_channel> channel(ibv_create_comp_channel(context));
+  if (channel) return channel;
+  const int error = errno;
+  fail_to_allocate(error, "create a completion channel", context);
+}
+
+Owned<ibv_qp> create_qp(ibv_pd* pd, ibv_qp_init_attr attributes, uint64_t send_ops) {
   const ibv_qp_cap asked = attributes.cap;
-  Owned<ibv_qp> qp(ibv_create_qp(pd, &attributes));
+  ibv_qp_init_attr_ex extended{.send_cq = attributes.send_cq,
+                               .recv_cq = attributes.recv_cq,
+                               .srq = attributes.srq,
+                               .cap = asked,
+                               .qp_type = attributes.qp_type,
+                               .sq_sig_all = attributes.sq_sig_all,
+                               .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+                               .pd = pd,
+                               .send_ops_flags = send_ops};
+  Owned<ibv_qp> qp(send_ops == 0 ? ibv_create_qp(pd, &attributes)
+                                 : ibv_create_qp_ex(pd->context, &extended));
   if (qp) return qp;
   const int error = errno;
   fail_to_allocate(
       error,
-      fmt::format("create a queue pair (send_depth {}, recv_depth {}, max_sge {}, max_inline {})",
-                  asked.max_send_wr, asked.max_recv_wr, asked.max_send_sge, asked.max_inline_data),
+      fmt::format("create a queue pair (send_depth {}, recv_depth {}, max_sge {}, max_inline {}{})",
+                  asked.max_send_wr, asked.max_recv_wr, asked.max_send_sge, asked.max_inline_data,
+                  send_ops == 0 ? "" : fmt::format(", send_ops {:#x}", send_ops)),
       pd->context);
 }
 

@@ -15,6 +15,7 @@ struct Release {
   void operator()(ibv_mr* mr) const { ibv_dereg_mr(mr); }
   void operator()(ibv_cq* cq) const { ibv_destroy_cq(cq); }
   void operator()(ibv_qp* qp) const { ibv_destroy_qp(qp); }
+  void operator()(ibv_comp_channel* channel) const { ibv_destroy_comp_channel(channel); }
 };
 
 template <class T>
@@ -25,16 +26,23 @@ struct Device {
   Owned<ibv_pd> pd;
 };
 
-// Of every device, in the order of their names.
-std::vector<Port> all_ports();
+// Of every device, in the order of their names. A device that the wish leaves out has only its
+// name.
+std::vector<Port> all_ports(const Wish& wish);
+// The same, but a host with no device is an error.
+std::vector<Port> required_ports(const Wish& wish);
+std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish);
 
-Device open_device(const Wish& wish);
+// The entry of that port's table of partition keys.
+Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish);
 
-// The best port of a device that is already chosen. A wish for another device is ignored.
-Endpoint describe_port(ibv_context* context, Wish wish, const Tuning& tuning);
+Device open_device(const std::string& name);
 
 Owned<ibv_mr> register_memory(ibv_pd* pd, void* address, size_t size, const Tuning& tuning);
-Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries);
-Owned<ibv_qp> create_qp(ibv_pd* pd, ibv_qp_init_attr attributes);
+Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries,
+                        ibv_comp_channel* channel = nullptr);
+Owned<ibv_comp_channel> create_channel(ibv_context* context);
+// With `send_ops`, an extended one.
+Owned<ibv_qp> create_qp(ibv_pd* pd, ibv_qp_init_attr attributes, uint64_t send_ops = 0);
 
 }  // namespace rdzv::verbs

@@ -1,50 +1,25 @@
 #include "client/verbs/endpoint.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
-#include "common/json.hpp"
+#include "client/verbs/fields.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
 
 namespace rdzv::verbs {
 namespace {
 
+using namespace fields;
+
 constexpr size_t kFirstEndpointSize = offsetof(Endpoint, device) + sizeof(Endpoint::device);
 
 void require_initialised(const Endpoint* endpoint) {
   if (endpoint != nullptr && endpoint->struct_size >= kFirstEndpointSize) return;
   throw Error(RDZV_INVALID_ARGUMENT, "an endpoint must start from RDZV_VERBS_ENDPOINT_INIT");
-}
-
-const json::Value* member(const json::Value& object, std::string_view key) {
-  const json::Value* value = object.find(key);
-  return value == nullptr || value->type == json::Type::kNull ? nullptr : value;
-}
-
-// A number that must be there, unless it has a fallback.
-uint64_t number(const json::Value& object, std::string_view key, uint64_t most,
-                std::optional<uint64_t> fallback = {}) {
-  const json::Value* value = member(object, key);
-  if (value == nullptr && fallback) return *fallback;
-  if (value == nullptr) throw ParseError(fmt::format("it has no \"{}\"", key));
-  try {
-    return parse_number(value->raw, most);
-  } catch (const ParseError& error) {
-    throw ParseError(fmt::format("\"{}\": {}", key, error.what()));
-  }
-}
-
-std::string text(const json::Value& object, std::string_view key) {
-  const json::Value* value = member(object, key);
-  if (value == nullptr) return "";
-  if (value->type != json::Type::kString) {
-    throw ParseError(fmt::format("\"{}\" is not a string", key));
-  }
-  return value->string;
 }
 
 rdzv_verbs_link parse_link(const json::Value& object) {
@@ -76,34 +51,38 @@ uint64_t parse_address(const json::Value& region) {
   throw ParseError(fmt::format("\"addr\": {} is not an address like 0x7f00", quote(digits)));
 }
 
-void parse_regions(const json::Value& regions, Endpoint& endpoint) {
-  if (regions.type != json::Type::kArray || regions.children.size() > RDZV_VERBS_MAX_REGIONS) {
-    throw ParseError(
-        fmt::format("\"regions\" is not an array of at most {}", RDZV_VERBS_MAX_REGIONS));
+void reject_failure(const json::Value& value) {
+  if (member(value, kMarker) == nullptr || member(value, "failure") == nullptr) return;
+  throw Error(RDZV_PEER_FAILED,
+              printable(fmt::format("that rank failed on {} and sent no endpoint: {}",
+                                    text(value, "host"), text(value, "failure"))));
+}
+
+}  // namespace
+
+std::vector<rdzv_verbs_region> parse_regions(const json::Value& array) {
+  if (array.type != json::Type::kArray) throw ParseError("\"regions\" is not an array");
+  std::vector<rdzv_verbs_region> regions;
+  regions.reserve(array.children.size());
+  for (const json::Value& region : array.children) {
+    regions.push_back({parse_address(region), number(region, "length", UINT64_MAX),
+                       static_cast<uint32_t>(number(region, "rkey", UINT32_MAX))});
   }
-  for (const json::Value& region : regions.children) {
-    endpoint.regions[endpoint.region_count++] = {
-        parse_address(region), number(region, "length", UINT64_MAX),
-        static_cast<uint32_t>(number(region, "rkey", UINT32_MAX))};
-  }
+  return regions;
 }
 
 Endpoint parse_endpoint(const json::Value& object) {
   if (object.type != json::Type::kObject) throw ParseError("it is not a JSON object");
-  if (member(object, kMarker) != nullptr && member(object, "failure") != nullptr) {
-    throw Error(RDZV_PEER_FAILED,
-                printable(fmt::format("that rank failed on {} and sent no endpoint: {}",
-                                      text(object, "host"), text(object, "failure"))));
-  }
+  reject_failure(object);
   Endpoint endpoint = RDZV_VERBS_ENDPOINT_INIT;
   endpoint.qp_num = number(object, "num", kLargest24Bit);
   endpoint.lid = number(object, "lid", UINT16_MAX);
   endpoint.psn = number(object, "psn", kLargest24Bit, 0);
   if (member(object, "psn") == nullptr) endpoint.flags |= RDZV_VERBS_NO_PSN;
-  if (const json::Value* grh = member(object, "needs_grh")) {
-    if (grh->type != json::Type::kBool) throw ParseError("\"needs_grh\" is not true or false");
-    if (grh->raw == "true") endpoint.flags |= RDZV_VERBS_NEEDS_GRH;
-  }
+  if (flag(object, "needs_grh")) endpoint.flags |= RDZV_VERBS_NEEDS_GRH;
+  if (member(object, "qkey") != nullptr) endpoint.flags |= RDZV_VERBS_DATAGRAM;
+  endpoint.qkey = number(object, "qkey", UINT32_MAX, 0);
+  endpoint.pkey = number(object, "pkey", UINT16_MAX, 0);
   endpoint.link = parse_link(object);
   endpoint.mtu = number(object, "mtu", UINT32_MAX, 0);
   if (endpoint.mtu != 0 && !is_mtu(endpoint.mtu)) {
@@ -117,12 +96,17 @@ Endpoint parse_endpoint(const json::Value& object) {
     if (!address) throw ParseError(fmt::format("\"gid\": {} is not an IP address", quote(gid)));
     std::copy(address->ip.begin(), address->ip.end(), endpoint.gid);
   }
-  if (const json::Value* regions = member(object, "regions")) parse_regions(*regions, endpoint);
+  if (const json::Value* regions = member(object, "regions")) {
+    if (regions->type != json::Type::kArray || regions->children.size() > RDZV_VERBS_MAX_REGIONS) {
+      throw ParseError(
+          fmt::format("\"regions\" is not an array of at most {}", RDZV_VERBS_MAX_REGIONS));
+    }
+    std::ranges::copy(parse_regions(*regions), endpoint.regions);
+    endpoint.region_count = regions->children.size();
+  }
   set_names(endpoint, text(object, "host"), text(object, "device"));
   return endpoint;
 }
-
-}  // namespace
 
 const char* link_name(rdzv_verbs_link link) {
   return static_cast<size_t>(link) < kLinks.size() ? kLinks[link].name : "unknown";
@@ -141,7 +125,7 @@ std::string location(const Endpoint& endpoint) {
   }
   words.push_back(endpoint.link == RDZV_VERBS_INFINIBAND ? fmt::format("LID {}", endpoint.lid)
                                                          : gid_of(endpoint).host());
-  return join(words, " ");
+  return fmt::to_string(fmt::join(words, " "));
 }
 
 Endpoint read_endpoint(const Endpoint* given) {
@@ -160,6 +144,7 @@ Endpoint read_endpoint(const Endpoint* given) {
   require(static_cast<size_t>(endpoint.link) < kLinks.size(), "link");
   require(endpoint.mtu == 0 || is_mtu(endpoint.mtu), "mtu");
   require(endpoint.gid_index <= UINT8_MAX, "gid_index");
+  require(endpoint.pkey <= UINT16_MAX, "pkey");
   require(endpoint.region_count <= RDZV_VERBS_MAX_REGIONS, "region_count");
   return endpoint;
 }
@@ -184,19 +169,43 @@ std::string to_json(const Endpoint& endpoint) {
   add("gid_type", json::string(kLinks.at(endpoint.link).gid_type));
   add("gid_index", to_string(endpoint.gid_index));
   if ((endpoint.flags & RDZV_VERBS_NEEDS_GRH) != 0) add("needs_grh", "true");
+  if ((endpoint.flags & RDZV_VERBS_DATAGRAM) != 0) add("qkey", to_string(endpoint.qkey));
+  if (endpoint.pkey != 0) add("pkey", to_string(endpoint.pkey));
   if (endpoint.mtu != 0) add("mtu", to_string(endpoint.mtu));
   add("read_depth", to_string(endpoint.read_depth));
   if (endpoint.host[0] != '\0') add("host", json::string(endpoint.host));
   if (endpoint.device[0] != '\0') add("device", json::string(endpoint.device));
   add("port", to_string(endpoint.port));
-  std::vector<std::string> regions;
-  for (uint32_t i = 0; i < endpoint.region_count; i++) {
-    const rdzv_verbs_region& region = endpoint.regions[i];
-    regions.push_back(fmt::format(R"({{"addr":"{:#x}","length":{},"rkey":{}}})", region.address,
-                                  region.length, region.rkey));
+  if (endpoint.region_count != 0) {
+    add("regions",
+        to_json(std::vector(endpoint.regions, endpoint.regions + endpoint.region_count)));
   }
-  if (!regions.empty()) add("regions", json::array(regions));
   return json::object(members);
+}
+
+std::string to_json(const std::vector<rdzv_verbs_region>& regions) {
+  return array_of(regions, [](const rdzv_verbs_region& region) {
+    return fmt::format(R"({{"addr":"{:#x}","length":{},"rkey":{}}})", region.address, region.length,
+                       region.rkey);
+  });
+}
+
+std::string to_json(const std::vector<Endpoint>& endpoints) {
+  return array_of(endpoints, [](const Endpoint& endpoint) { return to_json(endpoint); });
+}
+
+std::vector<Endpoint> endpoints_from_json(std::string_view text) {
+  try {
+    const json::Value array = json::parse(text, {.keep_depth = 4});
+    reject_failure(array);
+    if (array.type != json::Type::kArray) throw ParseError("it is not a JSON array");
+    std::vector<Endpoint> endpoints;
+    endpoints.reserve(array.children.size());
+    for (const json::Value& object : array.children) endpoints.push_back(parse_endpoint(object));
+    return endpoints;
+  } catch (const ParseError& error) {
+    throw Error(RDZV_BAD_JSON, fmt::format("not a list of RDMA endpoints: {}", error.what()));
+  }
 }
 
 Endpoint endpoint_from_json(std::string_view text) {

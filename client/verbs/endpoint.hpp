@@ -1,14 +1,18 @@
 // One end of a connection, and its JSON.
 #pragma once
 
+#include <fmt/core.h>
 #include <rdma_rendezvous/verbs.h>
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/address.hpp"
+#include "common/json.hpp"
 
 namespace rdzv::verbs {
 
@@ -23,6 +27,10 @@ constexpr const char* kMtuChoices = "256, 512, 1024, 2048 or 4096";
 constexpr bool is_mtu(uint64_t bytes) {
   return bytes >= 256 && bytes <= 4096 && (bytes & (bytes - 1)) == 0;
 }
+
+// The top bit of a partition key makes its holder a full member. Two limited members cannot talk.
+constexpr uint16_t partition_of(uint32_t pkey) { return pkey & 0x7fff; }
+constexpr bool is_full_member(uint32_t pkey) { return (pkey & 0x8000) != 0; }
 
 struct Link {
   const char* name;
@@ -47,6 +55,9 @@ inline Address gid_of(const Endpoint& endpoint) {
 // Cuts a name short if it does not fit.
 void set_names(Endpoint& endpoint, std::string_view host, std::string_view device);
 
+// "400 Gb/s".
+inline std::string format_rate(uint32_t mbps) { return fmt::format("{:g} Gb/s", mbps / 1e3); }
+
 // "node1 mlx5_0:1 10.0.0.1", or as much of that as is known.
 std::string location(const Endpoint& endpoint);
 
@@ -58,5 +69,13 @@ void write_endpoint(const Endpoint& endpoint, Endpoint* target);
 
 std::string to_json(const Endpoint& endpoint);
 Endpoint endpoint_from_json(std::string_view text);
+std::string to_json(const std::vector<Endpoint>& endpoints);
+std::vector<Endpoint> endpoints_from_json(std::string_view text);
+
+// Parts of the messages between ranks. The readers throw ParseError.
+
+std::string to_json(const std::vector<rdzv_verbs_region>& regions);
+std::vector<rdzv_verbs_region> parse_regions(const json::Value& array);
+Endpoint parse_endpoint(const json::Value& object);
 
 }  // namespace rdzv::verbs

@@ -1,6 +1,8 @@
 // Words the failures of many ranks as one short message.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <string>
@@ -44,11 +46,11 @@ inline std::string summarise(const std::map<Rank, Failure>& failures) {
   std::vector<std::string> sentences;
   sentences.reserve(groups.size() + 1);
   for (const Group& group : groups) {
-    sentences.push_back(RankSet(group.ranks).text() + " (" + join(group.hosts, ", ") +
-                        "): " + group.reason);
+    sentences.push_back(fmt::format("{} ({}): {}", RankSet(group.ranks).text(),
+                                    fmt::join(group.hosts, ", "), group.reason));
   }
   if (!others.empty()) sentences.push_back(RankSet(others).text() + " failed too");
-  return printable(join(sentences, "; "));
+  return printable(fmt::to_string(fmt::join(sentences, "; ")));
 }
 
 }  // namespace rdzv::verbs

@@ -1,258 +1,216 @@
 #include "client/verbs/mesh.hpp"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <optional>
-#include <set>
 
 #include "client/verbs/compare.hpp"
-#include "client/verbs/failures.hpp"
+#include "client/verbs/conference.hpp"
+#include "client/verbs/greeting.hpp"
+#include "client/verbs/proof.hpp"
 #include "client/verbs/queue_pair.hpp"
-#include "client/verbs/rounds.hpp"
+#include "client/verbs/regions.hpp"
+#include "client/verbs/surroundings.hpp"
 
 namespace rdzv::verbs {
 namespace {
 
-// The value of kMarker: the version of the exchanges in mesh.hpp.
-constexpr std::string_view kVersion = "1";
+constexpr Conference::Topic kTopic{kMarker.data(), "connect the queue pairs"};
 
-using Members = std::vector<std::pair<std::string_view, std::string>>;
+// A greeting goes to all, so a longer list of peers is left out of it.
+constexpr size_t kMostPeersInGreeting = 64;
 
-std::string message(Members members) {
-  members.emplace(members.begin(), kMarker, kVersion);
-  return json::object(members);
+void require(bool valid, const std::string& message) {
+  if (!valid) throw Error(RDZV_INVALID_ARGUMENT, message);
 }
 
-std::string failure_message(const std::string& reason) {
-  return message({{"host", json::string(local_hostname())}, {"failure", json::string(reason)}});
-}
-
-// The value points into `text`.
-json::Value parse_message(const std::string& text, Rank source) {
-  try {
-    json::Value value = json::parse(text, {.keep_depth = 1});
-    const json::Value* marker = value.find(kMarker);
-    if (marker != nullptr && marker->raw == kVersion) return value;
-  } catch (const ParseError&) {
-    // Bytes from a plain exchange: the same mistake as JSON without the marker.
-  }
-  throw Error(RDZV_MISMATCH,
-              fmt::format("rank {} made another exchange where this rank called connect_all. Every "
-                          "rank must call it, in the same order and with a compatible release",
-                          source),
-              {source});
+void check_options(const rdzv_verbs_options& options, const ibv_pd* pd) {
+  require(options.peers != nullptr || options.peer_count == 0,
+          "peer_count is set, but peers is NULL");
+  require((options.buffer == nullptr) == (options.buffer_size == 0),
+          "set both buffer and buffer_size, or neither");
+  require(options.region_count <= RDZV_VERBS_MAX_REGIONS - (options.buffer == nullptr ? 0U : 1U),
+          fmt::format("an endpoint holds at most {} regions, the buffer included. Show more with "
+                      "share, after connecting",
+                      RDZV_VERBS_MAX_REGIONS));
+  require(options.region_count == 0 || pd != nullptr,
+          "the option regions needs the protection domain that they are registered in. Pass it to "
+          "connect_all as pd");
+  require(options.rails <= 1 || (pd == nullptr && options.send_cq == nullptr &&
+                                 options.recv_cq == nullptr && options.srq == nullptr),
+          "with several rails the mesh opens its own devices, so it takes no pd, send_cq, recv_cq "
+          "or srq");
+  require((options.flags & RDZV_VERBS_CHANNEL) == 0 || options.send_cq == nullptr ||
+              options.recv_cq == nullptr,
+          "the option channel is for the mesh's own completion queue, but with both send_cq and "
+          "recv_cq it makes none");
 }
 
 class Connector {
  public:
-  explicit Connector(rdzv_job* job)
-      : job_(job), rank_(rdzv_job_rank(job)), size_(rdzv_job_size(job)) {}
+  Connector(rdzv_job* job, ibv_pd* pd)
+      : job_(job),
+        pd_(pd),
+        conference_(job, kTopic),
+        mesh_{rdzv_job_rank(job), rdzv_job_size(job)} {}
 
-  Mesh run(ibv_pd* pd, const rdzv_verbs_options* options) {
-    attempt([&] { prepare(pd, options); });
+  Mesh run(const rdzv_verbs_options* options) {
+    conference_.attempt([&] { prepare(options); });
     greet();
     find_peers();
-    const bool mismatch = std::any_of(mesh_.peers.begin(), mesh_.peers.end(), [&](Rank peer) {
-      return compare_pair(port_, ports_[peer]).has_value();
-    });
+    const std::optional<Error> disagreement = compare_shapes(greetings_);
+    if (disagreement) refuse(*disagreement);
+    assign();
+    const std::optional<Error> mismatch = compare_with_peers();
 
     std::map<Rank, std::string> offers;
-    if (!mismatch) attempt([&] { offers = create_queue_pairs(); });
-    const std::map<Rank, std::string> answers = guarded([&] { return tell_each(job_, offers); });
+    if (!mismatch) conference_.attempt([&] { offers = create_queue_pairs(); });
+    const std::map<Rank, std::string> answers = conference_.tell_each(offers);
     // A peer that sent nothing has failed, and is about to say why.
-    if (!mismatch && answers.size() == mesh_.peers.size()) attempt([&] { connect_to(answers); });
-
+    if (!mismatch && answers.size() == mesh_.peers.size())
+      conference_.attempt([&] { connect_to(answers); });
     conclude(mismatch);
+
+    if (proof_) {
+      conference_.attempt([&] { proof_->run(std::min(tuning_.answer_timeout, patience())); });
+      conference_.confer({});
+      proof_.reset();
+    }
     return std::move(mesh_);
   }
 
  private:
-  // Runs a local step unless one has failed, and keeps its failure for the others to hear.
-  template <class Step>
-  void attempt(Step step) {
-    if (failure_) return;
-    try {
-      step();
-    } catch (const Error& error) {
-      failure_ = error;
-    } catch (const std::exception& error) {
-      failure_ = Error(RDZV_INTERNAL, error.what());
-    }
+  // The others wait for this rank no longer than the job's timeout.
+  Duration patience() const { return from_ms(rdzv_job_timeout_ms(job_)) / 2; }
+
+  GivenRegions given_regions() const {
+    return {options_.regions, options_.region_count, options_.region_addresses,
+            options_.region_address_count};
   }
 
-  // If an exchange fails too, this rank's own failure is still the more useful one.
-  template <class Exchange>
-  std::invoke_result_t<Exchange> guarded(Exchange exchange) {
-    try {
-      return exchange();
-    } catch (const rdma_rendezvous::Error& error) {
-      if (!failure_) throw;
-      throw Error(failure_->code,
-                  fmt::format("{}; and the other ranks could not be told: {}", failure_->message,
-                              error.what()),
-                  {rank_});
-    }
-  }
-
-  // Tells all ranks `members`, or this rank's failure. Throws if any rank failed.
-  template <class Visit>
-  void confer(const Members& members, Visit visit) {
-    const std::vector<std::string> texts = guarded([&] {
-      return tell_all(job_, failure_ ? failure_message(failure_->message) : message(members));
-    });
-    std::map<Rank, Failure> failures;
-    std::vector<Rank> failed;
-    for (Rank rank = 0; rank < size_; rank++) {
-      const json::Value value = parse_message(texts[rank], rank);
-      const json::Value* host = value.find("host");
-      if (const json::Value* reason = value.find("failure")) {
-        failures[rank] = {host == nullptr ? "" : host->string, reason->string};
-        failed.push_back(rank);
-      } else {
-        visit(rank, value);
-      }
-    }
-    if (failed.empty()) return;
-    std::string text = "cannot connect the queue pairs: " + summarise(failures);
-    // The summary has room for only a few reasons, and this rank's must be among them.
-    if (failure_ && text.find(printable(failure_->message)) == std::string::npos) {
-      text += "; " + summarise({*failures.find(rank_)});
-    }
-    throw Error(failure_ ? failure_->code : RDZV_PEER_FAILED, text, failed);
-  }
-
-  void prepare(ibv_pd* pd, const rdzv_verbs_options* given) {
+  void prepare(const rdzv_verbs_options* given) {
     options_ = read_options(given);
     tuning_ = read_tuning(options_);
     capacity_ = read_capacity(options_);
+    mine_.shape = read_shape(options_);
+    check_options(options_, pd_);
+    given_regions().check_addresses();
     read_chosen_peers();
-    check_memory_options(pd);
-    const Wish wish = read_wish(options_, job_);
-    if (pd == nullptr) mesh_.own_device = open_device(wish);
-    mesh_.pd = pd == nullptr ? mesh_.own_device.pd.get() : pd;
-    port_ = describe_port(mesh_.pd->context, wish, tuning_);
-    gather_regions();
+    find_ports();
+    mine_.wants_all = options_.peers == nullptr;
+    if (mine_.wants_all || times_named_.size() > kMostPeersInGreeting) return;
+    std::vector<Rank>& peers = mine_.applicant.peers.emplace();
+    for (const auto& entry : times_named_) peers.push_back(entry.first);
   }
 
   void read_chosen_peers() {
-    if (options_.peers == nullptr && options_.peer_count != 0) {
-      throw Error(RDZV_INVALID_ARGUMENT, "peer_count is set, but peers is NULL");
-    }
-    if (options_.peers == nullptr) return;
-    chosen_.emplace(options_.peers, options_.peers + options_.peer_count);
-    if (!chosen_->empty() && *chosen_->rbegin() >= size_) {
-      throw Error(RDZV_INVALID_RANK,
-                  fmt::format("the peer {} is not among the job's ranks, 0 to {}",
-                              *chosen_->rbegin(), size_ - 1));
-    }
-  }
-
-  void check_memory_options(const ibv_pd* pd) const {
-    if ((options_.buffer == nullptr) != (options_.buffer_size == 0)) {
-      throw Error(RDZV_INVALID_ARGUMENT, "set both buffer and buffer_size, or neither");
-    }
-    if (options_.region_count > RDZV_VERBS_MAX_REGIONS - (options_.buffer == nullptr ? 0U : 1U)) {
-      throw Error(RDZV_INVALID_ARGUMENT,
-                  fmt::format("an endpoint holds at most {} regions, the buffer included",
-                              RDZV_VERBS_MAX_REGIONS));
-    }
-    if (options_.region_count != 0 && pd == nullptr) {
-      throw Error(RDZV_INVALID_ARGUMENT,
-                  "the option regions needs the protection domain that they are registered in. "
-                  "Pass it to connect_all as pd");
-    }
-    const size_t addresses =
-        options_.region_addresses == nullptr ? 0 : options_.region_address_count;
-    if (addresses != options_.region_address_count) {
-      throw Error(RDZV_INVALID_ARGUMENT,
-                  "region_address_count is set, but region_addresses is NULL");
-    }
-    if (addresses != 0 && addresses != options_.region_count) {
-      throw Error(RDZV_INVALID_ARGUMENT,
-                  fmt::format("region_addresses has {} and regions has {}. Give an address for "
-                              "each region, or none",
-                              addresses, options_.region_count));
-    }
-  }
-
-  void gather_regions() {
-    const auto show = [&](const ibv_mr& region, std::optional<uint64_t> address) {
-      regions_.push_back(
-          {address.value_or(reinterpret_cast<uintptr_t>(region.addr)), region.length, region.rkey});
-    };
-    if (options_.buffer != nullptr) {
-      mesh_.mr = register_memory(mesh_.pd, options_.buffer, options_.buffer_size, tuning_);
-      show(*mesh_.mr, tuning_.zero_based() ? std::optional<uint64_t>(0) : std::nullopt);
-    }
-    for (size_t i = 0; i < options_.region_count; i++) {
-      const ibv_mr* region = options_.regions == nullptr ? nullptr : options_.regions[i];
-      if (region == nullptr || region->pd != mesh_.pd) {
-        throw Error(RDZV_INVALID_ARGUMENT,
-                    fmt::format("region {} is not registered in the protection domain given", i));
+    for (size_t i = 0; i < options_.peer_count; i++) {
+      const Rank peer = options_.peers[i];
+      if (peer >= mesh_.size) {
+        throw Error(
+            RDZV_INVALID_RANK,
+            fmt::format("the peer {} is not among the job's ranks, 0 to {}", peer, mesh_.size - 1));
       }
-      show(*region, options_.region_address_count == 0
-                        ? std::nullopt
-                        : std::optional(options_.region_addresses[i]));
+      times_named_[peer]++;
     }
   }
 
-  // The port goes without its regions: an rkey is only for peers.
+  void find_ports() {
+    Wish wish = read_wish(options_, job_);
+    if (pd_ == nullptr) {
+      ports_ = required_ports(wish);
+    } else {
+      wish = narrowed_to(ibv_get_device_name(pd_->context->device), wish,
+                         launchers_local_rank(job_).value_or(mesh_.rank));
+      ports_ = ports_of(pd_->context, wish.partition);
+      locate(ports_);
+    }
+    choices_ = eligible_ports(ports_, wish);
+    mine_.applicant = apply(choices_, wish, tuning_, job_);
+    if (choices_.size() >= mine_.shape.rails) return;
+    std::string cause =
+        wish.devices.empty() ? "this host has only" : wish.device_source + " names only";
+    for (const Choice& choice : choices_) {
+      if (choice.port != nullptr) cause += " " + port_name(*choice.port);
+    }
+    for (const Port& port : ports_) {
+      const std::string problem = wish.devices.empty() ? choose_gid(port, wish).problem : "";
+      if (!problem.empty())
+        cause += fmt::format("; {} cannot be used: {}", port_name(port), problem);
+    }
+    throw Error(RDZV_VERBS,
+                fmt::format("the option rails is {}, but {}", mine_.shape.rails, cause));
+  }
+
   void greet() {
-    ports_.resize(size_);
-    confer({{"port", to_json(port_)}, {"all", chosen_ ? "false" : "true"}},
-           [&](Rank rank, const json::Value& greeting) {
-             const json::Value* port = greeting.find("port");
-             const json::Value* all = greeting.find("all");
-             ports_[rank] = endpoint_from_json(port == nullptr ? "null" : port->raw);
-             if (all != nullptr && all->raw == "true") want_all_.insert(rank);
-           });
+    greetings_.resize(mesh_.size);
+    conference_.confer(to_members(mine_), [&](Rank rank, const json::Value& greeting) {
+      greetings_[rank] = parse_greeting(greeting);
+    });
   }
 
   // Those that this rank wants, and those that want it.
   void find_peers() {
-    std::set<Rank> peers = want_all_;
-    for (Rank rank = 0; !chosen_ && rank < size_; rank++) peers.insert(rank);
-    peers.erase(rank_);
-    if (want_all_.size() < size_) {
+    if (!std::ranges::all_of(greetings_, &Greeting::wants_all)) {
       std::map<Rank, std::string> invitations;
-      for (const Rank peer : chosen_.value_or(std::set<Rank>())) {
-        invitations[peer] = "null";
-        peers.insert(peer);
+      for (const auto& [peer, times] : times_named_) invitations[peer] = std::to_string(times);
+      for (const auto& [peer, text] : conference_.tell_each(invitations)) {
+        const size_t times = greetings_[peer].first_release ? 1 : parse_number(text);
+        times_named_[peer] = std::max(times_named_[peer], times);
       }
-      for (const auto& invitation : tell_each(job_, invitations)) peers.insert(invitation.first);
     }
-    mesh_.peers.assign(peers.begin(), peers.end());
+    for (Rank rank = 0; rank < mesh_.size; rank++) {
+      if (rank != mesh_.rank && (mine_.wants_all || greetings_[rank].wants_all))
+        times_named_.emplace(rank, 1);
+    }
+    for (const auto& entry : times_named_) mesh_.peers.push_back(entry.first);
   }
 
-  std::map<Rank, std::string> create_queue_pairs() {
-    ibv_qp_init_attr attributes{.send_cq = options_.send_cq,
-                                .recv_cq = options_.recv_cq,
-                                .srq = options_.srq,
-                                .cap = capacity_,
-                                .qp_type = IBV_QPT_RC};
-    if (attributes.send_cq == nullptr || attributes.recv_cq == nullptr) {
-      mesh_.cq = create_cq(mesh_.pd->context, std::max<uint64_t>(completions(), 1));
-      if (attributes.send_cq == nullptr) attributes.send_cq = mesh_.cq.get();
-      if (attributes.recv_cq == nullptr) attributes.recv_cq = mesh_.cq.get();
-    }
-    Endpoint shared = port_;
-    for (const rdzv_verbs_region& region : regions_) shared.regions[shared.region_count++] = region;
-    std::map<Rank, std::string> offers;
-    for (const Rank peer : mesh_.peers) {
-      Mesh::Connection& connection = mesh_.connections[peer];
-      connection.qp = create_qp(mesh_.pd, attributes);
-      connection.local = describe(*connection.qp, shared);
-      offers[peer] = to_json(connection.local);
-    }
-    return offers;
+  // Every rank of this release has found the same fault, but one of 1.0 must be told.
+  [[noreturn]] void refuse(Error error) {
+    conference_.tell_each({});
+    conference_.withdraw(error.message);
+    error.message.insert(0, fmt::format("cannot {}: ", kTopic.task));
+    throw std::move(error);
   }
 
-  // The most that can wait in the mesh's own completion queue, which must never overflow.
+  void assign() {
+    std::vector<Applicant> applicants;
+    applicants.reserve(mesh_.size);
+    for (const Greeting& greeting : greetings_) applicants.push_back(greeting.applicant);
+    assignment_ = assign_ports(applicants, mine_.shape.rails);
+  }
+
+  // Null if that rank's list gives it a port that cannot be used, which it is about to say.
+  const Endpoint* port_of(Rank rank, size_t rail) const {
+    const Candidate& candidate = greetings_[rank].applicant.candidates[assignment_[rank].at(rail)];
+    return candidate.usable ? &candidate.port : nullptr;
+  }
+
+  std::optional<Error> compare_with_peers() const {
+    for (size_t rail = 0; rail < mine_.shape.rails; rail++) {
+      for (const Rank peer : mesh_.peers) {
+        const Endpoint* ours = port_of(mesh_.rank, rail);
+        const Endpoint* theirs = port_of(peer, rail);
+        if (ours == nullptr || theirs == nullptr) continue;
+        if (auto mismatch = compare_pair(*ours, *theirs)) return mismatch;
+      }
+    }
+    return std::nullopt;
+  }
+
+  const Choice& choice_on(size_t rail) const { return choices_[assignment_[mesh_.rank][rail]]; }
+
+  size_t queue_pairs_on_a_rail(Rank peer) const {
+    return greetings_[peer].first_release ? 1 : mine_.shape.queue_pairs * times_named_.at(peer);
+  }
+
+  // The most that can wait in a completion queue of the mesh's own, which must never overflow.
   uint64_t completions() const {
-    const uint64_t peers = mesh_.peers.size();
-    const uint64_t sends = options_.send_cq == nullptr ? peers * capacity_.max_send_wr : 0;
+    uint64_t count = 0;
+    for (const Rank peer : mesh_.peers) count += queue_pairs_on_a_rail(peer);
+    const uint64_t sends = options_.send_cq == nullptr ? count * capacity_.max_send_wr : 0;
     if (options_.recv_cq != nullptr) return sends;
-    if (options_.srq == nullptr) return sends + peers * capacity_.max_recv_wr;
+    if (options_.srq == nullptr) return sends + count * capacity_.max_recv_wr;
     ibv_srq_attr shared{};
     if (const int error = ibv_query_srq(options_.srq, &shared)) {
       throw Error(RDZV_VERBS, "ibv_query_srq failed: " + errno_text(error));
@@ -260,11 +218,86 @@ class Connector {
     return sends + shared.max_wr;
   }
 
+  void open_rail(size_t index) {
+    const Choice& choice = choice_on(index);
+    if (!choice.problem.empty()) throw Error(RDZV_VERBS, choice.problem);
+    Mesh::Rail& rail = mesh_.rails[index];
+    if (pd_ == nullptr) rail.own_device = open_device(choice.port->device);
+    rail.pd = pd_ == nullptr ? rail.own_device.pd.get() : pd_;
+    rail.port = *port_of(mesh_.rank, index);
+    if (options_.buffer != nullptr)
+      rail.mr = register_memory(rail.pd, options_.buffer, options_.buffer_size, tuning_);
+    if ((options_.flags & RDZV_VERBS_CHANNEL) != 0) rail.channel = create_channel(rail.pd->context);
+    if (options_.send_cq == nullptr || options_.recv_cq == nullptr) {
+      rail.cq =
+          create_cq(rail.pd->context, std::max<uint64_t>(completions(), 1), rail.channel.get());
+    }
+    rail.shown = {sizeof rail.shown, &rail.port,    rail.pd,
+                  rail.cq.get(),     rail.mr.get(), rail.channel.get()};
+  }
+
+  Mesh::Connection create_connection(const Mesh::Rail& rail,
+                                     const std::vector<rdzv_verbs_region>& regions) const {
+    Mesh::Connection connection;
+    connection.qp =
+        create_qp(rail.pd,
+                  {.send_cq = options_.send_cq == nullptr ? rail.cq.get() : options_.send_cq,
+                   .recv_cq = options_.recv_cq == nullptr ? rail.cq.get() : options_.recv_cq,
+                   .srq = options_.srq,
+                   .cap = capacity_,
+                   .qp_type = IBV_QPT_RC},
+                  options_.send_ops);
+    Endpoint& local = connection.local = describe(*connection.qp, rail.port);
+    if (rail.mr) {
+      const uint64_t address =
+          tuning_.zero_based() ? 0 : reinterpret_cast<uintptr_t>(rail.mr->addr);
+      local.regions[local.region_count++] = {address, rail.mr->length, rail.mr->rkey};
+    }
+    for (const rdzv_verbs_region& region : regions) local.regions[local.region_count++] = region;
+    return connection;
+  }
+
+  std::map<Rank, std::string> create_queue_pairs() {
+    const size_t rails = mine_.shape.rails;
+    mesh_.rails = std::vector<Mesh::Rail>(rails);
+    for (size_t rail = 0; rail < rails; rail++) open_rail(rail);
+    const RegionsByRail regions = sort_by_rail(mesh_, given_regions());
+    const std::string proof = mine_.shape.prove ? proof_.emplace(mesh_, tuning_).offer() : "null";
+    std::map<Rank, std::string> offers;
+    for (const Rank peer : mesh_.peers) {
+      std::vector<Endpoint> endpoints;
+      for (size_t index = 0; index < rails * queue_pairs_on_a_rail(peer); index++) {
+        mesh_.connections[peer].push_back(
+            create_connection(mesh_.rails[index % rails], regions[index % rails]));
+        endpoints.push_back(mesh_.connections[peer].back().local);
+      }
+      offers[peer] = greetings_[peer].first_release
+                         ? to_json(endpoints[0])
+                         : json::object({{"endpoints", to_json(endpoints)}, {"proof", proof}});
+    }
+    return offers;
+  }
+
+  std::vector<Endpoint> read_offer(Rank peer, const std::string& text) {
+    if (greetings_[peer].first_release) return {endpoint_from_json(text)};
+    const json::Value offer = json::parse(text);
+    if (proof_) proof_->accept(peer, fields::required(offer, "proof"));
+    return endpoints_from_json(fields::required(offer, "endpoints").raw);
+  }
+
   void connect_to(const std::map<Rank, std::string>& answers) {
-    for (auto& [peer, connection] : mesh_.connections) {
+    const Time deadline = monotonic_now() + patience();
+    for (auto& [peer, connections] : mesh_.connections) {
       try {
-        connection.remote = endpoint_from_json(answers.at(peer));
-        connect(*connection.qp, connection.local, connection.remote, tuning_);
+        const std::vector<Endpoint> theirs = read_offer(peer, answers.at(peer));
+        for (size_t index = 0; index < connections.size(); index++) {
+          Tuning tuning = tuning_;
+          tuning.pkey_index = choice_on(index % mesh_.rails.size()).partition.index;
+          tuning.answer_timeout = std::min(tuning.answer_timeout, deadline - monotonic_now());
+          Mesh::Connection& connection = connections[index];
+          connection.remote = theirs.at(index);
+          connect(*connection.qp, connection.local, connection.remote, tuning);
+        }
       } catch (const Error& error) {
         throw Error(error.code, fmt::format("connecting to rank {}: {}", peer, error.message));
       }
@@ -273,41 +306,48 @@ class Connector {
 
   // Ports may differ as long as no such pair is to be connected. Once one is, the whole job is
   // compared, since two ranks alone cannot tell which of them is the odd one.
-  void conclude(bool mismatch) {
-    confer(mismatch ? Members{{"mismatch", "true"}} : Members{},
-           [&](Rank, const json::Value& outcome) {
-             if (outcome.find("mismatch") != nullptr) mismatch = true;
-           });
-    if (!mismatch) return;
-    std::vector<const Endpoint*> by_rank;
-    by_rank.reserve(size_);
-    for (const Endpoint& port : ports_) by_rank.push_back(&port);
-    Error error = compare_ranks(by_rank).value_or(Error(RDZV_MISMATCH, "the ports differ"));
-    error.message.insert(0, "cannot connect the queue pairs: ");
-    throw std::move(error);
+  void conclude(const std::optional<Error>& mismatch) {
+    std::optional<Error> error;
+    conference_.confer(
+        mismatch ? fields::Members{{"mismatch", "true"}, {"why", json::string(mismatch->message)}}
+                 : fields::Members{},
+        [&](Rank rank, const json::Value& outcome) {
+          if (error || outcome.find("mismatch") == nullptr) return;
+          const std::string why = printable(fields::text(outcome, "why"));
+          error = Error(RDZV_MISMATCH, why.empty() ? "the ports differ" : why, {rank});
+        });
+    if (!error) return;
+    for (size_t rail = mine_.shape.rails; rail-- > 0;) {
+      std::vector<const Endpoint*> by_rank(mesh_.size);
+      for (Rank rank = 0; rank < mesh_.size; rank++) by_rank[rank] = port_of(rank, rail);
+      error = compare_ranks(by_rank).value_or(*error);
+    }
+    error->message.insert(0, fmt::format("cannot {}: ", kTopic.task));
+    throw std::move(*error);
   }
 
   rdzv_job* job_;
-  Rank rank_;
-  uint32_t size_;
+  ibv_pd* pd_;  // the caller's, or null
+  Conference conference_;
   rdzv_verbs_options options_ = RDZV_VERBS_OPTIONS_INIT;
   Tuning tuning_;
   ibv_qp_cap capacity_{};
-  std::optional<std::set<Rank>> chosen_;  // nothing: all others
-  Endpoint port_ = RDZV_VERBS_ENDPOINT_INIT;
-  std::vector<rdzv_verbs_region> regions_;
-  std::vector<Endpoint> ports_;  // by rank
-  std::set<Rank> want_all_;
-  std::optional<Error> failure_;
+  std::map<Rank, size_t> times_named_;  // by this rank; later by whichever of the two did so more
+  std::vector<Port> ports_;
+  std::vector<Choice> choices_;  // point into ports_, and stand beside this rank's candidates
+  Greeting mine_;
+  std::vector<Greeting> greetings_;
+  std::vector<std::vector<size_t>> assignment_;
   Mesh mesh_;
+  std::optional<Proof> proof_;  // registered in the mesh's protection domains, so it goes first
 };
 
 }  // namespace
 
 Mesh connect_all(rdzv_job* job, ibv_pd* pd, const rdzv_verbs_options* options) {
-  return Connector(job).run(pd, options);
+  return Connector(job, pd).run(options);
 }
 
-void decline(rdzv_job* job, const std::string& reason) { tell_all(job, failure_message(reason)); }
+void decline(rdzv_job* job, const std::string& reason) { Conference(job, kTopic).withdraw(reason); }
 
 }  // namespace rdzv::verbs

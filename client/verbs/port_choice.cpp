@@ -1,6 +1,6 @@
 #include "client/verbs/port_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>
@@ -23,10 +23,11 @@ std::tuple<int, int> preference(const Gid& gid) {
 std::string list_gids(const Port& port) {
   std::vector<std::string> entries;
   for (const Gid& gid : port.gids) {
-    entries.push_back(
-        fmt::format("{} is {} {}", gid.index, link_name(gid.link), gid.address.host()));
+    entries.push_back(fmt::format("{} is {} {}{}", gid.index, link_name(gid.link),
+                                  gid.address.host(),
+                                  gid.foreign ? " of another network namespace" : ""));
   }
-  return entries.empty() ? "it has none" : join(entries, ", ");
+  return entries.empty() ? "it has none" : fmt::to_string(fmt::join(entries, ", "));
 }
 
 std::string state_problem(const Port& port) {
@@ -41,17 +42,88 @@ std::string state_problem(const Port& port) {
 }
 
 std::string no_gid_problem(const Port& port, const Wish& wish) {
-  if (wish.gid_index) return fmt::format("it has no GID {} ({})", *wish.gid_index, list_gids(port));
+  if (!port.gids.empty() && std::ranges::all_of(port.gids, &Gid::foreign)) {
+    return "none of its GIDs is an address of this network namespace. Give the container an "
+           "interface on that port, such as a macvlan or a virtual function, or the host's network";
+  }
+  const char* own = std::ranges::any_of(port.gids, &Gid::foreign) ? " of its own" : "";
+  if (wish.gid_index)
+    return fmt::format("it has no GID {}{} ({})", *wish.gid_index, own, list_gids(port));
   if (wish.subnet)
-    return fmt::format("it has no GID in {} ({})", wish.subnet_text, list_gids(port));
+    return fmt::format("it has no GID{} in {} ({})", own, wish.subnet_text, list_gids(port));
   return "it has no GID. Give its network interface an IP address";
 }
+
+std::string list_pkeys(const std::vector<uint16_t>& pkeys) {
+  std::vector<std::string> entries;
+  for (size_t index = 0; index < pkeys.size(); index++) {
+    if (partition_of(pkeys[index]) != 0)
+      entries.push_back(fmt::format("{} is {:#06x}", index, pkeys[index]));
+  }
+  return entries.empty() ? "it has none" : fmt::to_string(fmt::join(entries, ", "));
+}
+
+// The usable ports of the best kind that have this name, or any if it is empty. If there are none,
+// a single Choice with no port says why.
+std::vector<Choice> best_ports(const std::vector<Port>& ports, const Wish& wish,
+                               const DeviceName& name) {
+  std::vector<Choice> best;
+  std::vector<std::string> names;
+  std::vector<std::string> problems;
+  for (const Port& port : ports) {
+    names.push_back(port_name(port));
+    if (!name.device.empty() && !is_named(port, name)) continue;
+    Choice choice = choose_gid(port, wish);
+    if (!choice.problem.empty()) {
+      problems.push_back(fmt::format("{} cannot be used: {}", port_name(port), choice.problem));
+      continue;
+    }
+    if (!best.empty() && preference(choice.gid) < preference(best[0].gid)) best.clear();
+    if (best.empty() || preference(choice.gid) == preference(best[0].gid))
+      best.push_back(std::move(choice));
+  }
+  if (!best.empty()) return best;
+  if (!problems.empty()) return {{.problem = fmt::to_string(fmt::join(problems, "; "))}};
+  const std::string asked = port_name({.device = name.device, .number = name.port});
+  return {{.problem = fmt::format("{} asks for the RDMA device {}, but there is only {}",
+                                  wish.device_source, quote(asked), fmt::join(names, ", "))}};
+}
+
+}  // namespace
 
 std::string port_name(const Port& port) {
   return port.number == 0 ? port.device : fmt::format("{}:{}", port.device, port.number);
 }
 
-}  // namespace
+bool is_named(const Port& port, const DeviceName& name) {
+  return port.device == name.device &&
+         (name.port == 0 || port.number == 0 || port.number == name.port);
+}
+
+bool settles(const PartitionWish& wish, uint16_t index, uint16_t key) {
+  if (partition_of(key) == 0) return false;
+  if (wish.index) return index == *wish.index;
+  return is_full_member(key) && (!wish.key || partition_of(key) == partition_of(*wish.key));
+}
+
+Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionWish& wish) {
+  // A limited member will do if there is no full one: it can still talk to a full member.
+  for (const uint16_t overlooked : {0, 0x8000}) {
+    for (size_t index = 0; index < pkeys.size(); index++) {
+      if (settles(wish, index, pkeys[index] | overlooked))
+        return {static_cast<uint16_t>(index), pkeys[index]};
+    }
+  }
+  if (!wish.index && !wish.key) return {};
+  return {
+      .problem =
+          wish.index
+              ? fmt::format("it has no partition key at index {} ({})", *wish.index,
+                            list_pkeys(pkeys))
+              : fmt::format(
+                    "it has no partition key {:#06x} ({}). The subnet manager decides which it has",
+                    *wish.key, list_pkeys(pkeys))};
+}
 
 const char* state_name(ibv_port_state state) {
   switch (state) {
@@ -66,7 +138,7 @@ const char* state_name(ibv_port_state state) {
 
 Choice choose_gid(const Port& port, const Wish& wish) {
   const auto wanted = [&](const Gid& gid) {
-    if (gid.address == Address{}) return false;
+    if (gid.address == Address{} || gid.foreign) return false;
     if (wish.gid_index) return gid.index == *wish.gid_index;
     return !wish.subnet || wish.subnet->contains(gid.address);
   };
@@ -78,7 +150,9 @@ Choice choose_gid(const Port& port, const Wish& wish) {
       best = &gid;
     }
   }
-  Choice choice{.port = &port, .problem = state_problem(port)};
+  Choice choice{.port = &port,
+                .partition = choose_partition(port.pkeys, wish.partition),
+                .problem = state_problem(port)};
   choice.gid.link = port.ethernet ? RDZV_VERBS_ROCE_V2 : RDZV_VERBS_INFINIBAND;
   if (best != nullptr) choice.gid = *best;
   if (best == nullptr && choice.problem.empty()) choice.problem = no_gid_problem(port, wish);
@@ -86,30 +160,55 @@ Choice choose_gid(const Port& port, const Wish& wish) {
     choice.problem =
         fmt::format("its GID {} is past the last that verbs can use, 255", best->index);
   }
+  if (choice.problem.empty()) choice.problem = choice.partition.problem;
   return choice;
 }
 
-Choice choose_port(const std::vector<Port>& ports, const Wish& wish) {
-  Choice best;
-  std::vector<std::string> names;
-  std::vector<std::string> problems;
-  for (const Port& port : ports) {
-    names.push_back(port_name(port));
-    if (!wish.device.empty() && port.device != wish.device) continue;
-    if (wish.port != 0 && port.number != 0 && port.number != wish.port) continue;
-    const Choice choice = choose_gid(port, wish);
-    if (!choice.problem.empty()) {
-      problems.push_back(fmt::format("{} cannot be used: {}", port_name(port), choice.problem));
-    } else if (best.port == nullptr || preference(choice.gid) < preference(best.gid)) {
-      best = choice;
-    }
+std::string network_of(const Choice& choice) {
+  if (choice.gid.link == RDZV_VERBS_ROCE_V2) return choice.gid.solitary ? "" : choice.gid.network;
+  if (choice.gid.link == RDZV_VERBS_ROCE_V1) return "";  // it does not follow routes
+  Address prefix = choice.gid.address;
+  std::fill(prefix.ip.begin() + 8, prefix.ip.end(), 0);
+  return fmt::format("{} SM {} key {:#06x}", prefix.host(), choice.port->sm_lid,
+                     choice.partition.key | 0x8000);
+}
+
+std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& wish) {
+  std::vector<Choice> choices;
+  if (wish.devices.empty()) choices = best_ports(ports, wish, {});
+  for (const DeviceName& name : wish.devices) choices.push_back(best_ports(ports, wish, name)[0]);
+  std::vector<std::string_view> problems;
+  for (const Choice& choice : choices) {
+    if (choice.problem.empty()) return choices;
+    problems.push_back(choice.problem);
   }
-  if (best.port != nullptr) return best;
-  if (!problems.empty()) throw Error(RDZV_VERBS, join(problems, "; "));
-  const std::string asked =
-      wish.port == 0 ? wish.device : fmt::format("{}:{}", wish.device, wish.port);
-  throw Error(RDZV_VERBS, fmt::format("{} asks for the RDMA device {}, but there is only {}",
-                                      wish.device_source, quote(asked), join(names, ", ")));
+  throw Error(RDZV_VERBS, fmt::to_string(fmt::join(problems, "; ")));
+}
+
+Choice choose_port(const std::vector<Port>& ports, const Wish& wish, uint32_t local_rank) {
+  std::vector<Choice> choices = eligible_ports(ports, wish);
+  if (wish.devices.empty()) {
+    const std::string network = network_of(choices[0]);
+    if (network.empty()) choices.resize(1);
+    std::erase_if(choices, [&](const Choice& choice) { return network_of(choice) != network; });
+    const auto merit = [](const Choice& choice) {
+      return std::pair(choice.port->rate_mbps, choice.port->near);
+    };
+    const auto best = merit(*std::ranges::max_element(choices, {}, merit));
+    std::erase_if(choices, [&](const Choice& choice) { return merit(choice) != best; });
+  }
+  const Choice& choice = choices[local_rank % choices.size()];
+  if (!choice.problem.empty()) throw Error(RDZV_VERBS, choice.problem);
+  return choice;
+}
+
+Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank) {
+  std::vector<DeviceName>& list = wish.devices;
+  if (list.empty()) return wish;
+  std::ranges::rotate(list, list.begin() + local_rank % list.size());
+  std::erase_if(list, [&](const DeviceName& name) { return name.device != device; });
+  if (!list.empty()) list.resize(1);
+  return wish;
 }
 
 Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::string& host) {
@@ -123,6 +222,7 @@ Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::st
   endpoint.port = port.number;
   std::copy(choice.gid.address.ip.begin(), choice.gid.address.ip.end(), endpoint.gid);
   endpoint.gid_index = choice.gid.index;
+  if (!port.ethernet) endpoint.pkey = choice.partition.key;
   set_names(endpoint, host, port.device);
   return endpoint;
 }

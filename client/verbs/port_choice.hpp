@@ -1,4 +1,5 @@
-// Chooses a port and a GID from what the devices report. Pure: it touches no device.
+// Chooses a port, a GID and a partition key from what the devices report. Pure: it touches no
+// device.
 #pragma once
 
 #include <string>
@@ -13,6 +14,9 @@ struct Gid {
   unsigned index = 0;
   rdzv_verbs_link link = RDZV_VERBS_INFINIBAND;
   Address address;
+  bool foreign = false;   // the table also holds the addresses of other network namespaces
+  std::string network;    // RoCE: what its interface has a route to, such as "10.0.0.0/8"
+  bool solitary = false;  // it cannot reach another port of this host, though they share a link
 };
 
 struct Port {
@@ -25,23 +29,53 @@ struct Port {
   uint16_t lid = 0;
   uint32_t mtu = 0;
   uint8_t read_depth = 0;
-  std::vector<Gid> gids;  // only the entries in use, so an index is not a position
+  std::vector<Gid> gids;        // only the entries in use, so an index is not a position
+  std::vector<uint16_t> pkeys;  // the table, as far as it had to be read
+  uint16_t sm_lid = 0;
+  uint32_t rate_mbps = 0;
+  bool near = true;  // to this process's CPUs
+};
+
+struct Partition {
+  uint16_t index = 0;
+  uint16_t key = 0;
+  std::string problem;
 };
 
 // A port with the GID to use on it, or with the reason why it cannot be used.
 struct Choice {
   const Port* port = nullptr;
   Gid gid;
+  Partition partition;
   std::string problem;
 };
 
 const char* state_name(ibv_port_state state);
 
+// "mlx5_0:1".
+std::string port_name(const Port& port);
+bool is_named(const Port& port, const DeviceName& name);
+
+// Whether this entry of the table is the one wanted, so that the rest need not be read.
+bool settles(const PartitionWish& wish, uint16_t index, uint16_t key);
+Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionWish& wish);
+
 Choice choose_gid(const Port& port, const Wish& wish);
 
-// The best usable port: InfiniBand, else the one with the best GID, else the first. Throws an Error
-// that gives each port's problem.
-Choice choose_port(const std::vector<Port>& ports, const Wish& wish);
+// Ports whose networks are equal can be expected to reach each other. Empty if it is not known.
+std::string network_of(const Choice& choice);
+
+// The ports that a rank may take. With a list of devices there is one for each entry, usable or
+// not. Otherwise they are the usable ones of the best kind: InfiniBand, else those with the best
+// GID. Throws an Error that gives each port's problem if none is usable.
+std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& wish);
+
+// The port for a rank that knows nothing of its peers' ports. Without a list it keeps to the
+// network of the first eligible port, which is all that such ranks can agree on. Throws Error.
+Choice choose_port(const std::vector<Port>& ports, const Wish& wish, uint32_t local_rank = 0);
+
+// The wish of a rank whose device is already decided. A wish for another device is dropped.
+Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank);
 
 // What the endpoints of all queue pairs on that port have in common.
 Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::string& host);

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <random>
+#include <thread>
 
 #include "client/verbs/attributes.hpp"
 #include "client/verbs/compare.hpp"
@@ -12,14 +13,50 @@
 namespace rdzv::verbs {
 namespace {
 
-void require_connectable(const ibv_qp& qp) {
-  if (qp.qp_type == IBV_QPT_RC || qp.qp_type == IBV_QPT_UC) return;
-  throw Error(RDZV_INVALID_ARGUMENT, "only a queue pair of type RC or UC can be connected");
+bool is_connectable(const ibv_qp& qp) {
+  return qp.qp_type == IBV_QPT_RC || qp.qp_type == IBV_QPT_UC;
 }
 
-// On RoCE, the move to RTR is where the kernel looks up the route and the neighbour.
-const char* advice(int error, const Transition& step, const Endpoint& local) {
-  if (step.attributes.qp_state != IBV_QPS_RTR || local.link == RDZV_VERBS_INFINIBAND) return "";
+void require_fresh(const ibv_qp& qp, const Endpoint& local) {
+  if (local.qp_num != qp.qp_num) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                fmt::format("the local endpoint describes queue pair {}, but this is {}",
+                            local.qp_num, qp.qp_num));
+  }
+  if (qp.state != IBV_QPS_RESET && qp.state != IBV_QPS_INIT) {
+    throw Error(
+        RDZV_INVALID_ARGUMENT,
+        fmt::format("queue pair {} is past INIT. Move it to RESET to connect it again", qp.qp_num));
+  }
+}
+
+void require_reachable(const Endpoint& local, const Endpoint& remote) {
+  if (remote.qp_num == 0) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                "the remote endpoint is blank: it names no queue pair. Pass the one that the peer "
+                "described and sent");
+  }
+  if (((local.flags ^ remote.flags) & RDZV_VERBS_DATAGRAM) != 0) {
+    throw Error(RDZV_MISMATCH, fmt::format("only one of the queue pairs on {} and {} is of type UD",
+                                           location(local), location(remote)));
+  }
+  if (auto mismatch = compare_pair(local, remote)) throw std::move(*mismatch);
+}
+
+// On RoCE the kernel looks up the peer's route and MAC address. It gives up after 1 s, just as ARP
+// would ask again, so one lost request looks like a peer that is not there.
+template <class Attempt>
+int resolving(const Tuning& tuning, Attempt attempt) {
+  const Time deadline = monotonic_now() + tuning.answer_timeout;
+  while (true) {
+    const int error = attempt();
+    if (error != ETIMEDOUT || monotonic_now() >= deadline) return error;
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+const char* advice(int error, const Endpoint& local) {
+  if (local.link == RDZV_VERBS_INFINIBAND) return "";
   if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH) return "";
   return ". Can the one address ping the other? RDMA_RENDEZVOUS_GID_SUBNET chooses the network";
 }
@@ -27,38 +64,66 @@ const char* advice(int error, const Transition& step, const Endpoint& local) {
 }  // namespace
 
 Endpoint describe(const ibv_qp& qp, Endpoint port) {
-  require_connectable(qp);
+  if (!is_connectable(qp) && qp.qp_type != IBV_QPT_UD) {
+    throw Error(RDZV_INVALID_ARGUMENT, "only a queue pair of type RC, UC or UD can be described");
+  }
   port.qp_num = qp.qp_num;
   // At random, so that a late packet for an earlier queue pair of this number is not accepted.
-  port.psn = std::random_device()() & kLargest24Bit;
+  std::random_device random;
+  port.psn = random() & kLargest24Bit;
+  if (qp.qp_type == IBV_QPT_UD) {
+    port.flags |= RDZV_VERBS_DATAGRAM;
+    port.qkey = random() & INT32_MAX;  // keys with the top bit are privileged
+  }
   return port;
 }
 
 void connect(ibv_qp& qp, const Endpoint& local, const Endpoint& remote, const Tuning& tuning) {
-  require_connectable(qp);
-  if (local.qp_num != qp.qp_num) {
+  if (!is_connectable(qp)) {
     throw Error(RDZV_INVALID_ARGUMENT,
-                fmt::format("the local endpoint describes queue pair {}, but this is {}",
-                            local.qp_num, qp.qp_num));
+                "only a queue pair of type RC or UC can be connected. One of type UD needs "
+                "activate and create_ah");
   }
-  if (remote.qp_num == 0) {
-    throw Error(RDZV_INVALID_ARGUMENT,
-                "the remote endpoint is blank: it names no queue pair. Pass the one that the peer "
-                "described and sent");
-  }
-  if (qp.state != IBV_QPS_RESET && qp.state != IBV_QPS_INIT) {
-    throw Error(
-        RDZV_INVALID_ARGUMENT,
-        fmt::format("queue pair {} is past INIT. Move it to RESET to connect it again", qp.qp_num));
-  }
-  if (auto mismatch = compare_pair(local, remote)) throw std::move(*mismatch);
+  require_fresh(qp, local);
+  require_reachable(local, remote);
   for (Transition& step : transitions(qp.qp_type, local, remote, tuning)) {
-    const int error = ibv_modify_qp(&qp, &step.attributes, step.mask);
+    const int error =
+        resolving(tuning, [&] { return ibv_modify_qp(&qp, &step.attributes, step.mask); });
     if (error == 0) continue;
+    const bool resolves = step.attributes.qp_state == IBV_QPS_RTR;
     throw Error(RDZV_VERBS, fmt::format("cannot move the queue pair from {} to {} into {}: {}{}",
                                         location(local), location(remote), step.state,
-                                        errno_text(error), advice(error, step, local)));
+                                        errno_text(error), resolves ? advice(error, local) : ""));
   }
+}
+
+void activate(ibv_qp& qp, const Endpoint& local, const Tuning& tuning) {
+  if (qp.qp_type != IBV_QPT_UD) {
+    throw Error(
+        RDZV_INVALID_ARGUMENT,
+        "only a queue pair of type UD can be activated. One of type RC or UC needs connect");
+  }
+  require_fresh(qp, local);
+  for (Transition& step : datagram_transitions(local, tuning)) {
+    if (const int error = ibv_modify_qp(&qp, &step.attributes, step.mask)) {
+      throw Error(RDZV_VERBS, fmt::format("cannot move the queue pair on {} into {}: {}",
+                                          location(local), step.state, errno_text(error)));
+    }
+  }
+}
+
+ibv_ah* create_ah(ibv_pd& pd, const Endpoint& local, const Endpoint& remote, const Tuning& tuning) {
+  require_reachable(local, remote);
+  ibv_ah_attr attributes = address_handle(local, remote, tuning);
+  ibv_ah* handle = nullptr;
+  const int error = resolving(tuning, [&] {
+    handle = ibv_create_ah(&pd, &attributes);
+    return handle == nullptr ? errno : 0;
+  });
+  if (handle != nullptr) return handle;
+  throw Error(RDZV_VERBS,
+              fmt::format("cannot create an address handle from {} to {}: {}{}", location(local),
+                          location(remote), errno_text(error), advice(error, local)));
 }
 
 }  // namespace rdzv::verbs

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
@@ -50,15 +51,33 @@ void parse_first(std::initializer_list<Given> candidates,
   }
 }
 
-void parse_device(const Given& device, Wish& wish) {
-  const size_t colon = device.text.find(':');
-  wish.device = device.text.substr(0, colon);
-  wish.device_source = device.source;
-  if (colon == std::string::npos) return;
-  wish.port = parse_number(device.text.substr(colon + 1), UINT8_MAX);
-  if (wish.device.empty() || wish.port == 0) {
-    throw ParseError(quote(device.text) + " is not a device like mlx5_0 or mlx5_0:1");
+DeviceName parse_device(std::string_view text) {
+  const size_t colon = text.find(':');
+  DeviceName name{std::string(text.substr(0, colon))};
+  if (colon != std::string::npos) name.port = parse_number(text.substr(colon + 1), UINT8_MAX);
+  // The two signs have a meaning in NCCL_IB_HCA, from which such a list is often copied.
+  if (name.device.empty() || (colon != std::string::npos && name.port == 0) ||
+      text.starts_with('^') || text.starts_with('=')) {
+    throw ParseError(quote(text) + " is not a device like mlx5_0 or mlx5_0:1");
   }
+  return name;
+}
+
+// Keys and traffic classes are often written in hexadecimal.
+uint64_t parse_decimal_or_hex(std::string_view text, uint64_t most) {
+  const bool hex = text.starts_with("0x") || text.starts_with("0X");
+  const char* last = text.data() + text.size();
+  uint64_t value = 0;
+  const auto [end, error] =
+      std::from_chars(text.data() + (hex ? 2 : 0), last, value, hex ? 16 : 10);
+  if (error == std::errc() && end == last && value <= most) return value;
+  throw ParseError(fmt::format("{} is not a whole number from 0 to {}", quote(text), most));
+}
+
+uint16_t parse_pkey(std::string_view text) {
+  const uint16_t key = parse_decimal_or_hex(text, UINT16_MAX);
+  if (partition_of(key) != 0) return key;
+  throw ParseError(quote(text) + " is no partition key. Give a key such as 0x8001, not its index");
 }
 
 }  // namespace
@@ -89,7 +108,12 @@ Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
   parse_first({given(options.device, "the option device"),
                {ibdev, "the network file's ibdev"},
                variable("RDMA_RENDEZVOUS_DEVICE")},
-              [&](const Given& device) { parse_device(device, wish); });
+              [&](const Given& list) {
+                wish.device_source = list.source;
+                for (const std::string_view name : split(list.text, ',')) {
+                  wish.devices.push_back(parse_device(trim(name)));
+                }
+              });
 
   // An index and a subnet answer the same question, so either option hides both variables.
   Given index{options.gid_index == -1 ? "" : std::to_string(options.gid_index),
@@ -102,6 +126,19 @@ Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
   parse_first({index}, [&](const Given& g) { wish.gid_index = parse_number(g.text, UINT8_MAX); });
   parse_first({subnet}, [&](const Given& g) { wish.subnet = Subnet::parse(g.text); });
   wish.subnet_text = trim(subnet.text);
+  wish.partition = read_partition(options, variables);
+  return wish;
+}
+
+PartitionWish read_partition(const rdzv_verbs_options& options, const Variables& variables) {
+  PartitionWish wish;
+  if (options.pkey_index != -1) {
+    take(wish.index.emplace(), options.pkey_index, "pkey_index");
+    return wish;
+  }
+  parse_first({{options.pkey == 0 ? "" : fmt::format("{:#x}", options.pkey), "the option pkey"},
+               given(variables("RDMA_RENDEZVOUS_PKEY"), "RDMA_RENDEZVOUS_PKEY")},
+              [&](const Given& key) { wish.key = parse_pkey(key.text); });
   return wish;
 }
 
@@ -109,12 +146,24 @@ Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job) {
   return read_wish(options, job == nullptr ? "" : rdzv_job_device(job), secure_getenv);
 }
 
-Tuning read_tuning(const rdzv_verbs_options& options) {
+std::optional<uint32_t> launchers_local_rank(const rdzv_job*) { return std::nullopt; }
+
+Tuning read_tuning(const rdzv_verbs_options& options, const Variables& variables) {
   if (options.mtu != -1 && !is_mtu(options.mtu)) {
     throw Error(RDZV_INVALID_ARGUMENT,
                 fmt::format("the option mtu is {}, but must be {}", options.mtu, kMtuChoices));
   }
   Tuning tuning;
+  const auto site_default = [&](uint8_t& value, const char* name, uint8_t most) {
+    parse_first({given(variables(name), name)},
+                [&](const Given& g) { value = parse_decimal_or_hex(g.text, most); });
+  };
+  if (options.service_level == -1) {
+    site_default(tuning.service_level, "RDMA_RENDEZVOUS_SERVICE_LEVEL", 15);
+  }
+  if (options.traffic_class == -1) {
+    site_default(tuning.traffic_class, "RDMA_RENDEZVOUS_TRAFFIC_CLASS", 255);
+  }
   take(tuning.mtu, options.mtu, "mtu");
   if (options.read_depth != -1) take(tuning.read_depth.emplace(), options.read_depth, "read_depth");
   take(tuning.ack_timeout, options.ack_timeout, "ack_timeout", 31);
@@ -124,9 +173,23 @@ Tuning read_tuning(const rdzv_verbs_options& options) {
   take(tuning.service_level, options.service_level, "service_level", 15);
   take(tuning.traffic_class, options.traffic_class, "traffic_class");
   take(tuning.hop_limit, options.hop_limit, "hop_limit");
-  take(tuning.pkey_index, options.pkey_index, "pkey_index");
   take(tuning.access, options.access, "access");
+  if (options.answer_timeout_ms != 0) tuning.answer_timeout = from_ms(options.answer_timeout_ms);
   return tuning;
+}
+
+Shape read_shape(const rdzv_verbs_options& options) {
+  if ((options.flags & ~uint64_t{RDZV_VERBS_PROVE | RDZV_VERBS_CHANNEL}) != 0) {
+    throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
+  }
+  const auto count = [](uint32_t value, const char* name, uint32_t most) {
+    if (value <= most) return std::max(value, 1U);
+    throw Error(RDZV_INVALID_ARGUMENT,
+                fmt::format("the option {} is {}, but must be at most {}", name, value, most));
+  };
+  return {count(options.rails, "rails", kMostRails),
+          count(options.queue_pairs, "queue_pairs", kMostQueuePairs),
+          (options.flags & RDZV_VERBS_PROVE) != 0};
 }
 
 ibv_qp_cap read_capacity(const rdzv_verbs_options& options) {

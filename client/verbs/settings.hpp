@@ -3,22 +3,38 @@
 
 #include <rdma_rendezvous/verbs.h>
 
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/address.hpp"
+#include "common/duration.hpp"
 
 namespace rdzv::verbs {
 
-// Which port and GID are wanted. What is empty is chosen.
-struct Wish {
+struct DeviceName {
   std::string device;
-  unsigned port = 0;
-  std::string device_source;  // who asked for that device, for messages
+  unsigned port = 0;  // 0: any
+
+  bool operator==(const DeviceName&) const = default;
+};
+
+// An index wins over a key. With neither, the first full member is wanted.
+struct PartitionWish {
+  std::optional<uint16_t> index;
+  std::optional<uint16_t> key;
+};
+
+// Which port, GID and partition are wanted. What is empty is chosen.
+struct Wish {
+  std::vector<DeviceName> devices;
+  std::string device_source;  // who asked for those, for messages
   std::optional<unsigned> gid_index;
   std::optional<Subnet> subnet;
   std::string subnet_text;
+  PartitionWish partition;
 };
 
 constexpr uint8_t kDefaultReadDepth = 16;
@@ -33,11 +49,24 @@ struct Tuning {
   uint8_t service_level = 0;
   uint8_t traffic_class = 0;
   uint8_t hop_limit = 255;
-  uint16_t pkey_index = 0;
+  uint16_t pkey_index = 0;  // not from the options: it depends on the port's table
   unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+  Duration answer_timeout = 10s;
 
   bool zero_based() const { return (access & IBV_ACCESS_ZERO_BASED) != 0; }
 };
+
+// What all ranks of a mesh must agree on.
+struct Shape {
+  uint32_t rails = 1;
+  uint32_t queue_pairs = 1;
+  bool prove = false;
+
+  bool operator==(const Shape&) const = default;
+};
+
+constexpr uint32_t kMostRails = 64;
+constexpr uint32_t kMostQueuePairs = 1024;
 
 using Variables = std::function<const char*(const char*)>;
 
@@ -48,10 +77,16 @@ rdzv_verbs_options read_options(const rdzv_verbs_options* given);
 // `ibdev` is the network file's, or empty.
 Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
                const Variables& variables);
-Tuning read_tuning(const rdzv_verbs_options& options);
+PartitionWish read_partition(const rdzv_verbs_options& options,
+                             const Variables& variables = secure_getenv);
+Tuning read_tuning(const rdzv_verbs_options& options, const Variables& variables = secure_getenv);
+Shape read_shape(const rdzv_verbs_options& options);
 ibv_qp_cap read_capacity(const rdzv_verbs_options& options);
 
 // With the job's "ibdev" and this process's variables. `job` may be null.
 Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job);
+
+// This rank's place among those of its host, if its launcher tells. `job` may be null.
+std::optional<uint32_t> launchers_local_rank(const rdzv_job* job);
 
 }  // namespace rdzv::verbs

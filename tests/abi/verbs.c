@@ -11,6 +11,9 @@ VALUE(RDZV_VERBS_ROCE_V2, 2);
 VALUE(RDZV_VERBS_MAX_REGIONS, 8);
 VALUE(RDZV_VERBS_NEEDS_GRH, 1U);
 VALUE(RDZV_VERBS_NO_PSN, 2U);
+VALUE(RDZV_VERBS_DATAGRAM, 4U);
+VALUE(RDZV_VERBS_PROVE, 1U);
+VALUE(RDZV_VERBS_CHANNEL, 2U);
 
 struct released_rdzv_verbs_options {
   size_t struct_size;
@@ -43,6 +46,12 @@ struct released_rdzv_verbs_options {
   int32_t recv_depth;
   int32_t max_sge;
   int32_t max_inline;
+  uint32_t pkey;
+  uint32_t answer_timeout_ms;
+  uint32_t rails;
+  uint32_t queue_pairs;
+  uint64_t send_ops;
+  uint64_t flags;
 };
 MAY_GROW(rdzv_verbs_options);
 MEMBER(rdzv_verbs_options, struct_size);
@@ -75,6 +84,12 @@ MEMBER(rdzv_verbs_options, send_depth);
 MEMBER(rdzv_verbs_options, recv_depth);
 MEMBER(rdzv_verbs_options, max_sge);
 MEMBER(rdzv_verbs_options, max_inline);
+MEMBER(rdzv_verbs_options, pkey);
+MEMBER(rdzv_verbs_options, answer_timeout_ms);
+MEMBER(rdzv_verbs_options, rails);
+MEMBER(rdzv_verbs_options, queue_pairs);
+MEMBER(rdzv_verbs_options, send_ops);
+MEMBER(rdzv_verbs_options, flags);
 
 struct released_rdzv_verbs_region {
   uint64_t address;
@@ -102,6 +117,8 @@ struct released_rdzv_verbs_endpoint {
   rdzv_verbs_region regions[RDZV_VERBS_MAX_REGIONS];
   char host[64];
   char device[64];
+  uint32_t qkey;
+  uint32_t pkey;
 };
 MAY_GROW(rdzv_verbs_endpoint);
 MEMBER(rdzv_verbs_endpoint, struct_size);
@@ -119,6 +136,8 @@ MEMBER(rdzv_verbs_endpoint, region_count);
 MEMBER(rdzv_verbs_endpoint, regions);
 MEMBER(rdzv_verbs_endpoint, host);
 MEMBER(rdzv_verbs_endpoint, device);
+MEMBER(rdzv_verbs_endpoint, qkey);
+MEMBER(rdzv_verbs_endpoint, pkey);
 
 struct released_rdzv_verbs_port {
   size_t struct_size;
@@ -129,6 +148,9 @@ struct released_rdzv_verbs_port {
   uint32_t port;
   uint32_t mtu;
   rdzv_verbs_link link;
+  uint32_t reserved;
+  uint32_t gid_index;
+  uint32_t rate_mbps;
 };
 MAY_GROW(rdzv_verbs_port);
 MEMBER(rdzv_verbs_port, struct_size);
@@ -139,6 +161,25 @@ MEMBER(rdzv_verbs_port, problem);
 MEMBER(rdzv_verbs_port, port);
 MEMBER(rdzv_verbs_port, mtu);
 MEMBER(rdzv_verbs_port, link);
+MEMBER(rdzv_verbs_port, reserved);
+MEMBER(rdzv_verbs_port, gid_index);
+MEMBER(rdzv_verbs_port, rate_mbps);
+
+struct released_rdzv_verbs_rail {
+  size_t struct_size;
+  const rdzv_verbs_endpoint* port;
+  struct ibv_pd* pd;
+  struct ibv_cq* cq;
+  struct ibv_mr* mr;
+  struct ibv_comp_channel* channel;
+};
+MAY_GROW(rdzv_verbs_rail);
+MEMBER(rdzv_verbs_rail, struct_size);
+MEMBER(rdzv_verbs_rail, port);
+MEMBER(rdzv_verbs_rail, pd);
+MEMBER(rdzv_verbs_rail, cq);
+MEMBER(rdzv_verbs_rail, mr);
+MEMBER(rdzv_verbs_rail, channel);
 
 const char* rdzv_verbs_link_name(rdzv_verbs_link link);
 rdzv_code rdzv_verbs_endpoint_to_json(const rdzv_verbs_endpoint* endpoint, char** json,
@@ -175,3 +216,29 @@ struct ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh);
 struct ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh);
 struct ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh);
 void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh);
+
+/* Since 1.1 */
+rdzv_code rdzv_verbs_endpoints_to_json(const rdzv_verbs_endpoint* const* endpoints, size_t count,
+                                       char** json, rdzv_error** error);
+rdzv_code rdzv_verbs_endpoints_from_json(const char* json, size_t size,
+                                         rdzv_verbs_endpoints** endpoints, rdzv_error** error);
+const rdzv_verbs_endpoint* rdzv_verbs_endpoints_at(const rdzv_verbs_endpoints* endpoints,
+                                                   size_t index);
+void rdzv_verbs_endpoints_free(rdzv_verbs_endpoints* endpoints);
+rdzv_code rdzv_verbs_activate(struct ibv_qp* qp, const rdzv_verbs_endpoint* local,
+                              const rdzv_verbs_options* options, rdzv_error** error);
+rdzv_code rdzv_verbs_create_ah(struct ibv_pd* pd, const rdzv_verbs_endpoint* local,
+                               const rdzv_verbs_endpoint* remote, const rdzv_verbs_options* options,
+                               struct ibv_ah** handle, rdzv_error** error);
+size_t rdzv_verbs_mesh_qp_count(const rdzv_verbs_mesh* mesh, uint32_t peer);
+struct ibv_qp* rdzv_verbs_mesh_qp_at(const rdzv_verbs_mesh* mesh, uint32_t peer, size_t index);
+const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote_at(const rdzv_verbs_mesh* mesh, uint32_t peer,
+                                                     size_t index);
+const rdzv_verbs_rail* rdzv_verbs_mesh_rail(const rdzv_verbs_mesh* mesh, size_t index);
+rdzv_code rdzv_verbs_share(rdzv_job* job, const rdzv_verbs_mesh* mesh,
+                           struct ibv_mr* const* regions, size_t region_count,
+                           const uint64_t* addresses, size_t address_count,
+                           rdzv_verbs_shared** shared, rdzv_error** error);
+const rdzv_verbs_region* rdzv_verbs_shared_regions(const rdzv_verbs_shared* shared, uint32_t peer,
+                                                   size_t rail, size_t* count);
+void rdzv_verbs_shared_free(rdzv_verbs_shared* shared);

@@ -53,7 +53,7 @@ class Command:
 
 
 class Guest:
-    def __init__(self, node: int, folder: Path, preamble: str, systemd: bool) -> None:
+    def __init__(self, node: int, folder: Path, preamble: str, systemd: bool, spare: bool) -> None:
         self.share = folder / f"share{node}"  # /run/share in the guest
         self.share.mkdir()
         self._log = folder / f"log{node}"
@@ -61,6 +61,7 @@ class Guest:
         self._started = 0
         settings = {"NODE": node, "LINK": folder, "SHARE": self.share, "TIMEOUT": LIFETIME}
         settings["SYSTEMD"] = "1" if systemd else ""
+        settings["SPARE"] = "1" if spare else ""
         with self._log.open("w") as log:
             self._vm = subprocess.Popen(
                 [RIG, RIG.with_name("guest-agent")],
@@ -98,13 +99,16 @@ class Guest:
 
 
 @contextmanager
-def two_guests(preamble: str, systemd: bool = False) -> Iterator[list[Guest]]:
-    """node1 and node2, cabled together. Each of their scripts begins with `preamble`."""
+def two_guests(preamble: str, systemd: bool = False, spare: bool = False) -> Iterator[list[Guest]]:
+    """node1 and node2, cabled together. Each of their scripts begins with `preamble`.
+
+    With `spare`, each has a second interface on the same switch: eth1, which is down.
+    """
     rig = subprocess.run([RIG, "--prepare"], capture_output=True, text=True)
     if rig.returncode != 0:
         cannot_run(rig.stderr)
     with TemporaryDirectory() as folder:
-        guests = [Guest(node, Path(folder), preamble, systemd) for node in (1, 2)]
+        guests = [Guest(node, Path(folder), preamble, systemd, spare) for node in (1, 2)]
         try:
             yield guests
         finally:

@@ -1,5 +1,5 @@
-add_executable(verbs-unit-tests attributes_test.cpp check_report_test.cpp compare_test.cpp
-  endpoint_test.cpp port_choice_test.cpp settings_test.cpp
+add_executable(verbs-unit-tests assignment_test.cpp attributes_test.cpp check_report_test.cpp
+  compare_test.cpp endpoint_test.cpp port_choice_test.cpp settings_test.cpp
   ${PROJECT_SOURCE_DIR}/client/cli/check_report.cpp)
 target_link_libraries(verbs-unit-tests PRIVATE rdzv_verbs rdma_rendezvous_verbs rdzv_doctest)
 add_test(NAME verbs.unit COMMAND verbs-unit-tests)
@@ -14,4 +14,4 @@ target_link_libraries(verbs-faults PRIVATE ${CMAKE_DL_LIBS})
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_no_device.py)
 # The guests' first start downloads a kernel, and they reach nothing but each other.
-rdzv_add_pytest(test_soft_roce.py LABELS once TIMEOUT 1200 NOT_ISOLATED)
+rdzv_add_pytest(test_soft_roce LABELS once TIMEOUT 1500 NOT_ISOLATED)

@@ -63,5 +63,26 @@ TEST_CASE("a rank that is left out keeps the others' numbers") {
   CHECK(compare_ranks({nullptr, &v4, &v4, &v6}).value_or(Error()).ranks.list() == Ranks{3});
 }
 
+TEST_CASE("ranks in another partition are named, and so are members that are all limited") {
+  std::vector<Endpoint> ports{infiniband(1), infiniband(2), infiniband(3), infiniband(4)};
+  const auto with_keys = [&](std::vector<uint16_t> keys) {
+    std::vector<const Endpoint*> by_rank;
+    for (size_t rank = 0; rank < keys.size(); rank++) {
+      ports[rank].pkey = keys[rank];
+      by_rank.push_back(&ports[rank]);
+    }
+    return compare_ranks(by_rank).value_or(Error(RDZV_OK, ""));
+  };
+  const Error odd = with_keys({0x8002, 0x8001, 0x0001, 0xffff});
+  CHECK(odd.ranks == RankSet{0, 3});
+  check_mentions(odd.message, "the partition differs: rank 0 (ib mlx5_0:1 LID 1) uses key 0x8002");
+  CHECK(compare_pair(ports[0], ports[1]));
+  check_mentions(with_keys({0x7fff, 0x7fff}).message, "limited members cannot talk");
+  CHECK(compare_pair(ports[0], ports[1]));
+  CHECK(with_keys({0xffff, 0x7fff, 0x7fff, 0}).code == RDZV_OK);
+  CHECK_FALSE(compare_pair(ports[0], ports[1]));
+  CHECK_FALSE(compare_pair(ports[1], ports[3]));
+}
+
 }  // namespace
 }  // namespace rdzv::verbs

@@ -21,7 +21,7 @@ TEST_CASE("an endpoint's JSON is stable, and reads back the same") {
 
 TEST_CASE("every link and flag survives JSON") {
   for (const auto link : {RDZV_VERBS_INFINIBAND, RDZV_VERBS_ROCE_V1, RDZV_VERBS_ROCE_V2}) {
-    for (uint32_t flags = 0; flags < 4; flags++) {
+    for (uint32_t flags = 0; flags < 8; flags++) {
       Endpoint endpoint = endpoint_on(link, "fe80::2:c903:1:2", 7, "a\"b");
       endpoint.flags = flags;
       const Endpoint read = endpoint_from_json(to_json(endpoint));
@@ -31,6 +31,26 @@ TEST_CASE("every link and flag survives JSON") {
       CHECK(std::string(read.host) == "a\"b");
     }
   }
+}
+
+TEST_CASE("a vector of endpoints travels as a JSON array") {
+  using Public = rdma_rendezvous::verbs::Endpoint;
+  using Codec = rdma_rendezvous::Codec<std::vector<Public>>;
+  std::vector<Public> endpoints{Public::copy_of(roce("10.0.0.1")), Public::copy_of(infiniband(7))};
+  endpoints[0].regions[endpoints[0].region_count++] = {1, 2, 3};
+  endpoints[1].flags = RDZV_VERBS_DATAGRAM;
+  endpoints[1].qkey = 99;
+  endpoints[1].pkey = 0x8001;
+  const std::string text = Codec::encode(endpoints);
+  CHECK(Codec::kind == RDZV_JSON);
+  CHECK(text == "[" + endpoints[0].to_json() + "," + endpoints[1].to_json() + "]");
+  CHECK(Codec::encode(Codec::decode(text)) == text);
+  CHECK(Codec::decode(text).at(1).qkey == 99);
+  CHECK(Codec::decode(text).at(1).pkey == 0x8001);
+  CHECK(Codec::decode(Codec::encode({})).empty());
+  CHECK(error_of([&] { endpoints_from_json(endpoints[0].to_json()); }).code == RDZV_BAD_JSON);
+  CHECK(error_of([] { endpoints_from_json(R"({"connect_all":1,"failure":"no GPU"})"); }).code ==
+        RDZV_PEER_FAILED);
 }
 
 TEST_CASE("ibverbs-rs's endpoint is InfiniBand on port 1 with PSN 0") {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "client/verbs/surroundings.hpp"
 #include "tests/verbs/samples.hpp"
 
 namespace rdzv::verbs {
@@ -92,7 +93,7 @@ TEST_CASE("the best port is a usable one: InfiniBand, else the best GID, else th
                           fabric("ib", 1, 0, IBV_PORT_INIT)};
   ports[1].state = IBV_PORT_DOWN;
   CHECK(choose_port(ports, {}).port->device == "first");
-  CHECK(choose_port(ports, {.device = "second"}).port->device == "second");
+  CHECK(choose_port(ports, {.devices = {{"second"}}}).port->device == "second");
   ports.push_back(fabric("ib", 2, 5, IBV_PORT_ACTIVE));
   CHECK(choose_port(ports, {}).port == &ports.back());
   CHECK(choose_port(ports, {.subnet = Subnet::parse("10.1.0.0/16")}).port->device == "second");
@@ -102,13 +103,96 @@ TEST_CASE("a device or port that is asked for is never swapped for another") {
   const std::vector<Port> ports{fabric("ib", 1, 0, IBV_PORT_DOWN),
                                 fabric("ib", 2, 5, IBV_PORT_ACTIVE)};
   check_mentions(error_of([&] {
-                   choose_port(ports, {"ib", 1});
+                   choose_port(ports, {{{"ib", 1}}});
                  }).message,
                  "ib:1 cannot be used: its state is DOWN");
   check_mentions(error_of([&] {
-                   choose_port(ports, {"ib", 3, "the option"});
+                   choose_port(ports, {{{"ib", 3}}, "the option"});
                  }).message,
                  "the option asks for the RDMA device \"ib:3\", but there is only ib:1, ib:2");
+}
+
+TEST_CASE("a GID of another network namespace is never chosen, whatever asks for it") {
+  Port port = ethernet({v2(0, "10.0.0.1"), v2(1, "10.0.0.2"), v2(2, "10.0.0.3")});
+  port.gids[0].foreign = port.gids[1].foreign = true;
+  CHECK(choose_gid(port, {}).gid.index == 2);
+  CHECK(choose_gid(port, {.subnet = Subnet::parse("10.0.0.0/24")}).gid.index == 2);
+  check_mentions(choose_gid(port, {.gid_index = 1}).problem,
+                 "10.0.0.2 of another network namespace");
+  port.gids.pop_back();
+  check_mentions(choose_gid(port, {}).problem, "Give the container an interface");
+}
+
+TEST_CASE("the partition is the first with full membership, unless another is asked for") {
+  const std::vector<uint16_t> table{0x7fff, 0x8000, 0x8001, 0x0002, 0x8002, 0x0003};
+  CHECK(choose_partition(table, {}).index == 2);
+  CHECK(choose_partition(table, {.key = 0x0002}).index == 4);
+  CHECK(choose_partition(table, {.key = 0x8003}).key == 0x0003);
+  CHECK(choose_partition(table, {.index = 0}).key == 0x7fff);
+  CHECK(choose_partition({0, 0x7fff}, {}).index == 1);
+  check_mentions(choose_partition(table, {.key = 0x8009}).problem,
+                 "no partition key 0x8009 (0 is 0x7fff, 2 is 0x8001");
+  check_mentions(choose_partition(table, {.index = 1}).problem, "at index 1");
+
+  Port port = fabric("ib", 1, 5, IBV_PORT_ACTIVE);
+  port.pkeys = table;
+  CHECK(port_endpoint(choose_gid(port, {}), {}, "n1").pkey == 0x8001);
+  CHECK_FALSE(choose_gid(port, {.partition = {.key = 9}}).problem.empty());
+}
+
+TEST_CASE("a rank takes the entry of a list by its local rank, even one that is down") {
+  const std::vector<Port> ports{fabric("a", 1, 1, IBV_PORT_ACTIVE),
+                                fabric("b", 1, 2, IBV_PORT_DOWN),
+                                fabric("c", 1, 3, IBV_PORT_ACTIVE)};
+  const Wish wish{{{"c"}, {"a"}, {"b"}}};
+  CHECK(choose_port(ports, wish, 0).port->device == "c");
+  CHECK(choose_port(ports, wish, 4).port->device == "a");
+  check_mentions(error_of([&] { choose_port(ports, wish, 2); }).message, "b:1 cannot be used");
+  const Wish both_ports{{{"a", 1}, {"b", 1}, {"a", 2}}};
+  CHECK(narrowed_to("a", both_ports, 2).devices == std::vector<DeviceName>{{"a", 2}});
+  CHECK(narrowed_to("c", both_ports, 2).devices.empty());
+}
+
+TEST_CASE("on their own, ranks spread over the fast and near ports of one network") {
+  std::vector<Port> ports;
+  for (const char* name : {"slow", "far", "one", "other-network", "two"}) {
+    ports.push_back(ethernet({v2(0, "10.0.0.1")}, name));
+    ports.back().gids[0].network = "10.0.0.0/16";
+    ports.back().rate_mbps = 400'000;
+  }
+  ports[0].rate_mbps = 100'000;
+  ports[1].near = false;
+  ports[3].gids[0].network = "10.1.0.0/16";
+  CHECK(choose_port(ports, {}, 0).port->device == "one");
+  CHECK(choose_port(ports, {}, 1).port->device == "two");
+  CHECK(choose_port(ports, {}, 2).port->device == "one");
+  for (Port& port : ports) port.gids[0].solitary = true;
+  CHECK(choose_port(ports, {}, 0).port == choose_port(ports, {}, 1).port);
+}
+
+TEST_CASE("a port's network is the widest that its own interface has a route to") {
+  const auto own = [](const char* address, uint32_t interface) {
+    return Route{Subnet::parse(address), interface, true};
+  };
+  const std::vector<Route> routes{own("172.16.0.1", 2),
+                                  own("172.18.0.1", 3),
+                                  own("10.0.0.1", 4),
+                                  {Subnet::parse("172.16.0.0/31"), 2},
+                                  {Subnet::parse("172.16.0.0/12"), 2, false, true},
+                                  {Subnet::parse("172.18.0.0/15"), 3},
+                                  {Subnet::parse("192.168.0.0/16"), 4}};
+  CHECK(routed_network(routes, ip("172.16.0.1")) == "172.16.0.0/12");
+  CHECK(routed_network(routes, ip("172.18.0.1")) == "172.18.0.0/15");
+  CHECK(routed_network(routes, ip("10.0.0.1")).empty());
+  CHECK_FALSE(is_on_link(routes, ip("172.16.0.1"), ip("172.18.0.1")));
+  CHECK(is_on_link(routes, ip("172.18.0.1"), ip("172.19.0.1")));
+}
+
+TEST_CASE("a device is near if its list of CPUs names one of ours") {
+  CHECK(names_any_cpu("0-15,32-47", {20, 47}));
+  CHECK(names_any_cpu("3,7", {7}));
+  CHECK_FALSE(names_any_cpu("0-15,32-47", {16, 31, 48}));
+  CHECK(names_any_cpu("", {1}));
 }
 
 TEST_CASE("an endpoint offers no more than both the port and the options allow") {

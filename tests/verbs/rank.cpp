@@ -3,11 +3,13 @@
 //   mesh     connect_all on a device of the mesh's own
 //   pd       connect_all with this program's protection domain, memory and queues
 //   own      one queue pair that this program made, to the other of two ranks
-//   exchange exchanges a blank endpoint
+//   every    connect_all, then a write over every queue pair, and again to memory that is shared
+//   later datagram two UD queue pairs on each of two ranks exchange exchanges a blank endpoint
 //   decline  declines to connect
 //   ports    lists the ports
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <iomanip>
@@ -52,6 +54,13 @@ verbs::Options read_options() {
   options.rnr_timer = number("rnr_timer");
   options.traffic_class = number("traffic_class");
   options.send_depth = number("send_depth");
+  options.access = number("access");
+  options.rails = number("rails", 1);
+  options.queue_pairs = number("queue_pairs", 1);
+  options.answer_timeout = std::chrono::milliseconds(number("answer_timeout", 0));
+  options.prove = given.count("prove") != 0;
+  options.channel = given.count("channel") != 0;
+  if (given.count("extended") != 0) options.send_ops = IBV_QP_EX_WITH_RDMA_WRITE;
   if (given.count("peers") != 0) {
     std::vector<Rank> peers;
     std::istringstream list(given["peers"]);
@@ -84,8 +93,15 @@ void note_attributes(ibv_qp* qp) {
   note("rnr_retry", +found.rnr_retry);
   note("rnr_timer", +found.min_rnr_timer);
   note("traffic_class", +found.ah_attr.grh.traffic_class);
+  note("service_level", +found.ah_attr.sl);
   note("gid_index", +found.ah_attr.grh.sgid_index);
   note("send_psn", found.sq_psn);
+}
+
+void wait_for_completion(ibv_cq* cq) {
+  ibv_wc done{};
+  while (ibv_poll_cq(cq, 1, &done) == 0) usleep(1000);
+  if (done.status != IBV_WC_SUCCESS) throw std::runtime_error(ibv_wc_status_str(done.status));
 }
 
 // Slot r of a rank's memory gets r + 1 from rank r. The slot after those is what this rank writes.
@@ -115,9 +131,7 @@ class Slots {
     request.wr.rdma = {remote.region().address + rank_ * sizeof(Rank), remote.region().rkey};
     ibv_send_wr* refused = nullptr;
     if (ibv_post_send(qp, &request, &refused) != 0) throw std::runtime_error("cannot post");
-    ibv_wc done{};
-    while (ibv_poll_cq(qp->send_cq, 1, &done) == 0) usleep(1000);
-    if (done.status != IBV_WC_SUCCESS) throw std::runtime_error(ibv_wc_status_str(done.status));
+    wait_for_completion(qp->send_cq);
   }
 
   // An unreliable write may land after its completion, so wait a while for those that are due.
@@ -144,6 +158,7 @@ void use(Job& job, const verbs::Mesh& mesh, Slots& slots, const ibv_mr* mine) {
   const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
   note("returned_at", std::to_string(now.count()));
   note_list("peers", mesh.peers());
+  note("port", verbs::Endpoint::copy_of(*mesh.rail(0).port).to_json());
   if (!mesh.peers().empty()) note_attributes(mesh.qp(mesh.peers().back()));
   for (const Rank peer : mesh.peers()) {
     slots.write(mesh.qp(peer), mine != nullptr ? *mine : *mesh.mr(), mesh.remote(peer));
@@ -168,7 +183,7 @@ void mesh_on_own_device(Job& job) {
 
 auto make_cq(const verbs::Device& device) {
   return std::unique_ptr<ibv_cq, int (*)(ibv_cq*)>(
-      ibv_create_cq(device.context(), 64, nullptr, nullptr, 0), ibv_destroy_cq);
+      ibv_create_cq(device.context(), number("cq_size", 64), nullptr, nullptr, 0), ibv_destroy_cq);
 }
 
 void mesh_on_given_pd(Job& job) {
@@ -193,6 +208,114 @@ void mesh_on_given_pd(Job& job) {
   note("queues_as_given", qp->send_cq == cq.get() && qp->recv_cq == mesh.cq() &&
                               qp->srq == srq.get() && qp->pd == device.pd());
   use(job, mesh, slots, memory.get());
+}
+
+// Through the extended interface and the channel, if the mesh was asked for them.
+void write_word(const rdzv_verbs_rail& rail, ibv_qp* qp, const uint32_t* word, uint64_t address,
+                uint32_t rkey) {
+  ibv_sge source{reinterpret_cast<uintptr_t>(word), sizeof *word, rail.mr->lkey};
+  if (given.count("channel") != 0) ibv_req_notify_cq(rail.cq, 0);
+  if (given.count("extended") != 0) {
+    ibv_qp_ex* extended = ibv_qp_to_qp_ex(qp);
+    ibv_wr_start(extended);
+    extended->wr_flags = IBV_SEND_SIGNALED;
+    ibv_wr_rdma_write(extended, rkey, address);
+    ibv_wr_set_sge_list(extended, 1, &source);
+    if (ibv_wr_complete(extended) != 0) throw std::runtime_error("cannot post");
+  } else {
+    ibv_send_wr request{0, nullptr, &source, 1, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED};
+    request.wr.rdma = {address, rkey};
+    ibv_send_wr* refused = nullptr;
+    if (ibv_post_send(qp, &request, &refused) != 0) throw std::runtime_error("cannot post");
+  }
+  if (given.count("channel") != 0) {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(rail.channel, &cq, &context) != 0) throw std::runtime_error("no event");
+    ibv_ack_cq_events(cq, 1);
+  }
+  wait_for_completion(rail.cq);
+}
+
+// Each word that arrives names its source: 100 times the rank, and the queue pair's index, plus 1.
+void use_every_queue_pair(Job& job) {
+  constexpr size_t kMost = 8;  // queue pairs to a peer
+  const size_t words = job.size() * kMost;
+  std::vector<uint32_t> first(words + 1);
+  verbs::Options options = read_options();
+  options.buffer = first.data();
+  options.buffer_size = first.size() * sizeof(uint32_t);
+  const verbs::Mesh mesh = verbs::connect_all(job, options);
+
+  // A region for each word, on each rail.
+  std::vector<uint32_t> later(words);
+  std::vector<verbs::Memory> owners;
+  std::vector<ibv_mr*> regions;
+  std::vector<std::string> devices;
+  for (size_t rail = 0; rail < mesh.rail_count(); rail++) {
+    devices.push_back('"' + std::string(mesh.rail(rail).port->device) + '"');
+    for (uint32_t& word : later) {
+      owners.push_back(verbs::register_memory(mesh.rail(rail).pd, &word, sizeof word));
+      regions.push_back(owners.back().get());
+    }
+  }
+  note_list("devices", devices);
+  if (given.count("stray_region") != 0) regions.push_back(nullptr);
+  const verbs::Shared shared = mesh.share(job, regions);
+
+  for (const Rank peer : mesh.peers()) {
+    for (size_t index = 0; index < mesh.qp_count(peer); index++) {
+      const size_t rail = index % mesh.rail_count();
+      const size_t slot = job.rank() * kMost + index;
+      const rdzv_verbs_region buffer = mesh.remote(peer, index).region();
+      const rdzv_verbs_region word = shared.regions(peer, rail).at(slot);
+      first.back() = 100 * job.rank() + index + 1;
+      write_word(mesh.rail(rail), mesh.qp(peer, index), &first.back(),
+                 buffer.address + slot * sizeof(uint32_t), buffer.rkey);
+      write_word(mesh.rail(rail), mesh.qp(peer, index), &first.back(), word.address, word.rkey);
+    }
+  }
+  job.barrier();
+  first.pop_back();
+  for (const auto& [key, all] : {std::pair("in_buffer", first), std::pair("in_shared", later)}) {
+    std::vector<uint32_t> arrived;
+    std::remove_copy(all.begin(), all.end(), std::back_inserter(arrived), 0);
+    note_list(key, arrived);
+  }
+}
+
+void datagrams(Job& job) {
+  constexpr size_t kHeader = 40 / sizeof(uint32_t);  // a datagram arrives after its global header
+  const verbs::Device device(job);
+  const auto cq = make_cq(device);
+  std::array<std::array<uint32_t, kHeader + 1>, 3> memory{};  // two to receive, and one to send
+  const verbs::Memory mr = verbs::register_memory(device.pd(), memory.data(), sizeof memory);
+  std::vector<std::unique_ptr<ibv_qp, int (*)(ibv_qp*)>> qps;
+  std::vector<verbs::Endpoint> mine;
+  for (size_t i = 0; i < 2; i++) {
+    ibv_qp_init_attr attributes{nullptr, cq.get(), cq.get(), nullptr, {4, 4, 1, 1, 0}, IBV_QPT_UD};
+    ibv_qp* qp = qps.emplace_back(ibv_create_qp(device.pd(), &attributes), ibv_destroy_qp).get();
+    verbs::activate(qp, mine.emplace_back(verbs::describe(job, qp)));
+    ibv_sge inbox{reinterpret_cast<uintptr_t>(memory[i].data()), sizeof memory[i], mr->lkey};
+    ibv_recv_wr request{0, nullptr, &inbox, 1};
+    ibv_recv_wr* refused = nullptr;
+    if (ibv_post_recv(qp, &request, &refused) != 0) throw std::runtime_error("cannot post");
+  }
+  const std::vector<verbs::Endpoint> theirs = job.exchange(mine).at(1 - job.rank());
+  const verbs::AddressHandle handle = verbs::create_ah(device.pd(), mine[0], theirs[0]);
+  for (size_t i = 0; i < 2; i++) {
+    memory[2][i] = 100 * job.rank() + i + 1;
+    ibv_sge source{reinterpret_cast<uintptr_t>(&memory[2][i]), sizeof(uint32_t), mr->lkey};
+    ibv_send_wr request{0, nullptr, &source, 1, IBV_WR_SEND, IBV_SEND_SIGNALED};
+    request.wr.ud = {handle.get(), theirs[i].qp_num, theirs[i].qkey};
+    ibv_send_wr* refused = nullptr;
+    if (ibv_post_send(qps[0].get(), &request, &refused) != 0)
+      throw std::runtime_error("cannot post");
+  }
+  for (int i = 0; i < 4; i++) wait_for_completion(cq.get());
+  note_list("received", std::vector{memory[0][kHeader], memory[1][kHeader]});
+  job.barrier();
+  verbs::connect(qps[0].get(), mine[0], theirs[0]);
 }
 
 void move_to_init(ibv_qp* qp) {
@@ -248,6 +371,8 @@ void run_in_job(const std::string& mode) {
   try {
     if (mode == "mesh") mesh_on_own_device(job);
     if (mode == "pd") mesh_on_given_pd(job);
+    if (mode == "every") use_every_queue_pair(job);
+    if (mode == "datagram") datagrams(job);
     if (mode == "own") own_queue_pair(job);
     if (mode == "exchange") job.exchange(verbs::Endpoint());
     if (mode == "decline") verbs::decline(job, given["reason"]);

@@ -9,23 +9,58 @@
 namespace rdzv::verbs {
 namespace {
 
+using Names = std::vector<DeviceName>;
+
+Variables looking_in(const std::map<std::string, const char*>& variables) {
+  return [=](const char* name) { return variables.contains(name) ? variables.at(name) : nullptr; };
+}
+
 Wish wish(const rdzv_verbs_options& options, const std::string& ibdev,
           const std::map<std::string, const char*>& variables) {
-  return read_wish(options, ibdev, [&](const char* name) {
-    return variables.contains(name) ? variables.at(name) : nullptr;
-  });
+  return read_wish(options, ibdev, looking_in(variables));
 }
 
 TEST_CASE("the device comes from the option, then the network file, then the variable") {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   const std::map<std::string, const char*> variables{{"RDMA_RENDEZVOUS_DEVICE", "variable:2"}};
-  CHECK(wish(options, "", {}).device.empty());
-  CHECK(wish(options, "", variables).device == "variable");
-  CHECK(wish(options, "", variables).port == 2);
-  CHECK(wish(options, "file", variables).device == "file");
-  options.device = "option";
-  CHECK(wish(options, "file", variables).device == "option");
-  CHECK(wish(options, "file", variables).port == 0);
+  CHECK(wish(options, "", {}).devices.empty());
+  CHECK(wish(options, "", variables).devices == Names{{"variable", 2}});
+  CHECK(wish(options, "file", variables).devices == Names{{"file"}});
+  options.device = "a, b:2,a";
+  CHECK(wish(options, "file", variables).devices == Names{{"a"}, {"b", 2}, {"a"}});
+}
+
+TEST_CASE("a site's defaults hold unless an option is given, even an option of 0") {
+  const std::map<std::string, const char*> site{{"RDMA_RENDEZVOUS_TRAFFIC_CLASS", "0x6a"},
+                                                {"RDMA_RENDEZVOUS_SERVICE_LEVEL", "3"},
+                                                {"RDMA_RENDEZVOUS_PKEY", "0x8001"}};
+  rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
+  CHECK(read_tuning(options, looking_in(site)).traffic_class == 106);
+  CHECK(read_tuning(options, looking_in(site)).service_level == 3);
+  CHECK(wish(options, "", site).partition.key == 0x8001);
+  options.traffic_class = options.service_level = 0;
+  options.pkey = 2;
+  CHECK(read_tuning(options, looking_in(site)).traffic_class == 0);
+  CHECK(read_tuning(options, looking_in(site)).service_level == 0);
+  CHECK(wish(options, "", site).partition.key == 2);
+  options.pkey_index = 0;
+  CHECK(wish(options, "", site).partition.index == 0);
+  CHECK_FALSE(wish(options, "", site).partition.key);
+}
+
+TEST_CASE("the options of release 1.0 are read without what lies past their end") {
+  rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
+  options.struct_size = offsetof(rdzv_verbs_options, pkey);
+  options.rails = 7;
+  CHECK(read_shape(read_options(&options)) == Shape{});
+}
+
+TEST_CASE("too many rails and an unknown flag are refused") {
+  rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
+  options.rails = UINT32_MAX;
+  check_mentions(error_of([&] { read_shape(options); }).message, "rails is 4294967295");
+  options.flags = 4;
+  CHECK(error_of([&] { read_shape(options); }).code == RDZV_UNSUPPORTED);
 }
 
 TEST_CASE("a subnet in the options is not overruled by an index in the environment") {
@@ -40,8 +75,18 @@ TEST_CASE("a bad variable is refused by name") {
   for (const auto& entry : {std::pair{"RDMA_RENDEZVOUS_GID_INDEX", "256"},
                             {"RDMA_RENDEZVOUS_GID_SUBNET", "eth0"},
                             {"RDMA_RENDEZVOUS_DEVICE", "mlx5_0:0"},
-                            {"RDMA_RENDEZVOUS_DEVICE", ":1"}}) {
-    const Error error = error_of([&] { wish(options, "", {{entry.first, entry.second}}); });
+                            {"RDMA_RENDEZVOUS_DEVICE", ":1"},
+                            {"RDMA_RENDEZVOUS_DEVICE", "mlx5_0,,mlx5_1"},
+                            {"RDMA_RENDEZVOUS_DEVICE", "^mlx5_0"},
+                            {"RDMA_RENDEZVOUS_TRAFFIC_CLASS", "256"},
+                            {"RDMA_RENDEZVOUS_SERVICE_LEVEL", "16"},
+                            {"RDMA_RENDEZVOUS_PKEY", "0"},
+                            {"RDMA_RENDEZVOUS_PKEY", "0x"},
+                            {"RDMA_RENDEZVOUS_PKEY", "0x18001"}}) {
+    const Error error = error_of([&] {
+      wish(options, "", {{entry.first, entry.second}});
+      read_tuning(options, looking_in({{entry.first, entry.second}}));
+    });
     CHECK(error.code == RDZV_INVALID_ARGUMENT);
     check_mentions(error.message, entry.first);
   }

@@ -86,6 +86,31 @@ def test_a_ranks_own_failure_outweighs_a_timeout(host):
     assert re.search("no RDMA device.*could not be told.*timed out", alone.err)
 
 
+def test_too_many_rails_or_regions_are_refused(host):
+    report = ranks(host, "verbs-rank mesh rails=65", "verbs-rank mesh regions=9")[0].json()
+    assert "rank 0 (a): the option rails is 65" in report["message"]
+    assert "at most 8 regions, the buffer included. Show more with share" in report["message"]
+
+
+def doctor(host, check, **variables):
+    report = json.loads(host.spawn("rdma-rendezvous", "doctor", "--json", env=variables).wait().out)
+    return [finding for finding in report["checks"] if finding["check"] == check]
+
+
+def test_doctor_says_when_nccls_variables_are_set_and_ours_are_not(host):
+    nccl = dict(NCCL_IB_TC=106, NCCL_IB_SL=3, NCCL_IB_GID_INDEX=3, NCCL_IB_HCA="=mlx5_0")
+    ours = dict(RDMA_RENDEZVOUS_SERVICE_LEVEL=3, RDMA_RENDEZVOUS_GID_SUBNET="10.0.0.0/8")
+    devices, traffic_class = doctor(host, "nccl", **nccl, **ours)
+    assert devices["status"] == "warning" and "RDMA_RENDEZVOUS_DEVICE" in devices["remedy"]
+    assert 'NCCL_IB_TC is "106", but RDMA_RENDEZVOUS_TRAFFIC_CLASS' in traffic_class["message"]
+    assert doctor(host, "nccl") == []
+
+
+def test_doctor_fails_on_a_site_default_that_would_fail_every_job(host):
+    finding = doctor(host, "rdma", RDMA_RENDEZVOUS_TRAFFIC_CLASS="high")[-1]
+    assert finding["status"] == "failed" and "_TRAFFIC_CLASS" in finding["message"]
+
+
 def test_no_ports_is_no_error(host):
     assert json.loads(host.shell("verbs-rank ports"))["ports"] == []
 

@@ -19,6 +19,8 @@ extern "C" {
 typedef struct rdzv_verbs_ports rdzv_verbs_ports;
 typedef struct rdzv_verbs_device rdzv_verbs_device;
 typedef struct rdzv_verbs_mesh rdzv_verbs_mesh;
+typedef struct rdzv_verbs_endpoints rdzv_verbs_endpoints;
+typedef struct rdzv_verbs_shared rdzv_verbs_shared;
 
 /* The link layer and the GID's type together: the last two are Ethernet. */
 typedef enum rdzv_verbs_link {
@@ -31,15 +33,16 @@ typedef enum rdzv_verbs_link {
 /* "InfiniBand", "RoCE v1" or "RoCE v2". */
 RDZV_API const char* rdzv_verbs_link_name(rdzv_verbs_link link);
 
-/* Options. A number that is -1 and a pointer that is NULL take the default. In members that are
- * added later, 0 will mean the default, and an older library refuses any other value. */
+/* Options. A number that is -1 and a pointer that is NULL take the default. From `pkey` on, 0 takes
+ * the default, and a library that is too old for a member refuses any other value. */
 
 typedef struct rdzv_verbs_options {
   size_t struct_size;
 
   /* Which port and address. The defaults come from the network file's "ibdev", then from
-   * RDMA_RENDEZVOUS_DEVICE, _GID_INDEX and _GID_SUBNET, and are otherwise the best there is. */
-  const char* device;     /* "mlx5_0", or "mlx5_0:2" for its port 2 */
+   * RDMA_RENDEZVOUS_DEVICE, _GID_INDEX and _GID_SUBNET, and are otherwise the best there is.
+   * From a list of devices, a rank takes one by its local rank. */
+  const char* device;     /* "mlx5_0", "mlx5_0:2" for its port 2, or "mlx5_0,mlx5_1" */
   const char* gid_subnet; /* RoCE: only a GID within, say, "10.1.0.0/16" */
   int32_t gid_index;
 
@@ -52,16 +55,17 @@ typedef struct rdzv_verbs_options {
   int32_t retry_count;   /* 6 */
   int32_t rnr_retry;     /* 7, which means for ever */
   int32_t rnr_timer;     /* 12, which means 0.64 ms */
-  int32_t service_level; /* 0 */
-  int32_t traffic_class; /* 0 */
+  int32_t service_level; /* RDMA_RENDEZVOUS_SERVICE_LEVEL, or 0 */
+  int32_t traffic_class; /* RDMA_RENDEZVOUS_TRAFFIC_CLASS, or 0 */
   int32_t hop_limit;     /* 255 */
-  int32_t pkey_index;    /* 0 */
+  int32_t pkey_index;    /* that of `pkey` */
   int32_t access;        /* IBV_ACCESS_ flags; local write, remote write and remote read */
 
-  /* The rest is only for rdzv_verbs_connect_all. */
+  /* From here to max_inline, only for rdzv_verbs_connect_all. */
 
   /* The ranks to connect to; all others if NULL. Two ranks are connected if either names the
-   * other. A rank that names itself gets a loopback connection. */
+   * other. A rank that names itself gets a loopback connection, and one that names a peer twice
+   * gets twice the queue pairs. */
   const uint32_t* peers;
   size_t peer_count;
   /* Memory that the mesh registers, and shows to its peers as their first region. */
@@ -83,12 +87,35 @@ typedef struct rdzv_verbs_options {
   int32_t recv_depth; /* 64 */
   int32_t max_sge;    /* 1 */
   int32_t max_inline; /* 0 */
+
+  /* The partition key, such as 0x8001, whose top bit is ignored. The default is
+   * RDMA_RENDEZVOUS_PKEY, or else the port's first key that makes it a full member. */
+  uint32_t pkey;
+  /* How long to wait for a RoCE peer's address to resolve, and for an answer to RDZV_VERBS_PROVE.
+   * The default is 10 s. In rdzv_verbs_connect_all, half of the job's timeout bounds it too. */
+  uint32_t answer_timeout_ms;
+
+  /* The rest is only for rdzv_verbs_connect_all. All ranks must agree on `rails`, `queue_pairs` and
+   * RDZV_VERBS_PROVE. */
+
+  uint32_t rails;       /* how many ports each rank uses; 1. More need a `pd` of NULL */
+  uint32_t queue_pairs; /* for each peer, on each rail; 1 */
+  uint64_t send_ops;    /* IBV_QP_EX_WITH_ flags: make queue pairs for ibv_qp_to_qp_ex */
+  uint64_t flags;
 } rdzv_verbs_options;
+
+/* Flags of the options. */
+
+/* Move a full packet over every queue pair before returning, and fail if one does not arrive. It
+ * takes one more exchange. Nothing else may use the options' send_cq during the call. */
+#define RDZV_VERBS_PROVE 1U
+/* Give each completion queue that the mesh makes a completion channel. */
+#define RDZV_VERBS_CHANNEL 2U
 
 #define RDZV_VERBS_OPTIONS_INIT                                                                   \
   {                                                                                               \
     sizeof(rdzv_verbs_options), NULL, NULL, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, NULL, \
-        0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL, -1, -1, -1, -1                            \
+        0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0          \
   }
 
 /* Endpoints */
@@ -105,6 +132,7 @@ typedef struct rdzv_verbs_region {
 /* Flags of an endpoint. */
 #define RDZV_VERBS_NEEDS_GRH 1U /* its InfiniBand port needs the global header */
 #define RDZV_VERBS_NO_PSN 2U    /* it trades no PSN, like ibverbs-rs: both directions start at 0 */
+#define RDZV_VERBS_DATAGRAM 4U  /* its queue pair is of type UD */
 
 /* One end of a connection. Exchange it as JSON, which does not depend on the release or the host's
  * byte order. */
@@ -124,12 +152,14 @@ typedef struct rdzv_verbs_endpoint {
   rdzv_verbs_region regions[RDZV_VERBS_MAX_REGIONS];
   char host[64]; /* these two are for messages, and may be empty */
   char device[64];
+  uint32_t qkey; /* of a UD queue pair: what senders give as remote_qkey */
+  uint32_t pkey; /* the partition key, with its membership bit; 0 if it is not known */
 } rdzv_verbs_endpoint;
 
 #define RDZV_VERBS_ENDPOINT_INIT                                                                   \
   {                                                                                                \
     sizeof(rdzv_verbs_endpoint), 0, 0, RDZV_VERBS_INFINIBAND, 0, 0, 0, 1, 1, {0}, 0, 0, {{0}}, "", \
-        ""                                                                                         \
+        "", 0, 0                                                                                   \
   }
 
 /* Release *json with free(). ibverbs-rs can read it. */
@@ -141,9 +171,20 @@ RDZV_API rdzv_code rdzv_verbs_endpoint_to_json(const rdzv_verbs_endpoint* endpoi
 RDZV_API rdzv_code rdzv_verbs_endpoint_from_json(const char* json, size_t size,
                                                  rdzv_verbs_endpoint* endpoint, rdzv_error** error);
 
+/* The same for several endpoints, as a JSON array. */
+RDZV_API rdzv_code rdzv_verbs_endpoints_to_json(const rdzv_verbs_endpoint* const* endpoints,
+                                                size_t count, char** json, rdzv_error** error);
+RDZV_API rdzv_code rdzv_verbs_endpoints_from_json(const char* json, size_t size,
+                                                  rdzv_verbs_endpoints** endpoints,
+                                                  rdzv_error** error);
+/* NULL past the last. */
+RDZV_API const rdzv_verbs_endpoint* rdzv_verbs_endpoints_at(const rdzv_verbs_endpoints* endpoints,
+                                                            size_t index);
+RDZV_API void rdzv_verbs_endpoints_free(rdzv_verbs_endpoints* endpoints);
+
 /* Fails with RDZV_MISMATCH if some of these cannot reach the others for their link layer, RoCE
- * version, address family or a LID of 0. The error's ranks are the odd ones out. endpoints[r] is
- * rank r's, or NULL to leave it out. */
+ * version, address family, partition or a LID of 0. The error's ranks are the odd ones out.
+ * endpoints[r] is rank r's, or NULL to leave it out. */
 RDZV_API rdzv_code rdzv_verbs_compare(const rdzv_verbs_endpoint* const* endpoints, size_t count,
                                       rdzv_error** error);
 
@@ -158,6 +199,9 @@ typedef struct rdzv_verbs_port {
   uint32_t port;       /* 0 if the device cannot be opened */
   uint32_t mtu;
   rdzv_verbs_link link;
+  uint32_t reserved; /* release 1.0 left padding here */
+  uint32_t gid_index;
+  uint32_t rate_mbps; /* the link's rate in Mbit/s; 0 if it is not known */
 } rdzv_verbs_port;
 
 /* Every port of this host, usable or not. A host without RDMA has none, which is no error. */
@@ -167,8 +211,8 @@ RDZV_API rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options,
 RDZV_API const rdzv_verbs_port* rdzv_verbs_ports_at(const rdzv_verbs_ports* ports, size_t index);
 RDZV_API void rdzv_verbs_ports_free(rdzv_verbs_ports* ports);
 
-/* Opens the device that has the best port, and allocates a protection domain. `job` supplies the
- * network file's "ibdev", and may be NULL. */
+/* Opens the device that has the best port for this rank, and allocates a protection domain. `job`
+ * supplies the local rank and the network file's "ibdev", and may be NULL. */
 RDZV_API rdzv_code rdzv_verbs_open(const rdzv_job* job, const rdzv_verbs_options* options,
                                    rdzv_verbs_device** device, rdzv_error** error);
 /* Its `context` member is the open device. */
@@ -185,7 +229,7 @@ RDZV_API rdzv_code rdzv_verbs_register(struct ibv_pd* pd, void* address, size_t 
                                        const rdzv_verbs_options* options, struct ibv_mr** region,
                                        rdzv_error** error);
 
-/* Queue pairs that the application made, of type RC or UC */
+/* Queue pairs that the application made, of type RC, UC or UD */
 
 /* Chooses a port and a GID on the queue pair's device, draws a PSN, and fills in *endpoint, with no
  * regions. `job` supplies the network file's "ibdev", and may be NULL. */
@@ -193,8 +237,8 @@ RDZV_API rdzv_code rdzv_verbs_describe(const rdzv_job* job, struct ibv_qp* qp,
                                        const rdzv_verbs_options* options,
                                        rdzv_verbs_endpoint* endpoint, rdzv_error** error);
 
-/* Takes a queue pair from RESET or INIT to RTS. `local` is the description that the peer was given.
- * Send nothing until the peer has connected too: call rdzv_barrier.
+/* Takes an RC or UC queue pair from RESET or INIT to RTS. `local` is the description that the peer
+ * was given. Send nothing until the peer has connected too: call rdzv_barrier.
  *
  * The options' `mtu` and `read_depth` lower what the endpoints agree on, but the peer is not told.
  * So give both ends the same `mtu` here, or give it to rdzv_verbs_describe, where one is enough.
@@ -203,11 +247,23 @@ RDZV_API rdzv_code rdzv_verbs_connect(struct ibv_qp* qp, const rdzv_verbs_endpoi
                                       const rdzv_verbs_endpoint* remote,
                                       const rdzv_verbs_options* options, rdzv_error** error);
 
+/* Takes a UD queue pair from RESET or INIT to RTS, with the Q_Key in `local`. rdzv_verbs_describe
+ * draws that at random; to use another, change it before the endpoint is exchanged. */
+RDZV_API rdzv_code rdzv_verbs_activate(struct ibv_qp* qp, const rdzv_verbs_endpoint* local,
+                                       const rdzv_verbs_options* options, rdzv_error** error);
+
+/* The address handle for datagrams from `local` to `remote`. Release it with ibv_destroy_ah. */
+RDZV_API rdzv_code rdzv_verbs_create_ah(struct ibv_pd* pd, const rdzv_verbs_endpoint* local,
+                                        const rdzv_verbs_endpoint* remote,
+                                        const rdzv_verbs_options* options, struct ibv_ah** handle,
+                                        rdzv_error** error);
+
 /* All in one call */
 
-/* Makes a reliable queue pair for each peer, connects them, and returns once every rank of the job
- * has done so. Every rank calls it, and the job's timeout holds for each of its three or four
- * exchanges. If `pd` is NULL the mesh opens a device of its own; otherwise `pd` decides the device.
+/* Makes reliable queue pairs for each peer, connects them, and returns once every rank of the job
+ * has done so. Every rank calls it, and the job's timeout holds for each of its three to five
+ * exchanges. If `pd` is NULL the mesh opens devices of its own, and the ranks of a host spread over
+ * the ports that reach their peers. Otherwise `pd` decides the device.
  *
  * If one rank fails, all do, and nothing stays allocated. That rank gets its own error and the
  * others RDZV_PEER_FAILED, with its rank and its reason. Ranks whose ports cannot reach each other
@@ -230,10 +286,32 @@ RDZV_API rdzv_code rdzv_verbs_decline(rdzv_job* job, const char* reason, rdzv_er
 
 /* In ascending order. */
 RDZV_API const uint32_t* rdzv_verbs_mesh_peers(const rdzv_verbs_mesh* mesh, size_t* count);
-/* These two return NULL for a rank that is not a peer. */
+/* A peer's first queue pair and its other end. Both are NULL for a rank that is not a peer. */
 RDZV_API struct ibv_qp* rdzv_verbs_mesh_qp(const rdzv_verbs_mesh* mesh, uint32_t peer);
 RDZV_API const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote(const rdzv_verbs_mesh* mesh,
                                                            uint32_t peer);
+/* How many queue pairs lead to that rank; 0 if it is not a peer. */
+RDZV_API size_t rdzv_verbs_mesh_qp_count(const rdzv_verbs_mesh* mesh, uint32_t peer);
+/* Queue pair `index` is on rail `index % rails`, and is connected to the peer's queue pair of the
+ * same index. Both are NULL past the last. */
+RDZV_API struct ibv_qp* rdzv_verbs_mesh_qp_at(const rdzv_verbs_mesh* mesh, uint32_t peer,
+                                              size_t index);
+RDZV_API const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote_at(const rdzv_verbs_mesh* mesh,
+                                                              uint32_t peer, size_t index);
+
+/* A port that a mesh uses, with what the mesh holds on its device. */
+typedef struct rdzv_verbs_rail {
+  size_t struct_size;
+  const rdzv_verbs_endpoint* port; /* with no queue pair and no regions */
+  struct ibv_pd* pd;
+  struct ibv_cq* cq;                /* NULL if the options gave both */
+  struct ibv_mr* mr;                /* of the options' buffer, or NULL */
+  struct ibv_comp_channel* channel; /* of `cq`, with RDZV_VERBS_CHANNEL; otherwise NULL */
+} rdzv_verbs_rail;
+
+/* NULL past the last. Acknowledge every event of a channel before the mesh is freed. */
+RDZV_API const rdzv_verbs_rail* rdzv_verbs_mesh_rail(const rdzv_verbs_mesh* mesh, size_t index);
+/* These three are those of rail 0. */
 RDZV_API struct ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh);
 /* The completion queue that the mesh made, or NULL if the options gave both. */
 RDZV_API struct ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh);
@@ -242,6 +320,22 @@ RDZV_API struct ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh);
 /* Destroys what the mesh made; NULL is fine. A peer's later requests fail, so call rdzv_barrier
  * first. A mesh may outlive its job. */
 RDZV_API void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh);
+
+/* Shows any number of regions to this rank's peers, and gets theirs. Every rank of the job that
+ * made the mesh calls it, as often as needed; it takes two exchanges, and if one rank fails, all
+ * do.
+ *
+ * A region goes to the rail in whose protection domain it is registered. `addresses` is like the
+ * option region_addresses: its count is 0 or region_count. */
+RDZV_API rdzv_code rdzv_verbs_share(rdzv_job* job, const rdzv_verbs_mesh* mesh,
+                                    struct ibv_mr* const* regions, size_t region_count,
+                                    const uint64_t* addresses, size_t address_count,
+                                    rdzv_verbs_shared** shared, rdzv_error** error);
+/* What that peer showed on that rail, in its order. */
+RDZV_API const rdzv_verbs_region* rdzv_verbs_shared_regions(const rdzv_verbs_shared* shared,
+                                                            uint32_t peer, size_t rail,
+                                                            size_t* count);
+RDZV_API void rdzv_verbs_shared_free(rdzv_verbs_shared* shared);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@
 #include <rdma_rendezvous/verbs.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
@@ -18,7 +19,7 @@
 #include <vector>
 
 namespace rdma_rendezvous {
-inline namespace v1_0 {
+inline namespace v1_1 {
 namespace verbs {
 
 // The ranks to connect to: a list such as {1, 2}, which may be empty, or Peers::all().
@@ -71,6 +72,13 @@ struct Options {
   int recv_depth = -1;
   int max_sge = -1;
   int max_inline = -1;
+  uint32_t pkey = 0;
+  std::chrono::milliseconds answer_timeout{};
+  uint32_t rails = 1;
+  uint32_t queue_pairs = 1;
+  uint64_t send_ops = 0;
+  bool prove = false;
+  bool channel = false;
 
   // It points into this object.
   rdzv_verbs_options to_c() const {
@@ -107,13 +115,29 @@ struct Options {
     c.recv_depth = recv_depth;
     c.max_sge = max_sge;
     c.max_inline = max_inline;
+    c.pkey = pkey;
+    c.answer_timeout_ms =
+        static_cast<uint32_t>(std::clamp<int64_t>(answer_timeout.count(), 0, UINT32_MAX));
+    c.rails = rails;
+    c.queue_pairs = queue_pairs;
+    c.send_ops = send_ops;
+    c.flags = (prove ? RDZV_VERBS_PROVE : 0) | (channel ? RDZV_VERBS_CHANNEL : 0);
     return c;
   }
 };
 
-// Job::exchange and Job::exchange_each carry it as JSON.
+// Job::exchange and Job::exchange_each carry it as JSON, and a std::vector of them too.
 struct Endpoint : rdzv_verbs_endpoint {
   Endpoint() : rdzv_verbs_endpoint(RDZV_VERBS_ENDPOINT_INIT) {}
+
+  // Copies one that the library owns, whose size is that of the library's release.
+  static Endpoint copy_of(const rdzv_verbs_endpoint& theirs) {
+    Endpoint copy;
+    const size_t size = std::min(copy.struct_size, theirs.struct_size);
+    std::memcpy(static_cast<rdzv_verbs_endpoint*>(&copy), &theirs, size);
+    copy.struct_size = sizeof(rdzv_verbs_endpoint);
+    return copy;
+  }
 
   // Throws if the endpoint shows no such region.
   rdzv_verbs_region region(size_t index = 0) const {
@@ -151,12 +175,16 @@ struct Endpoint : rdzv_verbs_endpoint {
   }
 };
 
+inline std::vector<const rdzv_verbs_endpoint*> to_c(const std::vector<Endpoint>& endpoints) {
+  std::vector<const rdzv_verbs_endpoint*> pointers;
+  pointers.reserve(endpoints.size());
+  for (const Endpoint& endpoint : endpoints) pointers.push_back(&endpoint);
+  return pointers;
+}
+
 // Throws, naming the odd ones out, unless all can reach each other.
 inline void compare(const std::vector<Endpoint>& by_rank) {
-  std::vector<const rdzv_verbs_endpoint*> pointers;
-  pointers.reserve(by_rank.size());
-  for (const Endpoint& endpoint : by_rank) pointers.push_back(&endpoint);
-  detail::call(rdzv_verbs_compare, pointers.data(), pointers.size());
+  detail::call(rdzv_verbs_compare, to_c(by_rank).data(), by_rank.size());
 }
 
 // See rdzv_verbs_port.
@@ -169,6 +197,8 @@ struct Port {
   unsigned mtu = 0;
   rdzv_verbs_link link = RDZV_VERBS_INFINIBAND;
   std::string link_name;
+  unsigned gid_index = 0;
+  unsigned rate_mbps = 0;
 };
 
 inline std::vector<Port> list_ports(const Options& options = {}) {
@@ -179,8 +209,11 @@ inline std::vector<Port> list_ports(const Options& options = {}) {
                                                                              rdzv_verbs_ports_free);
   std::vector<Port> ports;
   while (const rdzv_verbs_port* port = rdzv_verbs_ports_at(list, ports.size())) {
-    ports.push_back({port->device, port->state, port->gid, port->problem, port->port, port->mtu,
-                     port->link, rdzv_verbs_link_name(port->link)});
+    rdzv_verbs_port known{};  // an older library's is shorter
+    std::memcpy(&known, port, std::min(sizeof known, port->struct_size));
+    ports.push_back({known.device, known.state, known.gid, known.problem, known.port, known.mtu,
+                     known.link, rdzv_verbs_link_name(known.link), known.gid_index,
+                     known.rate_mbps});
   }
   return ports;
 }
@@ -189,7 +222,7 @@ inline std::vector<Port> list_ports(const Options& options = {}) {
 class Device {
  public:
   explicit Device(const Options& options = {}) { open(nullptr, options); }
-  // Honours the network file's "ibdev".
+  // Honours the local rank and the network file's "ibdev".
   explicit Device(const Job& job, const Options& options = {}) { open(job.get(), options); }
 
   ibv_pd* pd() const { return rdzv_verbs_device_pd(device_.get()); }
@@ -236,7 +269,38 @@ inline void connect(ibv_qp* qp, const Endpoint& local, const Endpoint& remote,
   detail::call(rdzv_verbs_connect, qp, &local, &remote, &c);
 }
 
-// A connected queue pair for each peer. Call Job::barrier before destroying it.
+// For a queue pair of type UD.
+inline void activate(ibv_qp* qp, const Endpoint& local, const Options& options = {}) {
+  const rdzv_verbs_options c = options.to_c();
+  detail::call(rdzv_verbs_activate, qp, &local, &c);
+}
+
+using AddressHandle = std::unique_ptr<ibv_ah, int (*)(ibv_ah*)>;
+
+inline AddressHandle create_ah(ibv_pd* pd, const Endpoint& local, const Endpoint& remote,
+                               const Options& options = {}) {
+  const rdzv_verbs_options c = options.to_c();
+  ibv_ah* handle = nullptr;
+  detail::call(rdzv_verbs_create_ah, pd, &local, &remote, &c, &handle);
+  return {handle, ibv_destroy_ah};
+}
+
+// The regions that the peers showed in one call of Mesh::share.
+class Shared {
+ public:
+  explicit Shared(rdzv_verbs_shared* owned) : shared_(owned, rdzv_verbs_shared_free) {}
+
+  std::vector<rdzv_verbs_region> regions(Rank peer, size_t rail = 0) const {
+    size_t count = 0;
+    const rdzv_verbs_region* first = rdzv_verbs_shared_regions(shared_.get(), peer, rail, &count);
+    return {first, first + count};
+  }
+
+ private:
+  std::unique_ptr<rdzv_verbs_shared, void (*)(rdzv_verbs_shared*)> shared_;
+};
+
+// Connected queue pairs for each peer. Call Job::barrier before destroying it.
 class Mesh {
  public:
   explicit Mesh(rdzv_verbs_mesh* owned) : mesh_(owned, rdzv_verbs_mesh_free) {}
@@ -247,17 +311,37 @@ class Mesh {
     return {first, first + count};
   }
 
-  // These two throw for a rank that is not a peer.
-  ibv_qp* qp(Rank peer) const { return of_peer(rdzv_verbs_mesh_qp(get(), peer), peer); }
-  Endpoint remote(Rank peer) const {
-    const rdzv_verbs_endpoint* theirs = of_peer(rdzv_verbs_mesh_remote(get(), peer), peer);
-    Endpoint copy;
-    const size_t size = std::min(copy.struct_size, theirs->struct_size);
-    std::memcpy(static_cast<rdzv_verbs_endpoint*>(&copy), theirs, size);
-    copy.struct_size = sizeof(rdzv_verbs_endpoint);
-    return copy;
+  size_t qp_count(Rank peer) const { return rdzv_verbs_mesh_qp_count(get(), peer); }
+
+  // Queue pair `index` is on rail `index % rail_count()`. These two throw if there is no such one.
+  ibv_qp* qp(Rank peer, size_t index = 0) const {
+    return of_peer(rdzv_verbs_mesh_qp_at(get(), peer, index), peer, index);
+  }
+  Endpoint remote(Rank peer, size_t index = 0) const {
+    return Endpoint::copy_of(*of_peer(rdzv_verbs_mesh_remote_at(get(), peer, index), peer, index));
   }
 
+  size_t rail_count() const {
+    size_t count = 0;
+    while (rdzv_verbs_mesh_rail(get(), count) != nullptr) count++;
+    return count;
+  }
+  const rdzv_verbs_rail& rail(size_t index) const {
+    if (const rdzv_verbs_rail* found = rdzv_verbs_mesh_rail(get(), index)) return *found;
+    throw Error(RDZV_INVALID_ARGUMENT, "the mesh has no rail " + std::to_string(index) +
+                                           ": it has " + std::to_string(rail_count()));
+  }
+
+  // See rdzv_verbs_share. Every rank calls it.
+  Shared share(Job& job, const std::vector<ibv_mr*>& regions,
+               const std::vector<uint64_t>& addresses = {}) const {
+    rdzv_verbs_shared* shared = nullptr;
+    detail::call(rdzv_verbs_share, job.get(), get(), regions.data(), regions.size(),
+                 addresses.data(), addresses.size(), &shared);
+    return Shared(shared);
+  }
+
+  // These three are those of rail 0.
   ibv_pd* pd() const { return rdzv_verbs_mesh_pd(get()); }
   ibv_cq* cq() const { return rdzv_verbs_mesh_cq(get()); }
   ibv_mr* mr() const { return rdzv_verbs_mesh_mr(get()); }
@@ -265,9 +349,13 @@ class Mesh {
 
  private:
   template <class T>
-  static T* of_peer(T* found, Rank peer) {
+  T* of_peer(T* found, Rank peer, size_t index) const {
     if (found != nullptr) return found;
-    throw Error(RDZV_INVALID_RANK, "rank " + std::to_string(peer) + " is not a peer of this mesh");
+    const std::string name = "rank " + std::to_string(peer);
+    if (qp_count(peer) == 0) throw Error(RDZV_INVALID_RANK, name + " is not a peer of this mesh");
+    throw Error(RDZV_INVALID_ARGUMENT, "the mesh has no queue pair " + std::to_string(index) +
+                                           " to " + name + ": it has " +
+                                           std::to_string(qp_count(peer)));
   }
 
   std::unique_ptr<rdzv_verbs_mesh, void (*)(rdzv_verbs_mesh*)> mesh_;
@@ -290,7 +378,7 @@ inline void decline(Job& job, const std::string& reason) {
 }
 
 }  // namespace verbs
-}  // namespace v1_0
+}  // namespace v1_1
 
 template <>
 struct Codec<verbs::Endpoint> {
@@ -298,6 +386,29 @@ struct Codec<verbs::Endpoint> {
   static std::string encode(const verbs::Endpoint& value) { return value.to_json(); }
   static verbs::Endpoint decode(std::string_view payload) {
     return verbs::Endpoint::from_json(payload);
+  }
+};
+
+template <>
+struct Codec<std::vector<verbs::Endpoint>> {
+  static constexpr rdzv_kind kind = RDZV_JSON;
+
+  static std::string encode(const std::vector<verbs::Endpoint>& values) {
+    char* json = nullptr;
+    detail::call(rdzv_verbs_endpoints_to_json, verbs::to_c(values).data(), values.size(), &json);
+    return std::unique_ptr<char, void (*)(void*)>(json, std::free).get();
+  }
+
+  static std::vector<verbs::Endpoint> decode(std::string_view payload) {
+    rdzv_verbs_endpoints* list = nullptr;
+    detail::call(rdzv_verbs_endpoints_from_json, payload.data(), payload.size(), &list);
+    const std::unique_ptr<rdzv_verbs_endpoints, void (*)(rdzv_verbs_endpoints*)> owner(
+        list, rdzv_verbs_endpoints_free);
+    std::vector<verbs::Endpoint> values;
+    while (const rdzv_verbs_endpoint* next = rdzv_verbs_endpoints_at(list, values.size())) {
+      values.push_back(verbs::Endpoint::copy_of(*next));
+    }
+    return values;
   }
 };
 

@@ -1,89 +1,13 @@
-"""Real queue pairs, in two guests with a daemon each. node1's MTU is 4096, and node2's 1024."""
+"""The library and the examples, with real queue pairs."""
 
 import contextlib
-import itertools
-import json
 import re
 import shlex
 
 import pytest
 
-from harness import BUILD, SOURCE
-from harness.guest import two_guests
-
-CHECK = "rdma-rendezvous check"
-JOBS = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def nodes():
-    build = shlex.quote(str(BUILD))
-    with two_guests(f"cd /tmp; export RDZV_BUILD={build} PATH={build}/bin:$PATH") as (a, b):
-        key = a.run("rdma-rendezvous keygen /run/key >&2; base64 -w0 /run/key").out
-        b.run(f"umask 077; base64 -d <<<{key} >/run/key; ip link set eth0 mtu 1500")
-        for guest in a, b:
-            guest.start("mkdir /run/rdma-rendezvous; exec rdma-rendezvousd --key-file /run/key")
-        for guest in a, b:
-            guest.run("for _ in {1..50}; do rdma-rendezvous status && exit; done; exit 1")
-        yield a, b
-
-
-@pytest.fixture
-def a(nodes):
-    return nodes[0]
-
-
-@pytest.fixture
-def b(nodes):
-    return nodes[1]
-
-
-def job(*ranks, network=None):
-    """Runs (guest, command) for each rank, and returns their outcomes."""
-    if network:
-        hosts = [
-            {"hostname": host, "port": 10000 + rank, "ibdev": device, "rankid": rank}
-            for rank, (host, device) in enumerate(network)
-        ]
-        for guest in {guest for guest, _ in ranks}:
-            guest.run(f"echo {shlex.quote(json.dumps({'hosts': hosts}))} >/run/network.json")
-        variables = {"NETWORK": "/run/network.json"}
-    else:
-        variables = {"JOB": f"job{next(JOBS)}", "SIZE": len(ranks), "ROOT": "node1"}
-    exports = " ".join(f"RDMA_RENDEZVOUS_{name}={value}" for name, value in variables.items())
-    started = [
-        guest.start(f"export {exports} RDMA_RENDEZVOUS_RANK={rank}; {command}")
-        for rank, (guest, command) in enumerate(ranks)
-    ]
-    return [command.wait() for command in started]
-
-
-def reports(*ranks, **options):
-    return [outcome.json() for outcome in job(*ranks, **options)]
-
-
-def faulty(fault, command):
-    return f"FAULT={fault} LD_PRELOAD=$RDZV_BUILD/lib/libverbs-faults.so {command}"
-
-
-@contextlib.contextmanager
-def changed(guest, change, undo):
-    guest.run(change)
-    try:
-        yield
-    finally:
-        guest.run(undo)
-
-
-def dropping(guest, packets, family="inet"):
-    rules = (
-        f"table {family} t {{ chain c {{ type filter hook input priority 0; {packets} drop; }}; }}"
-    )
-    return changed(guest, f"nft '{rules}'", "nft flush ruleset")
-
-
-def failed_pairs(report):
-    return [pair["ranks"] for pair in report["pairs"] if not pair["ok"]]
+from guests import CHECK, changed, dropping, faulty, job, on_all, reports, until
+from harness import SOURCE
 
 
 def held(report, when):
@@ -109,83 +33,6 @@ def test_the_c_and_cpp_rings_work_together_between_hosts(a, b):
     assert second.out == 'rank 1 got "hello from rank 0" by RDMA write\n'
 
 
-# check
-
-
-def test_check_passes_between_hosts_with_different_mtus(a, b):
-    report, *others = reports(*[(guest, f"{CHECK} --json") for guest in (a, a, b, b)])
-    assert [(rank["host"], rank["gid"], rank["mtu"]) for rank in report["ports"]] == (
-        [("node1", "10.77.0.1", 4096)] * 2 + [("node2", "10.77.0.2", 1024)] * 2
-    )
-    assert [min(pair["round_trip_us"]) > 0 for pair in report["pairs"]] == [True] * 6
-    assert others == [{"ok": True, "passed": 6, "failed": 0}] * 3
-
-
-def test_check_names_the_pairs_when_the_udp_port_is_blocked(a, b):
-    with dropping(b, "ip saddr 10.77.0.1 udp dport 4791"):
-        outcomes = job(*[(guest, CHECK) for guest in (a, a, b, b)])
-    for outcome in outcomes:
-        assert outcome.status == 1
-        assert "4 of 6 pairs failed: 0<->2, 0<->3, 1<->2, 1<->3" in outcome.err
-    out = outcomes[0].out
-    assert re.search(r"^0 +- +\d+\.\d +FAIL +FAIL$", out, re.M)
-    assert "FAIL rank 1 (node1) with rank 3 (node2): write: transport retry counter exceeded" in out
-    assert "UDP port 4791" in out
-
-
-def test_check_catches_a_link_that_drops_only_full_packets(a, b):
-    with dropping(b, "udp dport 4791 meta length > 600"):
-        large = job((a, f"{CHECK} --json --ack-timeout 14"), (b, f"{CHECK} --ack-timeout 14"))
-        small = job((a, f"{CHECK} --mtu 512"), (b, CHECK))
-    assert failed_pairs(large[0].json(status=1)) == [[0, 1]]
-    assert [outcome.status for outcome in small] == [0, 0]
-
-
-def test_check_ends_even_if_the_device_would_retry_for_ever(a, b):
-    command = f"{CHECK} --json --ack-timeout 0 --timeout 15s"
-    with dropping(b, "udp dport 4791"):
-        report = job((a, command), (b, command))[0].json(status=1)
-    assert report["pairs"][0]["detail"] == "no answer within 5s"
-
-
-def test_check_goes_on_past_an_address_that_cannot_be_reached(a, b):
-    astray = f"{CHECK} --gid-subnet 10.78.0.0/24"
-    with changed(b, "ip address add 10.78.0.2/24 dev eth0", "ip address del 10.78.0.2/24 dev eth0"):
-        with dropping(a, "arp saddr ip 10.78.0.2", family="arp"):
-            report = job((a, f"{CHECK} --json"), (a, CHECK), (b, astray))[0].json(status=1)
-    assert failed_pairs(report) == [[0, 2], [1, 2]]
-    assert report["pairs"][1]["step"] == "connect"
-    assert "10.78.0.2 into RTR" in report["pairs"][1]["detail"]
-
-
-@pytest.mark.parametrize("step", ["write", "read", "send"])
-def test_check_verifies_the_data(a, step):
-    report = job((a, f"{CHECK} --json"), (a, faulty(f"short-{step}", CHECK)))[0].json(status=1)
-    assert report["pairs"][0]["step"] == step
-    assert "arrived wrong, from byte 2176" in report["pairs"][0]["detail"]
-
-
-def test_check_names_odd_and_unusable_ranks_and_still_tries_the_rest(a):
-    commands = [f"{CHECK} --json", f"{CHECK} --gid-index 2", f"{CHECK} --device mlx5_9", CHECK]
-    report = job(*[(a, command) for command in commands])[0].json(status=1)
-    assert [pair["ranks"] for pair in report["pairs"] if pair["ok"]] == [[0, 3]]
-    assert "rank 1 (node1 rxe0:1 fd77::1) uses IPv6" in report["message"]
-    assert '"mlx5_9", but there is only rxe0' in report["ports"][2]["detail"]
-
-
-def test_check_summarises_a_large_job(a):
-    out = a.run(f"rdma-rendezvous run -n 17 -- {CHECK}").out
-    assert re.search(r"^0-16 +node1 +rxe0:1", out, re.M)
-    assert re.search(r"least [\d.]+, median [\d.]+, most [\d.]+", out)
-    assert "136 of 136 pairs passed" in out
-
-
-def test_check_works_on_the_pairwise_protocol(a, b):
-    network = [("node1", "rxe0"), ("node2", "rxe0"), ("node1", "rxe0")]
-    report = reports(*[(guest, f"{CHECK} --json") for guest in (a, b, a)], network=network)[0]
-    assert report["passed"] == 3
-
-
 # connect_all
 
 
@@ -205,7 +52,7 @@ def test_zero_based_and_iova_memory_is_shown_where_peers_reach_it(a):
 
 
 def test_a_pair_is_connected_if_either_rank_names_the_other(a):
-    choices = ["peers=1,1", "peers=", "peers=2", ""]
+    choices = ["peers=1", "peers=", "peers=2", ""]
     ranks = reports(*[(a, f"verbs-rank mesh {choice}") for choice in choices])
     assert [rank["writers"] for rank in ranks] == [[1, 3], [0, 3], [2, 3], [0, 1, 2]]
 
@@ -287,7 +134,93 @@ def test_connect_all_works_on_the_pairwise_protocol(a, b):
     assert [rank["writers"] for rank in reports(*commands, network=network)] == [[1], [0, 2], [1]]
 
 
+def test_a_peer_that_is_named_twice_gets_two_queue_pairs(a):
+    ranks = reports((a, "verbs-rank every peers=1,1"), (a, "verbs-rank every peers=0"))
+    assert [rank["in_buffer"] for rank in ranks] == [[101, 102], [1, 2]]
+
+
+def test_extended_queue_pairs_and_a_completion_channel_work(a, b):
+    command = "verbs-rank every extended channel prove queue_pairs=2"
+    ranks = reports((a, command), (b, command))
+    assert [rank["in_buffer"] for rank in ranks] == [[101, 102], [1, 2]]
+
+
+def test_when_one_rank_cannot_share_its_memory_all_learn_why(a):
+    command = "verbs-rank every then_exchange"
+    ranks = reports((a, command), (a, f"{command} stray_region"))
+    assert [rank["error"] for rank in ranks] == ["peer_failed", "invalid_argument"]
+    assert "rank 1 (node1): region 16 is not registered" in ranks[0]["message"]
+    assert ranks[0]["exchanged"] == [0, 1]
+
+
+def test_ranks_that_disagree_on_the_shape_are_named(a):
+    command = "verbs-rank mesh then_exchange"
+    for rank in reports((a, f"{command} queue_pairs=2"), (a, command), (a, command)):
+        assert (rank["error"], rank["ranks"], rank["exchanged"]) == ("mismatch", [0], [0, 1, 2])
+
+
+def test_proving_names_the_ports_that_cannot_reach_each_other(a, b):
+    command = "verbs-rank mesh prove ack_timeout=14 resources"
+    with dropping(b, "udp dport 4791 meta length > 600"):
+        ranks = reports((a, command), (b, command))
+    for rank in ranks:
+        assert rank["error"] in ("verbs", "peer_failed")
+        assert "to rank 1 (node2 rxe0:1 10.77.0.2) failed: transport retry" in rank["message"]
+        assert held(rank, "after") == [0, 0, 0, 0]
+
+
+def test_proving_ends_even_if_the_device_would_retry_for_ever(a, b):
+    command = "verbs-rank mesh prove ack_timeout=0 answer_timeout=500"
+    with dropping(b, "udp dport 4791"):
+        ranks = reports((a, command), (b, command))
+    assert "no answer within 500ms" in ranks[0]["message"]
+
+
+def test_proving_works_with_a_small_queue_of_the_callers_and_leaves_nothing(a):
+    shape = "prove queue_pairs=4"
+    ranks = reports(
+        (a, f"verbs-rank pd {shape} cq_size=1"), (a, f"verbs-rank mesh {shape} resources")
+    )
+    assert [rank["writers"] for rank in ranks] == [[1], [0]]
+    assert held(ranks[1], "during") == [4, 1, 1, 1]
+
+
+def losing_arp_requests(guest):
+    """Of those that arrive, the first two, so that the kernel's look-up surely gives up."""
+    requests = "arp operation request arp daddr ip 10.79.0.0/24"
+    return dropping(guest, f"{requests} numgen inc mod 1000 < 2 counter", family="arp")
+
+
+def test_lost_arp_requests_are_retried(nodes):
+    # The daemons' link would repair the entries, so the ranks get addresses of their own.
+    command = "verbs-rank mesh gid_subnet=10.79.0.0/24 answer_timeout=25000"
+    on_all(nodes, "ip address add 10.79.0.${HOSTNAME#node}/24 dev eth0")
+    try:
+        with losing_arp_requests(nodes[0]), losing_arp_requests(nodes[1]):
+            ranks = reports(*[(guest, command) for guest in nodes])
+            rules = [guest.run("nft list ruleset").out for guest in nodes]
+    finally:
+        on_all(nodes, "ip address del 10.79.0.${HOSTNAME#node}/24 dev eth0")
+    assert [rank["writers"] for rank in ranks] == [[1], [0]]
+    assert all(re.search("counter packets [12] ", text) for text in rules)
+
+
+def test_a_sites_defaults_reach_the_queue_pair(a):
+    site = "RDMA_RENDEZVOUS_TRAFFIC_CLASS=106 RDMA_RENDEZVOUS_PKEY=0xffff"
+    ranks = reports((a, f"{site} verbs-rank mesh"), (a, f"{site} verbs-rank mesh traffic_class=0"))
+    assert [rank["traffic_class"] for rank in ranks] == [106, 0]
+    [refused] = reports((a, "RDMA_RENDEZVOUS_PKEY=0x8001 verbs-rank mesh"))
+    assert "no partition key 0x8001 (0 is 0xffff)" in refused["message"]
+
+
 # Queue pairs that the application made
+
+
+def test_datagrams_reach_each_of_a_vector_of_endpoints(a, b):
+    network = [("node1", "rxe0"), ("node2", "rxe0")]  # the pairwise protocol takes only JSON
+    ranks = reports((a, "verbs-rank datagram"), (b, "verbs-rank datagram"), network=network)
+    assert [rank["received"] for rank in ranks] == [[101, 102], [1, 2]]
+    assert "needs activate and create_ah" in ranks[0]["message"]
 
 
 def test_the_options_reach_the_queue_pair(a, b):
@@ -360,6 +293,56 @@ def test_a_port_that_is_down_is_listed_with_its_problem_and_not_chosen(a):
     assert up == ["rxe0", 1, "ACTIVE", "RoCE v2", "10.77.0.1", 4096, ""]
     assert down[:3] == ["rxe1", 1, "DOWN"] and "its network interface is up" in down[-1]
     assert (alone["ports"][0]["device"], alone["passed"]) == ("rxe0", 1)
+
+
+@contextlib.contextmanager
+def containers(guest):
+    """The namespaces "neighbour" and "ours", each with a macvlan address on eth0."""
+    add = "".join(
+        f"""ip netns add {name}; ip link add {name} link eth0 type macvlan mode bridge
+        ip link set {name} netns {name}; ip -n {name} link set {name} up
+        ip -n {name} address add 10.77.0.{host}/24 dev {name}
+        {until(f"grep -qs 0a4d:00{host:x} /sys/class/infiniband/rxe0/ports/1/gids/*")}
+        """
+        for name, host in [("neighbour", 50), ("ours", 51)]
+    )
+    remove = "for name in neighbour ours; do ip -n $name link del $name; ip netns del $name; done"
+    with changed(guest, add, remove):
+        yield
+
+
+def test_a_container_gets_only_a_gid_of_its_own_and_the_host_none_of_theirs(a):
+    inside = "nsenter --net=/run/netns/ours verbs-rank mesh peers="
+    with containers(a):
+        plain, by_subnet, by_index = [
+            reports((a, command))[0]
+            for command in [
+                inside,
+                f"{inside} gid_subnet=10.77.0.0/24",
+                f"RDMA_RENDEZVOUS_GID_INDEX=1 {inside}",
+            ]
+        ]
+        [host] = reports((a, "verbs-rank mesh gid_subnet=10.77.0.48/28"))
+    assert plain["port"]["gid"] == by_subnet["port"]["gid"] == "10.77.0.51"
+    assert "1 is RoCE v2 10.77.0.1 of another network namespace" in by_index["message"]
+    assert "no GID of its own in 10.77.0.48/28" in host["message"]
+
+
+def doctors_ports(guest, prefix, status):
+    report = guest.run(f"{prefix} rdma-rendezvous doctor --json", status).json(status)
+    return [finding for finding in report["checks"] if finding["check"] == "rdma"]
+
+
+def test_doctor_says_why_a_container_with_only_loopback_has_no_rdma(a):
+    [port] = doctors_ports(a, "unshare --net", 1)
+    assert port["status"] == "failed"
+    assert "none of its GIDs is an address of this network namespace" in port["remedy"]
+
+
+def test_doctor_shows_the_gid_index_and_the_rate_and_a_listed_device_that_is_not_there(a):
+    port, listed = doctors_ports(a, "RDMA_RENDEZVOUS_DEVICE=rxe0,mlx5_1", 0)
+    assert re.search(r"RoCE v2, [\d.]+ Gb/s, MTU 4096, GID 1 is 10.77.0.1$", port["message"])
+    assert listed["status"] == "warning" and '"mlx5_1"' in listed["message"]
 
 
 def test_a_device_that_libibverbs_cannot_reach_is_told_from_none(a, b):

@@ -1,0 +1,29 @@
+// Shows registered memory to a mesh's peers. These throw Error.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "client/verbs/mesh.hpp"
+
+namespace rdzv::verbs {
+
+// As the caller gave them.
+struct GivenRegions {
+  ibv_mr* const* regions;
+  size_t count;
+  const uint64_t* addresses;
+  size_t address_count;
+
+  void check_addresses() const;
+};
+
+using RegionsByRail = std::vector<std::vector<rdzv_verbs_region>>;
+
+// Each region on the rail in whose protection domain it is registered.
+RegionsByRail sort_by_rail(const Mesh& mesh, const GivenRegions& given);
+
+// What each peer showed. Also throws rdma_rendezvous::Error, if an exchange fails.
+std::map<Rank, RegionsByRail> share(rdzv_job* job, const Mesh& mesh, const GivenRegions& given);
+
+}  // namespace rdzv::verbs

@@ -1,0 +1,85 @@
+"""`check` on one device in each guest."""
+
+import re
+
+import pytest
+
+from guests import CHECK, changed, dropping, faulty, job, reports
+
+
+def failed_pairs(report):
+    return [pair["ranks"] for pair in report["pairs"] if not pair["ok"]]
+
+
+def test_check_passes_between_hosts_with_different_mtus(a, b):
+    report, *others = reports(*[(guest, f"{CHECK} --json") for guest in (a, a, b, b)])
+    assert [(rank["host"], rank["gid"], rank["mtu"]) for rank in report["ports"]] == (
+        [("node1", "10.77.0.1", 4096)] * 2 + [("node2", "10.77.0.2", 1024)] * 2
+    )
+    assert [min(pair["round_trip_us"]) > 0 for pair in report["pairs"]] == [True] * 6
+    assert others == [{"ok": True, "passed": 6, "failed": 0}] * 3
+
+
+def test_check_names_the_pairs_when_the_udp_port_is_blocked(a, b):
+    with dropping(b, "ip saddr 10.77.0.1 udp dport 4791"):
+        outcomes = job(*[(guest, CHECK) for guest in (a, a, b, b)])
+    for outcome in outcomes:
+        assert outcome.status == 1
+        assert "4 of 6 pairs failed: 0<->2, 0<->3, 1<->2, 1<->3" in outcome.err
+    out = outcomes[0].out
+    assert re.search(r"^0 +- +\d+\.\d +FAIL +FAIL$", out, re.M)
+    assert "FAIL rank 1 (node1) with rank 3 (node2): write: transport retry counter exceeded" in out
+    assert "UDP port 4791" in out
+
+
+def test_check_catches_a_link_that_drops_only_full_packets(a, b):
+    with dropping(b, "udp dport 4791 meta length > 600"):
+        large = job((a, f"{CHECK} --json --ack-timeout 14"), (b, f"{CHECK} --ack-timeout 14"))
+        small = job((a, f"{CHECK} --mtu 512"), (b, CHECK))
+    assert failed_pairs(large[0].json(status=1)) == [[0, 1]]
+    assert [outcome.status for outcome in small] == [0, 0]
+
+
+def test_check_ends_even_if_the_device_would_retry_for_ever(a, b):
+    command = f"{CHECK} --json --ack-timeout 0 --timeout 15s"
+    with dropping(b, "udp dport 4791"):
+        report = job((a, command), (b, command))[0].json(status=1)
+    assert report["pairs"][0]["detail"] == "no answer within 5s"
+
+
+def test_check_goes_on_past_an_address_that_cannot_be_reached(a, b):
+    astray = f"{CHECK} --gid-subnet 10.78.0.0/24"
+    with changed(b, "ip address add 10.78.0.2/24 dev eth0", "ip address del 10.78.0.2/24 dev eth0"):
+        with dropping(a, "arp saddr ip 10.78.0.2", family="arp"):
+            report = job((a, f"{CHECK} --json"), (a, CHECK), (b, astray))[0].json(status=1)
+    assert failed_pairs(report) == [[0, 2], [1, 2]]
+    assert report["pairs"][1]["step"] == "connect"
+    assert "10.78.0.2 into RTR" in report["pairs"][1]["detail"]
+
+
+@pytest.mark.parametrize("step", ["write", "read", "send"])
+def test_check_verifies_the_data(a, step):
+    report = job((a, f"{CHECK} --json"), (a, faulty(f"short-{step}", CHECK)))[0].json(status=1)
+    assert report["pairs"][0]["step"] == step
+    assert "arrived wrong, from byte 2176" in report["pairs"][0]["detail"]
+
+
+def test_check_names_odd_and_unusable_ranks_and_still_tries_the_rest(a):
+    commands = [f"{CHECK} --json", f"{CHECK} --gid-index 2", f"{CHECK} --device mlx5_9", CHECK]
+    report = job(*[(a, command) for command in commands])[0].json(status=1)
+    assert [pair["ranks"] for pair in report["pairs"] if pair["ok"]] == [[0, 3]]
+    assert "rank 1 (node1 rxe0:1 fd77::1) uses IPv6" in report["message"]
+    assert '"mlx5_9", but there is only rxe0' in report["ports"][2]["detail"]
+
+
+def test_check_summarises_a_large_job(a):
+    out = a.run(f"rdma-rendezvous run -n 17 -- {CHECK}").out
+    assert re.search(r"^0-16 +node1 +rxe0:1", out, re.M)
+    assert re.search(r"least [\d.]+, median [\d.]+, most [\d.]+", out)
+    assert "136 of 136 pairs passed" in out
+
+
+def test_check_works_on_the_pairwise_protocol(a, b):
+    network = [("node1", "rxe0"), ("node2", "rxe0"), ("node1", "rxe0")]
+    report = reports(*[(guest, f"{CHECK} --json") for guest in (a, b, a)], network=network)[0]
+    assert report["passed"] == 3
