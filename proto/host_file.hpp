@@ -17,8 +17,10 @@ struct HostSlots {
   bool operator==(const HostSlots&) const = default;
 };
 
-// One entry for each line that has slots, so a host can repeat. Never empty. These throw Error.
-std::vector<HostSlots> parse_host_file(std::string_view bytes, const std::string& file_name);
-std::vector<HostSlots> load_host_file(const std::string& path);
+// One entry for each host that has slots, in order, so a host can repeat. Never empty. `warning`
+// tells of the first word that was ignored but may have been meant as a host. These throw Error.
+std::vector<HostSlots> parse_host_file(std::string_view bytes, const std::string& file_name,
+                                       std::string* warning = nullptr);
+std::vector<HostSlots> load_host_file(const std::string& path, std::string* warning = nullptr);
 
 }  // namespace rdzv

@@ -79,9 +79,38 @@ TEST_CASE("each launcher's host file gives its slots, however it was saved") {
         "fd00::2*1 fd00::1*2 10.0.0.1*3 ::1*4");
 }
 
+TEST_CASE("a host file takes all of mpirun's comments and keys") {
+  CHECK(slots_in("// head\nn1 slots=2// c\n/* n2\n # */ n3 /**/ n4 # /*\nn5 /* n6") ==
+        "n1*2 n3*1 n4*1 n5*1");
+  for (const std::string key : {"slots_max", "slots-max", "max_cpu", "max-cpu", "cpu_max",
+                                "cpu-max", "max_count", "max-count", "count_max", "count-max"}) {
+    CHECK(slots_in("n1 user-name=me " + key + "=4") == "n1*4");
+  }
+  CHECK(slots_in("n1\fmax_slots=2\vmax_slots=3") == "n1*3");
+  CHECK(slots_in("rank 0=n1 slot=1:0\nrank 1 = me@n2 slot=0-3\nrank slots=2") ==
+        "n1*1 n2*1 rank*2");
+  CHECK(slots_in("n1 binding=user:/*\nn2") == "n1*1 n2*1");
+  CHECK(refusal_in("/*\n\n*/ n1 slots=x").message.starts_with("f:3: "));
+}
+
+TEST_CASE("a host file takes a bare count and a range") {
+  CHECK(slots_in("node1 4\nnode2 2 all.q@node2 UNDEFINED\nnode3 0\nnode4 9 slots=2") ==
+        "node1*4 node2*2 node3*1 node4*2");
+  CHECK(slots_in("node[02-03]\nme@n[1,3]:2\nr[1-2] slots=3") ==
+        "node02*1 node03*1 n1*2 n3*2 r1*3 r2*3");
+  CHECK(refusal_in("n[1-9999]x[1-9999]").code == RDZV_TOO_LARGE);
+  CHECK(refusal_in("n[1-1024] slots=1025").code == RDZV_TOO_LARGE);
+}
+
+TEST_CASE("a second host on a line is ignored, as by mpirun, but with a warning") {
+  std::string warning;
+  CHECK(parse_host_file("n0 4 all.q\nn1 n2\nn3 n4", "f", &warning).size() == 3);
+  CHECK(warning.starts_with("f:2: \"n2\" is ignored"));
+}
+
 TEST_CASE("what is wrong in a host file gets its line") {
-  for (const std::string line : {"n1 slots=-1", "n1 slots=", "n1:x", "n1:2 slots=2", "n1 n2",
-                                 "n1,n2", "n1 slot=2", "^n1", "[n1]", "[::1", "me@"}) {
+  for (const std::string line : {"n1 slots=-1", "n1 slots=", "n1:x", "n1:2 slots=2", "n1 slots 2",
+                                 "n1,n2", "n1 slot=2", "^n1", "+n0", "[n1]", "[::1", "me@"}) {
     CAPTURE(line);
     CHECK(refusal_in("n0\n" + line).message.starts_with("f:2: "));
   }
