@@ -8,8 +8,8 @@
 #include <future>
 #include <thread>
 
+#include "client/launch/identity.hpp"
 #include "client/launch/job_plan.hpp"
-#include "client/launch/launcher.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
@@ -159,16 +159,20 @@ void check_descriptors(const std::optional<Status>& daemon, Diagnoses& report) {
 }
 
 void check_launcher(const std::optional<Status>& daemon, Diagnoses& report) {
-  const std::optional<Launch> launch = detect_launch(::getenv);
-  if (!launch && !variable(::getenv, "RDMA_RENDEZVOUS_RANK")) {
+  const Launch launch = identify_launch(::getenv, read_process, {});
+  const bool launched = launch.kind != Launcher::kNone;
+  if (!launched && !variable(::getenv, "RDMA_RENDEZVOUS_RANK")) {
     return report.push_back({"launcher", Verdict::kOk,
                              "no launcher started this process. Run doctor under one to see the "
                              "job that it describes"});
   }
-  if (launch) report.push_back({"launcher", Verdict::kOk, describe(*launch)});
+  if (launched && launch.doubt.empty())
+    report.push_back({"launcher", Verdict::kOk, describe(launch)});
   JobPlan plan;
   try {
-    plan = plan_job(RDZV_OPTIONS_INIT, ::getenv);
+    rdzv_options options = RDZV_OPTIONS_INIT;
+    options.caller = RDZV_CALLER_COMMAND_LINE;
+    plan = plan_job(options, ::getenv);
   } catch (const Error& error) {
     return report.push_back(
         {"launcher", Verdict::kWarning, "the variables give no complete job", error.message});

@@ -29,6 +29,8 @@ void declare_job_options(Parser& parser, JobOptions& options) {
   parser.text(
       {"--root", "HOST[:PORT]", "Any one daemon that all ranks agree on (RDMA_RENDEZVOUS_ROOT)"},
       job.root);
+  parser.text({"--step", "LABEL", "Meet only calls with this label (RDMA_RENDEZVOUS_STEP)"},
+              job.step);
   parser.text({"--hosts", "LIST", "A Slurm host list, for the root and the expected placement"},
               job.hosts);
   parser.text({"--hostfile", "FILE", "The same from an Open MPI, MPICH, DeepSpeed or PBS file"},
@@ -44,11 +46,16 @@ void declare_job_options(Parser& parser, JobOptions& options) {
   declare_daemon_options(parser, options);
 }
 
-rdma_rendezvous::Job join_job(const JobOptions& options) {
+rdma_rendezvous::Options library_options(const JobOptions& options) {
   rdma_rendezvous::Options job = options.job;
   job.socket = options.socket;
   job.on_notice = on_notice;
-  return rdma_rendezvous::Job(job);
+  job.caller = RDZV_CALLER_COMMAND_LINE;
+  return job;
+}
+
+rdma_rendezvous::Job join_job(const JobOptions& options) {
+  return rdma_rendezvous::Job(library_options(options));
 }
 
 }  // namespace rdzv::cli

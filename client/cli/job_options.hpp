@@ -23,8 +23,10 @@ void declare_daemon_options(Parser& parser, DaemonOptions& options);
 // The options that describe a job, then --socket and --json.
 void declare_job_options(Parser& parser, JobOptions& options);
 
-// Joins the job that those options and the environment describe. Warnings go to standard error,
-// and so does progress if that is a terminal (see output.hpp).
+// Warnings go to standard error, and so does progress if that is a terminal (see output.hpp).
+rdma_rendezvous::Options library_options(const JobOptions& options);
+
+// Joins the job that those options and the environment describe.
 rdma_rendezvous::Job join_job(const JobOptions& options);
 
 }  // namespace rdzv::cli

@@ -40,8 +40,14 @@ std::string format_age(uint64_t age_ms) {
   return hours < 48 ? std::to_string(hours) + "h" : std::to_string(hours / 24) + "d";
 }
 
+std::string_view name_of(const JobStatus& job) { return job_of(job.name); }
+
+std::string_view step_of(const JobStatus& job) {
+  return job.step.empty() ? rdzv::step_of(job.name) : job.step;
+}
+
 std::vector<std::pair<std::string_view, std::string>> json_members(const JobStatus& job) {
-  return {{"name", json::string(job.name)},
+  return {{"name", json::string(name_of(job))},
           {"uid", std::to_string(job.uid)},
           {"protocol", json::string(protocol_name(job))},
           {"size", std::to_string(job.size)},
@@ -52,7 +58,8 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
           {"local_ranks", json::numbers(job.local_ranks.list())},
           {"missing", json::numbers(first_ranks(job.missing))},
           {"missing_count", std::to_string(job.missing.count())},
-          {"detail", json::string(job.detail)}};
+          {"detail", json::string(job.detail)},
+          {"step", step_of(job).empty() ? "null" : json::string(step_of(job))}};
 }
 
 }  // namespace rdzv::cli

@@ -15,6 +15,10 @@ const char* protocol_name(const JobStatus& job);
 // "42s", "7m", "3h" or "12d".
 std::string format_age(uint64_t age_ms);
 
+// A daemon of release 1.0 leaves a first call's step in the name.
+std::string_view name_of(const JobStatus& job);
+std::string_view step_of(const JobStatus& job);
+
 // For json::object.
 std::vector<std::pair<std::string_view, std::string>> json_members(const JobStatus& job);
 

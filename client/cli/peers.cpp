@@ -15,6 +15,7 @@ namespace {
 
 struct Arguments : DaemonOptions {
   std::string name;
+  std::string step;
   std::string network;
 };
 
@@ -48,8 +49,9 @@ void print_as_json(const local::PeersReply& peers, const ResultTable& table) {
 
 void print_as_table(const local::PeersReply& peers, const ResultTable& table) {
   const JobStatus& job = peers.job;
-  print(fmt::format("job {}: {}, size {}, {} for {}{}{}\n\n", quote(job.name), protocol_name(job),
-                    job.size, state_name(job.state), format_age(job.age_ms),
+  const std::string step = step_of(job).empty() ? "" : ", step " + quote(step_of(job));
+  print(fmt::format("job {}{}: {}, size {}, {} for {}{}{}\n\n", quote(name_of(job)), step,
+                    protocol_name(job), job.size, state_name(job.state), format_age(job.age_ms),
                     job.detail.empty() ? "" : ": ", printable(job.detail)));
   std::vector<std::vector<std::string>> rows{{"RANK", "HOST", "ENDPOINT"}};
   for (Rank rank = 0; rank < job.size; rank++) {
@@ -69,6 +71,10 @@ int show_peers(const Arguments& arguments) {
     request.network = load_network_file(arguments.network).hosts;
     request.job = network_job_name(request.network);
   }
+  if (!arguments.step.empty() && request.job.empty()) {
+    throw Error(RDZV_INVALID_ARGUMENT, "--step needs a job's name or --network FILE");
+  }
+  request.job = name_with_step(request.job, arguments.step);
   Query query(arguments.socket, request);
   const auto peers = query.next<local::PeersReply>();
   const ResultBuffer endpoints = query.next_result();
@@ -82,6 +88,7 @@ void declare(Parser& parser, Arguments& arguments) {
                   "  rdma-rendezvous peers train --json\n"
                   "  rdma-rendezvous peers --network network.json");
   parser.text({"NAME", "", "The job; by default your latest on this host"}, arguments.name);
+  parser.text({"--step", "LABEL", "The job whose first call had this label"}, arguments.step);
   parser.text({"--network", "FILE", "The job of this network file"}, arguments.network);
   declare_daemon_options(parser, arguments);
 }

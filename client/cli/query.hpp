@@ -1,34 +1,16 @@
-// Asks the local daemon a question.
 #pragma once
 
 #include <string>
 
-#include "client/link/daemon_link.hpp"
-#include "proto/local.hpp"
+#include "client/link/daemon_query.hpp"
 
 namespace rdzv::cli {
 
-class Query {
+// A command's question to the daemon at `socket`, or if that is empty at the variable's or the
+// default. It waits for a daemon that is starting. Throws Error.
+class Query : public DaemonQuery {
  public:
-  // Connects to `socket`, or if that is empty to the variable's or the default. Throws Error.
   Query(const std::string& socket, const local::Request& request, Duration patience = 10s);
-
-  // The next reply. Throws the Error of a Failure.
-  template <class Reply>
-  Reply next() {
-    local::Reply reply = receive();
-    if (auto* expected = std::get_if<Reply>(&reply)) return std::move(*expected);
-    throw Error(RDZV_INTERNAL, "the daemon answered another question");
-  }
-
-  // The next reply, which is a Result.
-  ResultBuffer next_result() { return link_.open_result(next<local::Result>()); }
-
- private:
-  local::Reply receive();
-
-  DaemonLink link_;
-  Time deadline_;
 };
 
 }  // namespace rdzv::cli

@@ -67,7 +67,9 @@ void print_jobs(const std::vector<JobStatus>& jobs) {
   std::vector<std::vector<std::string>> rows{{"JOB", "UID", "PROTOCOL", "SIZE", "ROOT", "STATE",
                                               "AGE", "ROUNDS", "LOCAL", "MISSING", "DETAIL"}};
   for (const JobStatus& job : jobs) {
-    rows.push_back({job.name, std::to_string(job.uid), protocol_name(job), std::to_string(job.size),
+    std::string name(name_of(job));
+    if (!step_of(job).empty()) name += fmt::format(" (step {})", step_of(job));
+    rows.push_back({name, std::to_string(job.uid), protocol_name(job), std::to_string(job.size),
                     or_dash(job.root), state_name(job.state), format_age(job.age_ms),
                     std::to_string(job.rounds), or_dash(job.local_ranks.numbers()),
                     or_dash(job.missing.numbers()), job.detail});

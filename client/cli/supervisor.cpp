@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <optional>
@@ -11,6 +12,7 @@
 
 #include "client/cli/children.hpp"
 #include "client/cli/output.hpp"
+#include "client/launch/launcher.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
 
@@ -98,7 +100,8 @@ class Supervisor {
                    {"RDMA_RENDEZVOUS_JOB", "run"},
                    {"RDMA_RENDEZVOUS_RANK", std::to_string(rank)},
                    {"RDMA_RENDEZVOUS_SIZE", std::to_string(job_.size)},
-                   {"RDMA_RENDEZVOUS_ROOT", "localhost"}};
+                   {"RDMA_RENDEZVOUS_ROOT", "localhost"},
+                   {kRunVariable, run_variable(rank, job_.size, ::getenv)}};
       if (job_.timeout.count() != 0) {
         child.set.emplace_back("RDMA_RENDEZVOUS_TIMEOUT",
                                fmt::format("{}ms", job_.timeout.count()));

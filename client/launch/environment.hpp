@@ -1,7 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
+
+#include "common/parse_error.hpp"
+#include "common/text.hpp"
 
 namespace rdzv {
 
@@ -14,11 +19,34 @@ struct Given {
   std::string source;
 
   explicit operator bool() const { return !value.empty(); }
+
+  // Nothing unless it is a whole number of 32 bits.
+  std::optional<uint32_t> number() const {
+    if (value.empty()) return std::nullopt;
+    try {
+      return parse_number(value, UINT32_MAX);
+    } catch (const ParseError&) {
+      return std::nullopt;
+    }
+  }
 };
+
+// Whether both are given and say the same, so that "03" agrees with "3".
+inline bool agree(const Given& a, const Given& b) {
+  return a && (a.value == b.value || (a.number() && a.number() == b.number()));
+}
+
+inline bool disagree(const Given& a, const Given& b) { return a && b && !agree(a, b); }
 
 inline Given variable(const Environment& environment, const char* name) {
   const char* value = environment(name);
   return {value == nullptr ? "" : value, name};
+}
+
+// Makes `name` longer by a part and the mark that goes before it.
+inline void append(Given& name, std::string_view mark, const Given& part) {
+  name.value.append(mark).append(part.value);
+  name.source.append(name.source.empty() ? "" : ", ").append(part.source);
 }
 
 }  // namespace rdzv

@@ -1,6 +1,7 @@
 // The hosts that a user lists for a job, and the placement that follows from them.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "client/launch/environment.hpp"
@@ -11,7 +12,11 @@ namespace rdzv {
 
 // From a host list or else a host file; empty if neither is given. Both at once are an error.
 // Throws Error.
-std::vector<HostSlots> read_hosts(const Given& list, const Given& file);
+std::vector<HostSlots> read_hosts(const Given& list, const Given& file,
+                                  std::vector<std::string>* warnings = nullptr);
+
+// One host that could be a root. Throws Error.
+HostPort read_root(const Given& root);
 
 // Each host once. Ranks fill the slots in order, which is certain only if they fill them exactly
 // or there is one host.
@@ -19,5 +24,8 @@ Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size);
 
 // Whether a process of that rank on this machine contradicts the placement.
 bool belongs_elsewhere(const Placement& placement, Rank rank);
+
+// In lower case, and without its domain.
+std::string short_name(std::string_view host);
 
 }  // namespace rdzv

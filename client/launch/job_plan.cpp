@@ -1,12 +1,14 @@
 #include "client/launch/job_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
-#include "client/launch/launcher.hpp"
+#include "client/launch/identity.hpp"
+#include "client/launch/torch.hpp"
+#include "client/launch/wording.hpp"
 #include "common/parse_error.hpp"
 #include "common/text.hpp"
 #include "proto/network_file.hpp"
@@ -16,21 +18,25 @@ namespace {
 
 // What the user said in one way: by options, or by variables.
 struct Layer {
-  Given rank, size, job, root, hosts, hostfile, network;
+  Given rank, size, job, root, hosts, hostfile, network, step;
 };
 
 Layer from_options(const rdzv_options& options) {
-  const auto text = [](const char* value) { return value == nullptr ? "" : value; };
-  const auto number = [](int64_t value, int64_t unset) {
-    return value == unset ? "" : std::to_string(value);
+  const Wording words(options.caller);
+  const auto text = [&](const char* value, const char* name) {
+    return Given{value == nullptr ? "" : value, words.option(name)};
   };
-  return {.rank = {number(options.rank, -1), "--rank"},
-          .size = {number(options.size, 0), "--size"},
-          .job = {text(options.job), "--job"},
-          .root = {text(options.root), "--root"},
-          .hosts = {text(options.hosts), "--hosts"},
-          .hostfile = {text(options.hostfile), "--hostfile"},
-          .network = {text(options.network), "--network"}};
+  const auto number = [&](int64_t value, int64_t unset, const char* name) {
+    return Given{value == unset ? "" : std::to_string(value), words.option(name)};
+  };
+  return {.rank = number(options.rank, -1, "rank"),
+          .size = number(options.size, 0, "size"),
+          .job = text(options.job, "job"),
+          .root = text(options.root, "root"),
+          .hosts = text(options.hosts, "hosts"),
+          .hostfile = text(options.hostfile, "hostfile"),
+          .network = text(options.network, "network"),
+          .step = text(options.step, "step")};
 }
 
 Layer from_variables(const Environment& environment) {
@@ -40,7 +46,22 @@ Layer from_variables(const Environment& environment) {
           .root = variable(environment, "RDMA_RENDEZVOUS_ROOT"),
           .hosts = variable(environment, "RDMA_RENDEZVOUS_HOSTS"),
           .hostfile = variable(environment, "RDMA_RENDEZVOUS_HOSTFILE"),
-          .network = variable(environment, "RDMA_RENDEZVOUS_NETWORK")};
+          .network = variable(environment, "RDMA_RENDEZVOUS_NETWORK"),
+          .step = variable(environment, "RDMA_RENDEZVOUS_STEP")};
+}
+
+// What `run` set is a launcher's word, and gives way to a launcher inside it.
+Layer users_variables(const Environment& environment) {
+  Layer variables = from_variables(environment);
+  if (!has_variables_of_run(environment)) return variables;
+  variables.rank = variables.size = {};
+  if (variables.job.value == "run") variables.job = {};
+  return variables;
+}
+
+Told told_by(const Layer& flags, const Layer& variables) {
+  return {.rank_and_size = (flags.rank || variables.rank) && (flags.size || variables.size),
+          .job = flags.job || variables.job};
 }
 
 Given first_given(std::initializer_list<Given> candidates) {
@@ -78,7 +99,7 @@ Rank parse_rank(const Given& given, uint32_t size, const std::string& size_sourc
                           rank, given.source, size - 1, size_source));
 }
 
-Duration from_option(int64_t milliseconds, Duration unset, const char* option) {
+Duration from_option(int64_t milliseconds, Duration unset, const std::string& option) {
   if (milliseconds < 0) throw invalid(fmt::format("{} cannot be negative", option));
   return milliseconds == 0 ? unset : from_ms(milliseconds);
 }
@@ -87,69 +108,108 @@ bool keeps_hosts_together(const Placement& placement) {
   return std::is_sorted(placement.host_of.begin(), placement.host_of.end());
 }
 
+// From a placement that is certain.
+void count_neighbours(JobPlan& plan, const std::vector<uint32_t>& host_of, Rank rank) {
+  if (rank >= host_of.size()) return;
+  if (!plan.local_rank)
+    plan.local_rank = std::count(host_of.begin(), host_of.begin() + rank, host_of[rank]);
+  if (!plan.local_size) plan.local_size = std::count(host_of.begin(), host_of.end(), host_of[rank]);
+}
+
+// The file's ports are those of pairwise ranks, not of daemons.
+Placement place_network(const std::vector<HostPort>& hosts) {
+  std::vector<HostSlots> entries;
+  entries.reserve(hosts.size());
+  for (const HostPort& host : hosts) entries.push_back({{host.host}});
+  return place_in_order(entries, hosts.size());
+}
+
 class Planner {
  public:
-  Planner(const rdzv_options& options, const Environment& environment)
+  Planner(const rdzv_options& options, const Environment& environment,
+          const ProcessTable& processes)
       : options_(options),
         environment_(environment),
+        words_(options.caller),
         flags_(from_options(options)),
-        variables_(from_variables(environment)),
-        launch_(detect_launch(environment).value_or(Launch{})),
+        launch_(
+            identify_launch(environment, processes, told_by(flags_, users_variables(environment)))),
+        variables_(launch_.kind == Launcher::kRun && launch_.doubt.empty()
+                       ? from_variables(environment)
+                       : users_variables(environment)),
         own_rank_(first_given({flags_.rank, variables_.rank})),
         rank_(first_given({own_rank_, launch_.rank})) {}
 
-  JobPlan plan() const {
+  JobPlan plan() {
     if ((options_.flags & ~uint64_t{RDZV_NETWORK_AS_MESH}) != 0) {
       throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
     }
-    JobPlan plan{.socket = choose_socket(options_.socket, environment_), .timeout = timeout()};
+    plan_.socket = choose_socket(options_.socket, environment_);
+    plan_.timeout = timeout();
+    plan_.step = step().value;
     const bool as_mesh = (options_.flags & RDZV_NETWORK_AS_MESH) != 0;
     const Given mesh_flag = first_given({flags_.job, flags_.root, flags_.hosts, flags_.hostfile});
     const Given network =
         mesh_flag && !as_mesh ? flags_.network : first_given({flags_.network, variables_.network});
     if (!network) {
-      if (as_mesh) throw invalid("--mesh needs a network file; add --network FILE");
-      plan.member = mesh_rank();
+      if (as_mesh) {
+        throw invalid(fmt::format("{} needs a network file; add {}", words_.mesh(),
+                                  words_.option("network", "FILE")));
+      }
+      plan_.member = mesh_rank();
     } else if (mesh_flag && !as_mesh) {
       throw invalid(
           fmt::format("{} is for a mesh job, but {} gives a pairwise one; remove one of "
-                      "them, or add --mesh",
-                      mesh_flag.source, network.source));
+                      "them, or add {}",
+                      mesh_flag.source, network.source, words_.mesh()));
     } else {
-      add_network(plan, network, as_mesh);
+      add_network(network, as_mesh);
     }
-    return plan;
+    return std::move(plan_);
   }
 
  private:
   Duration timeout() const {
     const Given given = variable(environment_, "RDMA_RENDEZVOUS_TIMEOUT");
     if (options_.timeout_ms == 0 && given) return parse_given(given, parse_duration);
-    return from_option(options_.timeout_ms, kDefaultTimeout, "--timeout");
+    return from_option(options_.timeout_ms, kDefaultTimeout, words_.option("timeout"));
   }
+
+  Given step() const { return first_given({flags_.step, variables_.step}); }
 
   // Names everything that is lacking at once, so that one more try is enough.
   void require(bool size, bool job) const {
     std::vector<std::string> words;
-    std::vector<std::string> flags;
+    std::vector<std::string> options;
     std::vector<std::string> variables;
-    const auto lack = [&](const char* word, const char* flag, const char* setting) {
+    const auto lack = [&](const char* word, const char* option, const char* name,
+                          const char* value) {
       words.emplace_back(word);
-      flags.emplace_back(flag);
-      variables.push_back(launch_.setter_option + setting);
+      options.push_back(words_.option(option, value));
+      variables.push_back(
+          fmt::format("{}RDMA_RENDEZVOUS_{}={}", launch_.setter_option, name, value));
     };
-    if (!job) lack("unique job name", "--job NAME", "RDMA_RENDEZVOUS_JOB=NAME");
-    if (!rank_) lack("rank", "--rank R", "RDMA_RENDEZVOUS_RANK=R");
-    if (!size) lack("size", "--size N", "RDMA_RENDEZVOUS_SIZE=N");
+    if (!job) lack("unique job name", "job", "JOB", "NAME");
+    if (!rank_) lack("rank", "rank", "RANK", "R");
+    if (!size) lack("size", "size", "SIZE", "N");
     if (words.empty()) return;
     const std::string last = words.back();
     words.pop_back();
-    const std::string lacking = words.empty() ? last : join(words, ", ") + " or " + last;
-    const std::string remedy = fmt::format("use: {} {} (the rdma-rendezvous command also takes {})",
-                                           launch_.setter, join(variables, " "), join(flags, " "));
-    if (!launch_.launcher.empty()) {
-      throw invalid(fmt::format("{} (found by {}) gives no {}; {}", launch_.launcher,
-                                launch_.rank.source, lacking, remedy));
+    const std::string lacking =
+        words.empty() ? last : fmt::format("{} or {}", fmt::join(words, ", "), last);
+    const bool flags = words_.is_command_line();
+    const std::string remedy =
+        fmt::format("use: {} {} ({} {})", launch_.setter, fmt::join(variables, " "),
+                    flags ? "the rdma-rendezvous command also takes" : "the program can also give",
+                    fmt::join(options, flags ? " " : ", "));
+    if (!launch_.doubt.empty()) {
+      throw invalid(fmt::format(
+          "there is no certain {}: {}. Unset what is left over from another launch, or {}", lacking,
+          launch_.doubt, remedy));
+    }
+    if (launch_.kind != Launcher::kNone) {
+      throw invalid(fmt::format("{} (found by {}) gives no {}; {}", launch_.launcher, found_by(),
+                                lacking, remedy));
     }
     if (variable(environment_, "SLURM_JOB_ID")) {
       throw invalid(
@@ -163,81 +223,133 @@ class Planner {
                     lacking, remedy));
   }
 
-  void add_network(JobPlan& plan, const Given& path, bool as_mesh) const {
+  std::string found_by() const {
+    const bool script = launch_.kind == Launcher::kScript;
+    return script ? fmt::format("WORLD_SIZE={}", printable(launch_.size.value))
+                  : launch_.rank.source;
+  }
+
+  void add_network(const Given& path, bool as_mesh) {
     NetworkFile network = load_network_file(path.value);
     const uint32_t size = network.hosts.size();
     const std::string file = printable(path.value);
     if (flags_.size && parse_size(flags_.size) != size) {
-      throw invalid(
-          fmt::format("--size is {}, but {} has {} ranks", flags_.size.value, file, size));
+      throw invalid(fmt::format("{} is {}, but {} has {} ranks", flags_.size.source,
+                                flags_.size.value, file, size));
     }
     // Ranks that are numbered by hand may come from several launches, so the file names their job.
     const Given job = first_given({flags_.job, variables_.job, own_rank_ ? Given{} : launch_.job});
     require(true, !as_mesh || job || own_rank_ || !rank_);
     const Rank rank = parse_rank(rank_, size, file);
-    plan.device = network.devices[rank];
+    plan_.device = network.devices[rank];
+    const Placement placement = place_network(network.hosts);
+    add_local_rank(rank, size, placement);
     if (as_mesh) {
-      plan.member = mesh_rank_of(network.hosts, rank, job);
+      if (const Given other = first_given({flags_.hosts, flags_.hostfile})) {
+        throw invalid(
+            fmt::format("{} and a network file exclude each other; give one", other.source));
+      }
+      const HostPort root = choose_root(first_given({flags_.root,
+                                                     flags_.network ? Given{} : variables_.root,
+                                                     {network.hosts[0].host, file}}),
+                                        size);
+      plan_.member = MeshRank{.job = job ? job_name(job, root) : network_job_name(network.hosts),
+                              .rank = rank,
+                              .size = size,
+                              .root = root,
+                              .placement = placement};
       return;
     }
-    if (!network.warning.empty()) plan.warnings.push_back(network.warning);
+    if (step()) throw pairwise_has_no_steps(step().source, words_);
+    plan_.network_placement = placement;
+    if (!network.warning.empty()) plan_.warnings.push_back(network.warning);
     const Duration delay =
-        from_option(options_.retry_delay_ms, kDefaultRetryDelay, "--retry-delay");
-    plan.member = PairwiseRank{path.value, rank, std::move(network.hosts),
-                               static_cast<uint64_t>(to_ms(delay))};
+        from_option(options_.retry_delay_ms, kDefaultRetryDelay, words_.option("retry_delay"));
+    plan_.member = PairwiseRank{path.value, rank, std::move(network.hosts),
+                                static_cast<uint64_t>(to_ms(delay))};
   }
 
-  // The file's ports are those of pairwise ranks, not of daemons. They only tell files apart.
-  MeshRank mesh_rank_of(const std::vector<HostPort>& hosts, Rank rank, const Given& job) const {
-    if (const Given other = first_given({flags_.hosts, flags_.hostfile})) {
-      throw invalid(
-          fmt::format("{} and a network file exclude each other; give one", other.source));
-    }
-    std::vector<HostSlots> entries;
-    entries.reserve(hosts.size());
-    for (const HostPort& host : hosts) entries.push_back({{host.host}});
-    const Given root = first_given({flags_.root, flags_.network ? Given{} : variables_.root});
-    MeshRank member{.job = job ? job_name(job, false) : network_job_name(hosts),
-                    .rank = rank,
-                    .size = static_cast<uint32_t>(hosts.size()),
-                    .root = root ? parse_given(root, HostPort::parse) : entries[0].host};
-    member.placement = place_in_order(entries, member.size);
-    return member;
-  }
-
-  std::string job_name(const Given& job, bool at_launchers_root) const {
-    const bool launchers = job.source == launch_.job.source;
-    if (!launchers || at_launchers_root || launch_.job_scope.empty()) return job.value;
-    return job.value + "@" + launch_.job_scope;
-  }
-
-  MeshRank mesh_rank() const {
+  MeshRank mesh_rank() {
     const Given size = first_given({flags_.size, variables_.size, launch_.size});
     const Given job = first_given({flags_.job, variables_.job, launch_.job});
     const Layer& listed = flags_.hosts || flags_.hostfile ? flags_ : variables_;
-    const std::vector<HostSlots> hosts = read_hosts(listed.hosts, listed.hostfile);
+    const std::vector<HostSlots> hosts = read_hosts(listed.hosts, listed.hostfile, &plan_.warnings);
     require(static_cast<bool>(size), static_cast<bool>(job));
 
     MeshRank member{.size = parse_size(size)};
     member.rank = parse_rank(rank_, member.size, size.source);
-    const Given root = first_given({flags_.root, &listed == &flags_ ? Given{} : variables_.root});
-    const bool launchers_root = !root && hosts.empty() && launch_.root;
-    if (root || launchers_root) {
-      member.root = parse_given(root ? root : launch_.root, HostPort::parse);
-    } else if (!hosts.empty()) {
-      member.root = hosts[0].host;
+    Given root = first_given({flags_.root, &listed == &flags_ ? Given{} : variables_.root});
+    if (!root && !hosts.empty()) {
+      root = {hosts[0].host.text(),
+              listed.hosts ? listed.hosts.source : printable(listed.hostfile.value)};
+    }
+    if (root) {
+      member.root = choose_root(root, member.size);
+    } else if (launch_.root) {
+      member.root = read_root(launch_.root);
     } else {
       member.fallback = fallback(member.size);
     }
-    member.job = job_name(job, launchers_root);
+    member.job = job_name(job, root || !launch_.root ? std::optional(member.root) : std::nullopt);
     member.placement = placement(hosts, member);
+    add_local_rank(member.rank, member.size, member.placement);
     return member;
+  }
+
+  // The root's own host may call it by the wildcard, and so may a job on one host.
+  HostPort choose_root(const Given& given, uint32_t size) {
+    HostPort root = read_root(given);
+    const auto address = Address::from_literal(root.host);
+    if (address && address->is_wildcard() && size > 1) {
+      advise(
+          fmt::format("{} is the wildcard address, which every host takes for itself, so ranks on "
+                      "other hosts need the root's name",
+                      root.host));
+    }
+    return root;
+  }
+
+  // `root` is nothing if it is the launcher's own.
+  std::string job_name(const Given& job, const std::optional<HostPort>& root) {
+    if (flags_.job || variables_.job) return job.value;
+    if (!launch_.enclosed_by.empty()) {
+      advise(fmt::format(
+          "Only ranks inside {} get this name, so any others need one RDMA_RENDEZVOUS_JOB for all",
+          quote(launch_.enclosed_by)));
+    }
+    if (!root || !launch_.job_scope) return job.value;
+    return job.value + "@" + master_as_others_know_it(*root);
+  }
+
+  std::string master_as_others_know_it(const HostPort& root) {
+    const std::string& master = launch_.job_scope.value;
+    // Nobody else needs to spell it, and no launch on another host can be taken for this one.
+    const bool local_root = root.host.empty() || root.host == "localhost";
+    if (launch_.on_one_host && (local_root || !launch_.name_can_repeat)) return master;
+    const std::optional<std::string> spelt = spell_master_for_others(master, root.host);
+    if (!spelt) return master;
+    advise(
+        fmt::format("MASTER_ADDR is {} here, so other hosts must give it as {}, or all ranks need "
+                    "one RDMA_RENDEZVOUS_JOB",
+                    printable(master), printable(*spelt)));
+    return *spelt;
+  }
+
+  void advise(const std::string& sentence) { plan_.advice += ". " + sentence; }
+
+  void add_local_rank(Rank rank, uint32_t size, const Placement& placement) {
+    if (launch_.rank.number() == rank && is_launchers_job(size)) {
+      plan_.launcher = launch_.launcher;
+      plan_.local_rank = launch_.on_one_host ? rank : launch_.local_rank.number();
+      plan_.local_size = launch_.on_one_host ? size : launch_.local_size.number();
+    }
+    count_neighbours(plan_, size == 1 ? std::vector<uint32_t>{0} : placement.host_of, rank);
   }
 
   // Whether the job is the launcher's tasks, and not some other set of processes.
   bool is_launchers_job(uint32_t size) const {
-    if (launch_.launcher.empty()) return false;
-    return launch_.size ? launch_.size.value == std::to_string(size) : !own_rank_;
+    if (launch_.kind == Launcher::kNone) return false;
+    return launch_.size ? launch_.size.number() == size : !own_rank_;
   }
 
   RootFallback fallback(uint32_t size) const {
@@ -269,17 +381,36 @@ class Planner {
 
   const rdzv_options& options_;
   const Environment& environment_;
+  const Wording words_;
   const Layer flags_;
-  const Layer variables_;
   const Launch launch_;  // all empty if there is no launcher
+  const Layer variables_;
   const Given own_rank_;
   const Given rank_;
+  JobPlan plan_;
 };
 
 }  // namespace
 
-JobPlan plan_job(const rdzv_options& options, const Environment& environment) {
-  return Planner(options, environment).plan();
+Rank JobPlan::rank() const {
+  return std::visit([](const auto& either) { return either.rank; }, member);
+}
+
+uint32_t JobPlan::size() const {
+  const auto* mesh = std::get_if<MeshRank>(&member);
+  return mesh != nullptr ? mesh->size : std::get<PairwiseRank>(member).hosts.size();
+}
+
+JobPlan plan_job(const rdzv_options& options, const Environment& environment,
+                 const ProcessTable& processes) {
+  return Planner(options, environment, processes).plan();
+}
+
+Error pairwise_has_no_steps(const std::string& source, const Wording& words) {
+  return {RDZV_UNSUPPORTED,
+          fmt::format("{}: the pairwise protocol cannot carry a step's label. If every rank uses "
+                      "rdma-rendezvous, run the network file as a mesh job, with {}",
+                      source, words.mesh())};
 }
 
 std::string network_job_name(const std::vector<HostPort>& hosts) {

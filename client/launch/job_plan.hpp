@@ -4,11 +4,13 @@
 
 #include <rdma_rendezvous/rendezvous.h>
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "client/launch/environment.hpp"
+#include "client/launch/ancestry.hpp"
+#include "client/launch/wording.hpp"
 #include "proto/job.hpp"
 
 namespace rdzv {
@@ -17,12 +19,26 @@ struct JobPlan {
   std::variant<MeshRank, PairwiseRank> member;
   std::string socket;
   Duration timeout = kDefaultTimeout;
-  std::string device;  // this rank's "ibdev" in the network file
+  Placement network_placement;  // of a pairwise job
+  std::string device;           // this rank's "ibdev" in the network file
+  std::string step;             // the label of the job's first call, if it has one
+  std::optional<uint32_t> local_rank;
+  std::optional<uint32_t> local_size;
+  std::string launcher;  // empty if none gave the rank
   std::vector<std::string> warnings;
+  // Why ranks of this job may be waiting under another name or root, for a first call's timeout.
+  std::string advice;
+
+  Rank rank() const;
+  uint32_t size() const;
 };
 
 // Throws Error.
-JobPlan plan_job(const rdzv_options& options, const Environment& environment);
+JobPlan plan_job(const rdzv_options& options, const Environment& environment,
+                 const ProcessTable& processes = read_process);
+
+// `source` is what gave the label.
+Error pairwise_has_no_steps(const std::string& source, const Wording& words);
 
 // The name of a mesh job that only its network file names.
 std::string network_job_name(const std::vector<HostPort>& hosts);

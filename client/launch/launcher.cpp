@@ -1,69 +1,44 @@
 #include "client/launch/launcher.hpp"
 
-#include <array>
+#include <fmt/core.h>
+
+#include <algorithm>
 
 #include "client/launch/digest.hpp"
 #include "client/launch/slurm.hpp"
+#include "client/launch/torch.hpp"
 
 namespace rdzv {
 namespace {
 
 using Detected = std::optional<Launch>;
 
-bool fits_one_host(const Launch& launch) {
-  return launch.size && (launch.size.value == "1" || launch.local_size.value == launch.size.value);
-}
+Given digest_of(const Given& given) { return {digest(given.value), given.source}; }
 
-void append(Given& name, const std::string& text, const std::string& source) {
-  name.value += "-" + text;
-  name.source += (name.source.empty() ? "" : ", ") + source;
-}
-
-// torchrun's variables, which DeepSpeed and Kubeflow also set. The run id is often "none", but two
-// launches cannot hold one MASTER_PORT on one host, and that host is the root.
-Detected detect_torch_variables(const Environment& environment) {
-  Launch launch{.launcher = "torch.distributed",
-                .rank = variable(environment, "RANK"),
-                .size = variable(environment, "WORLD_SIZE"),
-                .local_size = variable(environment, "LOCAL_WORLD_SIZE")};
-  const Given master = variable(environment, "MASTER_ADDR");
-  const Given port = variable(environment, "MASTER_PORT");
-  const Given run = variable(environment, "TORCHELASTIC_RUN_ID");
-  if (!launch.rank || !(run || (launch.size && master))) return std::nullopt;
-  if (run) launch.launcher = "torchrun";
-  launch.on_one_host = fits_one_host(launch);
-  if (!launch.on_one_host) launch.root = master;
-  launch.job_scope = master.value;
-
-  const bool named = run && run.value != "none";
-  if (!named && !port) return launch;
-  launch.job.value = "torch";
-  if (named) append(launch.job, run.value, run.source);
-  if (port) append(launch.job, port.value, port.source);
-  // Containers on one host can each hold the same port, but an agent's folder is random.
-  const Given log = variable(environment, "TORCHELASTIC_ERROR_FILE");
-  if (const size_t end = log.value.rfind("/attempt_");
-      launch.on_one_host && end != std::string::npos) {
-    append(launch.job, digest(log.value.substr(0, end)), log.source);
-  }
-  return launch;
-}
-
-Detected detect_torchrun(const Environment& environment) {
-  if (!variable(environment, "TORCHELASTIC_RUN_ID")) return std::nullopt;
-  return detect_torch_variables(environment);
+Detected detect_run(const Environment& environment) {
+  if (!has_variables_of_run(environment)) return std::nullopt;
+  const Given rank = variable(environment, "RDMA_RENDEZVOUS_RANK");
+  const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
+  return Launch{.kind = Launcher::kRun,
+                .launcher = "rdma-rendezvous run",
+                .rank = rank,
+                .size = size,
+                .job = {"run", "RDMA_RENDEZVOUS_JOB"},
+                .local_rank = rank,
+                .local_size = size};
 }
 
 Detected detect_open_mpi(const Environment& environment) {
-  Launch launch{.launcher = "Open MPI",
+  Launch launch{.kind = Launcher::kOpenMpi,
+                .launcher = "Open MPI",
                 .rank = variable(environment, "OMPI_COMM_WORLD_RANK"),
                 .size = variable(environment, "OMPI_COMM_WORLD_SIZE"),
+                .local_rank = variable(environment, "OMPI_COMM_WORLD_LOCAL_RANK"),
                 .local_size = variable(environment, "OMPI_COMM_WORLD_LOCAL_SIZE"),
                 .merges_hosts = true,
                 .setter = "mpirun",
                 .setter_option = "-x "};
   if (!launch.rank) return std::nullopt;
-  launch.on_one_host = fits_one_host(launch);
   // Only Open MPI 4, whose runtime is ORTE, shows its ranks options such as --map-by.
   launch.remaps = !variable(environment, "OMPI_MCA_orte_launch");
   for (const char* option :
@@ -75,46 +50,92 @@ Detected detect_open_mpi(const Environment& environment) {
     launch.job = {"ompi-" + space.value, space.source};
     // Open MPI 4's namespace has only 16 bits that vary. This key is random for each launch.
     if (const Given key = variable(environment, "OMPI_MCA_orte_precondition_transports")) {
-      append(launch.job, digest(key.value), key.source);
+      append(launch.job, "-", digest_of(key));
     }
   }
   return launch;
 }
 
-// Hydra names its launches only inside the PMI protocol, whose one connection is the MPI library's.
-Detected detect_mpich(const Environment& environment) {
-  Launch launch{.launcher = "MPICH",
+// Slurm and Flux imitate PALS for Cray's MPI, with their own job's number where PALS has a UUID.
+Given pals_id(const Environment& environment) {
+  const Given id = variable(environment, "PALS_APID");
+  const bool numeric = id.value.find_first_not_of("0123456789.") == std::string::npos;
+  const bool imitated =
+      numeric && (variable(environment, "SLURM_PROCID") || variable(environment, "FLUX_TASK_RANK"));
+  return imitated ? Given{} : id;
+}
+
+// PALS has no variable of its own for the size, but sets PMI's unless it was told to use PMIx.
+bool pals_set_pmi(const Environment& environment) {
+  return pals_id(environment) && !variable(environment, "HYDI_CONTROL_FD") &&
+         !variable(environment, "I_MPI_HYDRA_UUID") &&
+         !disagree(variable(environment, "PALS_RANKID"), variable(environment, "PMI_RANK"));
+}
+
+Detected detect_pals(const Environment& environment) {
+  const Given id = pals_id(environment);
+  if (!id) return std::nullopt;
+  Launch launch{.kind = Launcher::kPals,
+                .launcher = "Cray PALS",
+                .rank = variable(environment, "PALS_RANKID"),
+                .job = {"pals-" + id.value, id.source},
+                .local_rank = variable(environment, "PALS_LOCAL_RANKID"),
+                .local_size = variable(environment, "PALS_LOCAL_SIZE"),
+                .node = variable(environment, "PALS_NODEID"),
+                .setter = "mpiexec",
+                .setter_option = "--env "};
+  if (pals_set_pmi(environment)) {
+    if (!launch.rank) launch.rank = variable(environment, "PMI_RANK");
+    launch.size = variable(environment, "PMI_SIZE");
+  }
+  return launch.rank ? Detected(launch) : std::nullopt;
+}
+
+// MPICH's Hydra names its launches only inside the PMI protocol, whose one connection is the MPI
+// library's. Intel's adds a variable.
+Detected detect_hydra(const Environment& environment) {
+  Launch launch{.kind = Launcher::kHydra,
+                .launcher = "MPICH",
                 .rank = variable(environment, "PMI_RANK"),
                 .size = variable(environment, "PMI_SIZE"),
+                .local_rank = variable(environment, "MPI_LOCALRANKID"),
                 .local_size = variable(environment, "MPI_LOCALNRANKS"),
                 .setter = "mpiexec",
                 .setter_option = "-genv "};
-  if (!launch.rank && variable(environment, "PMI_PORT"))
+  if (!launch.rank && variable(environment, "PMI_PORT")) {
     launch.rank = variable(environment, "PMI_ID");
-  if (!launch.rank) return std::nullopt;
+  }
+  if (!launch.rank || (launch.rank.source == "PMI_RANK" && pals_set_pmi(environment))) {
+    return std::nullopt;
+  }
   // Slurm and Flux repeat their own rank and size in these variables.
   const auto repeats = [&](const char* rank, const char* size) {
-    return variable(environment, rank).value == launch.rank.value &&
-           (!launch.size || variable(environment, size).value == launch.size.value);
+    return agree(variable(environment, rank), launch.rank) &&
+           (!launch.size || agree(variable(environment, size), launch.size));
   };
   const bool hydra = launch.local_size || launch.rank.source == "PMI_ID";
   if (!hydra && (repeats("SLURM_PROCID", "SLURM_STEP_NUM_TASKS") ||
                  repeats("FLUX_TASK_RANK", "FLUX_JOB_SIZE"))) {
     return std::nullopt;
   }
-  launch.on_one_host = fits_one_host(launch);
+  if (const Given id = variable(environment, "I_MPI_HYDRA_UUID")) {
+    launch.launcher = "Intel MPI";
+    launch.job = {"impi-" + id.value, id.source};
+  }
   return launch;
 }
 
 Detected detect_flux(const Environment& environment) {
-  Launch launch{.launcher = "Flux",
+  Launch launch{.kind = Launcher::kFlux,
+                .launcher = "Flux",
                 .rank = variable(environment, "FLUX_TASK_RANK"),
                 .size = variable(environment, "FLUX_JOB_SIZE"),
+                .local_rank = variable(environment, "FLUX_TASK_LOCAL_ID"),
+                .on_one_host = variable(environment, "FLUX_JOB_NNODES").value == "1",
+                .name_can_repeat = true,
                 .setter = "flux run",
                 .setter_option = "--env="};
   if (!launch.rank) return std::nullopt;
-  launch.on_one_host =
-      fits_one_host(launch) || variable(environment, "FLUX_JOB_NNODES").value == "1";
   // An id is unique only within its instance, and every batch job is an instance.
   Given id = variable(environment, "FLUX_JOB_ID_PATH");
   if (!id) id = variable(environment, "FLUX_JOB_ID");
@@ -125,34 +146,67 @@ Detected detect_flux(const Environment& environment) {
     id.value.replace(at, kHookedF.size(), "f");
   }
   launch.job = {"flux-" + id.value.substr(id.value.starts_with('/') ? 1 : 0), id.source};
+  // Every top-level instance numbers its jobs alike. The broker's socket tells them apart, but
+  // each host of a job has another one. A host has only one system instance.
+  const Given broker = variable(environment, "FLUX_URI");
+  const bool top_level = launch.job.value.find('/') == std::string::npos;
+  if (top_level && launch.on_one_host && broker && !broker.value.ends_with("/run/flux/local")) {
+    append(launch.job, "-", digest_of(broker));
+  }
   return launch;
 }
 
 Detected detect_kubernetes(const Environment& environment) {
-  Launch launch{.launcher = "Kubernetes",
+  Launch launch{.kind = Launcher::kKubernetes,
+                .launcher = "Kubernetes",
                 .rank = variable(environment, "JOB_COMPLETION_INDEX"),
                 .setter = "the container's env, with"};
   return launch.rank ? Detected(launch) : std::nullopt;
 }
 
-bool same_process(const Launch& a, const Launch& b) {
-  return a.rank.value == b.rank.value && a.size.value == b.size.value && a.job.value == b.job.value;
-}
-
 }  // namespace
 
-std::optional<Launch> detect_launch(const Environment& environment) {
-  // From the innermost out, as people nest them. Only srun is also found inside the others.
-  constexpr std::array kInsideSlurm{detect_torchrun, detect_open_mpi, detect_mpich,
-                                    detect_torch_variables, detect_flux};
-  Detected step = detect_slurm(environment);
-  for (const auto detect : kInsideSlurm) {
+std::vector<Launch> find_launches(const Environment& environment) {
+  std::vector<Launch> launches;
+  for (const auto detect : {detect_run, detect_torch, detect_open_mpi, detect_hydra, detect_pals,
+                            detect_flux, detect_slurm, detect_kubernetes}) {
     Detected launch = detect(environment);
     if (!launch) continue;
-    const Detected outer = step ? detect(slurm_task_environment(environment)) : std::nullopt;
-    if (!outer || !same_process(*launch, *outer)) return launch;
+    launch->on_one_host |= fits_one_host(*launch);
+    launches.push_back(std::move(*launch));
   }
-  return step ? step : detect_kubernetes(environment);
+  std::ranges::sort(launches, {}, &Launch::kind);
+  return launches;
+}
+
+// A `run` of one release gives these to the library of another, so what goes in never changes.
+std::string fingerprint(const Launch& launch) {
+  return digest(fmt::format("{} {} {} {} {} {}", launch.size.source, launch.size.value,
+                            launch.rank.value, launch.local_rank.value, launch.node.value,
+                            launch.job.value));
+}
+
+std::string run_variable(Rank rank, uint32_t size, const Environment& around) {
+  std::string value = fmt::format("{}/{}", rank, size);
+  for (const Launch& launch : find_launches(around)) value += " " + fingerprint(launch);
+  return value;
+}
+
+bool has_variables_of_run(const Environment& environment) {
+  const Given rank = variable(environment, "RDMA_RENDEZVOUS_RANK");
+  const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
+  if (!rank || !size) return false;
+  if (const Given mark = variable(environment, kRunVariable)) {
+    return mark.value.substr(0, mark.value.find(' ')) == rank.value + "/" + size.value;
+  }
+  // The `run` of release 1.0 sets only these.
+  return variable(environment, "RDMA_RENDEZVOUS_JOB").value == "run" &&
+         variable(environment, "RDMA_RENDEZVOUS_ROOT").value == "localhost" &&
+         variable(environment, "RDMA_RENDEZVOUS_SOCKET");
+}
+
+bool fits_one_host(const Launch& launch) {
+  return launch.size.number() == 1U || agree(launch.local_size, launch.size);
 }
 
 }  // namespace rdzv

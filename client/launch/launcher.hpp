@@ -1,27 +1,48 @@
-// What the launcher that started this process says about its job. docs/launchers.md has the rules.
+// What each launcher's variables say about this process. identity.hpp weighs them against each
+// other, and docs/launchers.md has the rules.
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "client/launch/environment.hpp"
 #include "proto/job.hpp"
 
 namespace rdzv {
 
+// From the innermost out, as people usually nest them.
+enum class Launcher {
+  kRun,
+  kTorchrun,
+  kOpenMpi,
+  kHydra,
+  kPals,
+  kScript,  // torch.distributed's variables without torchrun, which any script may set or copy
+  kFlux,
+  kSlurm,
+  kKubernetes,
+  kNone,
+};
+
 // Values are kept as text, so that a damaged variable only matters if nothing overrides it.
 struct Launch {
+  Launcher kind = Launcher::kNone;
   std::string launcher;  // such as "Slurm"
   Given rank;
   Given size;
-  Given job;         // only if no other launch that is running can have the same name
+  Given job;
   Given root;        // only if the job may span hosts
+  Given local_rank;  // among the ranks on this host
   Given local_size;  // how many ranks are on this host
+  Given node;        // this host's number in the launch
+  Given agents;      // torchrun: how many copies of it make up the launch
   bool on_one_host = false;
   Placement placement;
 
+  // Another launch may have the same `job`, unless the name of the launch around it is added.
+  bool name_can_repeat = false;
   // Set if `job` is unique only at `root`. With any other root, the name needs this as well.
-  std::string job_scope;
+  Given job_scope;
   // The launcher may have been told to place ranks otherwise than in a host file's order.
   bool remaps = false;
   // The launcher adds up the lines of a host that repeats in a host file.
@@ -29,9 +50,24 @@ struct Launch {
   // For messages: how to give variables to every rank, and what goes before each NAME=VALUE.
   std::string setter = "export";
   std::string setter_option;
+  // Why the rank, the size or the name is empty although the variables give one.
+  std::string doubt;
+  // The part of `job` that names the launch around this one.
+  std::string enclosed_by;
 };
 
-// The innermost launcher, if there is one.
-std::optional<Launch> detect_launch(const Environment& environment);
+// Every launch that shows in the variables, in the order of Launcher. It reads nothing else.
+std::vector<Launch> find_launches(const Environment& environment);
+
+// A short text that is the same for two launches only if they give a process the same place.
+std::string fingerprint(const Launch& launch);
+
+// `run` sets this variable to "RANK/SIZE", and then the fingerprint of each launch around it. It
+// tells run's variables from those of a user, which win over every launcher's.
+constexpr const char* kRunVariable = "RDMA_RENDEZVOUS_RUN";
+std::string run_variable(Rank rank, uint32_t size, const Environment& around);
+bool has_variables_of_run(const Environment& environment);
+
+bool fits_one_host(const Launch& launch);
 
 }  // namespace rdzv

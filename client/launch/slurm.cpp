@@ -1,12 +1,11 @@
 #include "client/launch/slurm.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "common/text.hpp"
-#include "common/text_file.hpp"
 #include "proto/host_list.hpp"
 
 namespace rdzv {
@@ -14,28 +13,6 @@ namespace {
 
 // Step ids from here up stand for the batch script, salloc's shell and the like.
 constexpr uint64_t kFirstSpecialStep = 0xfffffff0;
-
-// Empty if it cannot be read, as in a container.
-std::string process_file(std::string_view pid, const char* name) {
-  try {
-    return read_file(fmt::format("/proc/{}/{}", parse_number(pid), name), size_t{8} << 20);
-  } catch (const ParseError&) {
-    return "";
-  }
-}
-
-// A script that was submitted from inside a step inherits all that step's variables. Only the
-// title of the slurmstepd above it, "slurmstepd: [JOB.batch]", shows that they are stale.
-bool in_batch_script(const Environment& environment) {
-  const std::string status = process_file(variable(environment, "SLURM_TASK_PID").value, "status");
-  constexpr std::string_view kLabel = "\nPPid:";
-  const size_t label = status.find(kLabel);
-  if (label == std::string::npos) return false;
-  const size_t start = label + kLabel.size();
-  const std::string parent = status.substr(start, status.find('\n', start) - start);
-  const std::string job = variable(environment, "SLURM_JOB_ID").value;
-  return process_file(parent, "cmdline").starts_with(fmt::format("slurmstepd: [{}.batch", job));
-}
 
 bool is_special_step(std::string_view id) {
   try {
@@ -45,20 +22,23 @@ bool is_special_step(std::string_view id) {
   }
 }
 
+// A requeued job keeps its id, and clusters that share a root number their jobs alike.
+Given qualified(Given name, const Environment& environment) {
+  for (const auto& [mark, key] :
+       {std::pair{"-r", "SLURM_RESTART_COUNT"}, std::pair{"@", "SLURM_CLUSTER_NAME"}}) {
+    const Given part = variable(environment, key);
+    if (part && part.value != "0") append(name, mark, part);
+  }
+  return name;
+}
+
 Given step_name(const Environment& environment) {
   const Given job = variable(environment, "SLURM_JOB_ID");
   const Given step = variable(environment, "SLURM_STEP_ID");
   if (!job || !step) return {};
-  Given name{fmt::format("slurm-{}.{}", job.value, step.value), "SLURM_JOB_ID, SLURM_STEP_ID"};
-  // A requeued job keeps its id, and clusters that share a root number their jobs alike.
-  for (const auto& [mark, key] :
-       {std::pair{"-r", "SLURM_RESTART_COUNT"}, std::pair{"@", "SLURM_CLUSTER_NAME"}}) {
-    const Given part = variable(environment, key);
-    if (!part || part.value == "0") continue;
-    name.value += mark + part.value;
-    name.source += ", " + part.source;
-  }
-  return name;
+  return qualified(
+      {fmt::format("slurm-{}.{}", job.value, step.value), "SLURM_JOB_ID, SLURM_STEP_ID"},
+      environment);
 }
 
 // How many consecutive ranks a node gets before the next has its turn; 0 if that is not known.
@@ -94,12 +74,12 @@ bool agrees_with_this_node(const std::vector<uint32_t>& host_of, const Environme
   if (rank >= host_of.size()) return false;
   const Given node = variable(environment, "SLURM_NODEID");
   if (node && parse_number(node.value) != host_of[rank]) return false;
-  std::vector<std::string> neighbours;
+  std::vector<Rank> neighbours;
   for (Rank other = 0; other < host_of.size(); other++) {
-    if (host_of[other] == host_of[rank]) neighbours.push_back(std::to_string(other));
+    if (host_of[other] == host_of[rank]) neighbours.push_back(other);
   }
   const Given listed = variable(environment, "SLURM_GTIDS");
-  return !listed || listed.value == join(neighbours, ",");
+  return !listed || listed.value == fmt::format("{}", fmt::join(neighbours, ","));
 }
 
 // Empty unless it is certain. Throws ParseError.
@@ -115,48 +95,64 @@ std::vector<uint32_t> place_ranks(size_t nodes, uint64_t size, const Environment
   return host_of;
 }
 
-void add_hosts(Launch& launch, const Environment& environment) {
-  const Given list = variable(environment, "SLURM_STEP_NODELIST");
-  try {
-    std::vector<HostPort>& hosts = launch.placement.hosts = expand_host_list(list.value);
-    launch.on_one_host = std::count(hosts.begin(), hosts.end(), hosts[0]) == std::ssize(hosts);
-    if (launch.on_one_host) {
-      hosts.resize(1);
-    } else {
-      launch.root = {hosts[0].text(), list.source};
-    }
-    launch.placement.host_of =
-        place_ranks(hosts.size(), parse_number(launch.size.value), environment);
-  } catch (const ParseError&) {
-    // The placement is a courtesy. A damaged list is reported if its root is ever needed.
-    if (launch.placement.hosts.empty()) launch.root = list;
-  }
+std::optional<Process> process_of_task(const Environment& environment,
+                                       const ProcessTable& processes) {
+  const auto pid = variable(environment, "SLURM_TASK_PID").number();
+  return pid && *pid <= INT32_MAX ? processes(static_cast<pid_t>(*pid)) : std::nullopt;
 }
 
 }  // namespace
 
 std::optional<Launch> detect_slurm(const Environment& environment) {
-  Launch launch{.launcher = "Slurm",
+  Launch launch{.kind = Launcher::kSlurm,
+                .launcher = "Slurm",
                 .rank = variable(environment, "SLURM_PROCID"),
-                .size = variable(environment, "SLURM_STEP_NUM_TASKS")};
+                .size = variable(environment, "SLURM_STEP_NUM_TASKS"),
+                .job = step_name(environment),
+                .local_rank = variable(environment, "SLURM_LOCALID"),
+                .node = variable(environment, "SLURM_NODEID")};
   if (!launch.rank || !launch.size) return std::nullopt;
   if (is_special_step(variable(environment, "SLURM_STEP_ID").value)) return std::nullopt;
-  if (in_batch_script(environment)) return std::nullopt;
-  launch.job = step_name(environment);
-  add_hosts(launch, environment);
   return launch;
 }
 
-Environment slurm_task_environment(const Environment& environment) {
-  const Given pid = variable(environment, "SLURM_TASK_PID");
-  Environment task = [block = '\0' + process_file(pid.value, "environ")](const char* name) {
-    const std::string start = '\0' + std::string(name) + '=';
-    const size_t at = block.find(start);
-    return at == std::string::npos ? nullptr : block.c_str() + at + start.size();
-  };
+void add_slurm_hosts(Launch& step, const Environment& environment) {
+  const Given list = variable(environment, "SLURM_STEP_NODELIST");
+  try {
+    std::vector<HostPort>& hosts = step.placement.hosts = expand_host_list(list.value);
+    step.on_one_host = std::count(hosts.begin(), hosts.end(), hosts[0]) == std::ssize(hosts);
+    if (step.on_one_host) {
+      hosts.resize(1);
+    } else {
+      step.root = {hosts[0].text(), list.source};
+    }
+    step.placement.host_of = place_ranks(hosts.size(), parse_number(step.size.value), environment);
+  } catch (const ParseError&) {
+    // The placement is a courtesy. A damaged list is reported if its root is ever needed.
+    if (step.placement.hosts.empty()) step.root = list;
+  }
+}
+
+Given slurm_job_name(const Environment& environment) {
+  // Each component of a heterogeneous job has an id of its own.
+  Given job = variable(environment, "SLURM_JOB_ID_HET_GROUP_0");
+  if (!job) job = variable(environment, "SLURM_JOB_ID");
+  return job ? qualified({"slurm-" + job.value, job.source}, environment) : Given{};
+}
+
+std::optional<Process> slurm_task(const Environment& environment, const ProcessTable& processes) {
+  std::optional<Process> task = process_of_task(environment, processes);
   // On another host, or in another pid namespace, that number is some other process.
-  if (variable(task, "SLURM_TASK_PID").value == pid.value) return task;
-  return [](const char* /*name*/) { return nullptr; };
+  const char* const key = "SLURM_TASK_PID";
+  if (task && agree(variable(task->environment, key), variable(environment, key))) return task;
+  return std::nullopt;
+}
+
+bool in_batch_script(const Environment& environment, const ProcessTable& processes) {
+  const std::optional<Process> task = process_of_task(environment, processes);
+  const std::optional<Process> parent = task ? processes(task->parent) : std::nullopt;
+  const std::string job = variable(environment, "SLURM_JOB_ID").value;
+  return parent && parent->command.starts_with(fmt::format("slurmstepd: [{}.batch", job));
 }
 
 }  // namespace rdzv

@@ -1,4 +1,4 @@
-add_library(rdma_rendezvous SHARED api.cpp arguments.cpp member.cpp wakeup.cpp)
+add_library(rdma_rendezvous SHARED api.cpp arguments.cpp job_client.cpp mismatch.cpp wakeup.cpp)
 target_include_directories(rdma_rendezvous PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/proto/include>)

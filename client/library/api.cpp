@@ -7,15 +7,16 @@
 #include <new>
 
 #include "client/library/arguments.hpp"
-#include "client/library/member.hpp"
+#include "client/library/job_client.hpp"
 #include "proto/version.hpp"
 
-struct rdzv_job : rdzv::Member {
-  using Member::Member;
+struct rdzv_job : rdzv::JobClient {
+  using JobClient::JobClient;
 };
 
 struct rdzv_result {
   rdzv::ResultBuffer buffer;
+  rdzv::Origin origin;
 };
 
 struct rdzv_error {
@@ -69,7 +70,7 @@ rdzv_code complete(rdzv_job* job, rdzv_result** result, rdzv_error** error, Star
   if (started != RDZV_OK) return started;
   return guarded(error, [&] {
     rdzv::ResultBuffer buffer = job->wait();
-    if (result != nullptr) *result = new rdzv_result{std::move(buffer)};
+    if (result != nullptr) *result = new rdzv_result{std::move(buffer), job->origin()};
     return RDZV_OK;
   });
 }
@@ -105,6 +106,11 @@ uint32_t rdzv_job_rank(const rdzv_job* job) { return job->rank(); }
 
 uint32_t rdzv_job_size(const rdzv_job* job) { return job->size(); }
 
+int64_t rdzv_job_local_rank(const rdzv_job* job) {
+  const std::optional<uint32_t> rank = job->local_rank();
+  return rank ? int64_t{*rank} : -1;
+}
+
 const char* rdzv_job_name(const rdzv_job* job) { return job->name().c_str(); }
 
 rdzv_protocol rdzv_job_protocol(const rdzv_job* job) {
@@ -117,6 +123,17 @@ int64_t rdzv_job_timeout_ms(const rdzv_job* job) { return rdzv::to_ms(job->timeo
 
 void rdzv_job_set_timeout_ms(rdzv_job* job, int64_t timeout_ms) {
   job->set_timeout(rdzv::from_ms(std::max<int64_t>(timeout_ms, 1)));
+}
+
+rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error) {
+  return guarded(error, [&] {
+    require_pointer(job, "job");
+    if (label != nullptr && *label == '\0') {
+      throw rdzv::Error(RDZV_INVALID_ARGUMENT, "a step's label cannot be empty");
+    }
+    job->set_step(label != nullptr ? label : "");
+    return RDZV_OK;
+  });
 }
 
 rdzv_code rdzv_exchange(rdzv_job* job, rdzv_kind kind, const void* data, size_t size,
@@ -143,6 +160,7 @@ rdzv_code rdzv_exchange_network(const char* network, uint32_t rank, const char* 
       throw rdzv::Error(RDZV_INVALID_ARGUMENT, "`network` must name a network file");
     }
     rdzv_options options = RDZV_OPTIONS_INIT;
+    options.caller = rdzv::kCallerWithArguments;
     options.network = network;
     options.rank = rank;
     options.timeout_ms = timeout_ms;
@@ -185,7 +203,7 @@ rdzv_code rdzv_finish(rdzv_job* job, rdzv_result** result, rdzv_error** error) {
     require_pointer(job, "job");
     std::optional<rdzv::ResultBuffer> buffer = job->finish();
     if (!buffer) return RDZV_PENDING;
-    if (result != nullptr) *result = new rdzv_result{std::move(*buffer)};
+    if (result != nullptr) *result = new rdzv_result{std::move(*buffer), job->origin()};
     return RDZV_OK;
   });
 }
@@ -206,6 +224,22 @@ rdzv_part rdzv_result_part(const rdzv_result* result, size_t index) {
 rdzv_part rdzv_result_from(const rdzv_result* result, uint32_t rank) {
   const auto entry = result != nullptr ? result->buffer.table().from(rank) : std::nullopt;
   return entry ? to_part(*entry) : rdzv_part{.rank = rank};
+}
+
+rdzv_code rdzv_result_mismatch(const rdzv_result* result, const uint32_t* ranks, size_t count,
+                               const char* cause, rdzv_error** error) {
+  return guarded(error, [&]() -> rdzv_code {
+    require_pointer(result, "result");
+    require_pointer(ranks, "ranks");
+    require_pointer(cause, "cause");
+    const rdzv::ResultTable& table = result->buffer.table();
+    const std::span refused(ranks, count);
+    if (count == 0 || !std::ranges::all_of(
+                          refused, [&](uint32_t rank) { return table.from(rank).has_value(); })) {
+      throw rdzv::Error(RDZV_INVALID_ARGUMENT, "`ranks` must be ranks that sent a part");
+    }
+    throw rdzv::describe_mismatch(result->origin, table, refused, cause);
+  });
 }
 
 void rdzv_result_free(rdzv_result* result) { delete result; }

@@ -63,29 +63,29 @@ rdzv_options read_options(const rdzv_options* given) {
   return options;
 }
 
-local::Call exchange_call(const Member& member, const rdzv_kind& kind, const void* data,
+local::Call exchange_call(const JobClient& job, const rdzv_kind& kind, const void* data,
                           size_t size) {
   if (size >= kTooLarge) throw too_large();
   local::Call call{.operation = Operation::kExchange};
-  call.parts.push_back(
-      {member.rank(), read_kind(kind), Bytes(std::string(payload_at(data, size)))});
+  call.parts.push_back({job.rank(), read_kind(kind), Bytes(std::string(payload_at(data, size)))});
   return call;
 }
 
-local::Call each_call(const Member& member, const rdzv_part* parts, size_t count) {
-  if (member.is_pairwise()) {
+local::Call each_call(const JobClient& job, const rdzv_part* parts, size_t count) {
+  if (job.is_pairwise()) {
     throw Error(RDZV_UNSUPPORTED,
-                "the pairwise protocol has no per-peer exchange. If every rank uses "
-                "rdma-rendezvous, run the network file as a mesh job (--mesh)");
+                fmt::format("the pairwise protocol has no per-peer exchange. If every rank uses "
+                            "rdma-rendezvous, run the network file as a mesh job ({})",
+                            job.words().mesh()));
   }
   if (count > 0) require_pointer(parts, "parts");
   const std::span given(parts, count);
   size_t total = 0;
   for (const rdzv_part& part : given) {
-    if (part.rank >= member.size()) {
+    if (part.rank >= job.size()) {
       throw Error(RDZV_INVALID_RANK,
                   fmt::format("a part is addressed to rank {}, but the job's ranks are 0 to {}",
-                              part.rank, member.size() - 1),
+                              part.rank, job.size() - 1),
                   {part.rank});
     }
     if (part.size >= kTooLarge - total) throw too_large();

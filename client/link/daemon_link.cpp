@@ -166,11 +166,20 @@ void DaemonLink::keep_descriptors(msghdr& message) {
   }
 }
 
-std::optional<local::Reply> DaemonLink::next() {
-  if (replies_.empty()) return std::nullopt;
-  std::optional<local::Reply> reply = std::move(replies_.front());
-  replies_.pop_front();
-  return reply;
+std::optional<local::Reply> DaemonLink::next(local::RequestId id) {
+  while (!replies_.empty()) {
+    local::Reply reply = std::move(replies_.front());
+    replies_.pop_front();
+    const auto* answer = std::get_if<local::Answer>(&reply);
+    if (answer == nullptr) return reply;
+    if (answer->id != id) continue;
+    try {
+      if (std::optional<local::Reply> inner = local::unwrap(*answer)) return inner;
+    } catch (const ParseError& cause) {
+      throw malformed(cause.what());
+    }
+  }
+  return std::nullopt;
 }
 
 ResultBuffer DaemonLink::open_result(const local::Result& result) {

@@ -48,7 +48,8 @@ class DaemonLink {
 
   // Reads once, and returns whether that brought any bytes. Throws Error.
   bool read();
-  std::optional<local::Reply> next();
+  // A reply to the Tagged request `id` comes unwrapped. Throws Error.
+  std::optional<local::Reply> next(local::RequestId id = 0);
   bool lost() const { return lost_; }
   // The table of the Result that next() just gave. Throws Error.
   ResultBuffer open_result(const local::Result& result);

@@ -38,6 +38,11 @@ VALUE(RDZV_PROGRESS, 1);
 
 VALUE(RDZV_NETWORK_AS_MESH, 1U);
 
+VALUE(RDZV_CALLER_C, 0);
+VALUE(RDZV_CALLER_CPP, 1);
+VALUE(RDZV_CALLER_PYTHON, 2);
+VALUE(RDZV_CALLER_COMMAND_LINE, 3);
+
 struct released_rdzv_options {
   size_t struct_size;
   int64_t rank;
@@ -53,6 +58,8 @@ struct released_rdzv_options {
   uint64_t flags;
   void (*on_notice)(void* context, rdzv_notice notice, const char* text);
   void* context;
+  const char* step;
+  int64_t caller;
 };
 MAY_GROW(rdzv_options);
 MEMBER(rdzv_options, struct_size);
@@ -69,6 +76,8 @@ MEMBER(rdzv_options, retry_delay_ms);
 MEMBER(rdzv_options, flags);
 MEMBER(rdzv_options, on_notice);
 MEMBER(rdzv_options, context);
+MEMBER(rdzv_options, step);
+MEMBER(rdzv_options, caller);
 
 struct released_rdzv_part {
   uint32_t rank;
@@ -119,3 +128,9 @@ void rdzv_error_free(rdzv_error* error);
 const char* rdzv_code_name(rdzv_code code);
 int rdzv_code_exit_status(rdzv_code code);
 const char* rdzv_version(void);
+
+/* Since 1.1 */
+int64_t rdzv_job_local_rank(const rdzv_job* job);
+rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error);
+rdzv_code rdzv_result_mismatch(const rdzv_result* result, const uint32_t* ranks, size_t count,
+                               const char* cause, rdzv_error** error);

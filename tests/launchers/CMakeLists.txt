@@ -1,11 +1,15 @@
-add_executable(launch-tests job_plan_test.cpp launcher_test.cpp)
+add_executable(launch-tests job_plan_test.cpp launcher_test.cpp identity_test.cpp
+  nesting_test.cpp site.cpp)
 target_link_libraries(launch-tests PRIVATE rdzv_launch rdzv_doctest)
 add_test(NAME launchers.plan COMMAND launch-tests)
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_files.py)
+rdzv_add_pytest(test_env.py test_files.py test_steps.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_mpirun.py test_python.py LABELS once)
+
+set_tests_properties(launchers.env launchers.steps launchers.python PROPERTIES
+  FIXTURES_REQUIRED release)
 
 add_test(NAME launchers.slurm COMMAND ${PROJECT_SOURCE_DIR}/tests/rigs/slurm-box
   ${PROJECT_SOURCE_DIR}/tests/harness/run --not-isolated ${CMAKE_CURRENT_SOURCE_DIR}/test_slurm.py)
@@ -15,4 +19,4 @@ set_tests_properties(launchers.slurm PROPERTIES LABELS once TIMEOUT 600 SKIP_RET
 add_executable(expand-hosts expand_hosts.cpp)
 target_link_libraries(expand-hosts PRIVATE rdzv_proto)
 
-# test_mpich.py and test_torchrun.py are run by hand, as their first lines say.
+# test_intel_mpi.py, test_mpich.py and test_torchrun.py are run by hand, as their first lines say.

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include "tests/launchers/planning.hpp"
 
@@ -76,7 +77,7 @@ TEST_CASE("a bad value is refused with its source") {
   for (const std::string setting : {"SIZE=0", "SIZE=-1", "ROOT=a:0", "TIMEOUT=soon", "HOSTS=a[",
                                     "HOSTS=a RDMA_RENDEZVOUS_HOSTFILE=f"}) {
     const std::string name = "RDMA_RENDEZVOUS_" + setting;
-    CHECK(outcome(join({kByHand, name}, " "))
+    CHECK(outcome(fmt::format("{} {}", kByHand, name))
               .starts_with("invalid_argument: " + name.substr(0, name.find('='))));
   }
 }
@@ -148,4 +149,86 @@ TEST_CASE("a mesh job with no name is named for what its network file means") {
   const std::string original = name(text);
   CHECK(name(text + "\r\n// copied") == original);
   CHECK(name(text.replace(text.find(": 2,"), 4, ": 3,")) != original);
+}
+
+TEST_CASE("a root that cannot be one is refused, with the reason") {
+  const std::string long_part(64, 'a');
+  for (const auto& [root, reason] :
+       std::map<std::string, std::string>{{"224.0.0.1", "multicast"},
+                                          {"[ff02::1]:7000", "multicast"},
+                                          {"224.1", "multicast"},
+                                          {"255.255.255.255", "broadcast"},
+                                          {"fe80::1", "link-local"},
+                                          {"fe80::1%eth0", "zone"},
+                                          {"7477", "only a number"},
+                                          {"10.0.0.256", "four numbers"},
+                                          {"10.0.0.", "four numbers"},
+                                          {"--json", "hyphen"},
+                                          {"a..b", "empty part"},
+                                          {".cluster", "empty part"},
+                                          {long_part, "63"},
+                                          {"a,b", "is a list"},
+                                          {"n[1-2]", "is a list"},
+                                          {"tcp://a:1", "URL"},
+                                          {"me@a", "user"},
+                                          {"10.0.0.0/8", "network"},
+                                          {":7477", "HOST:PORT"}}) {
+    const std::string refusal = outcome(kByHand + " RDMA_RENDEZVOUS_ROOT=" + root);
+    CAPTURE(refusal);
+    CHECK(refusal.starts_with("invalid_argument: RDMA_RENDEZVOUS_ROOT: \""));
+    CHECK(says(refusal, reason));
+  }
+  CHECK(says(outcome(kLauncher + " MASTER_ADDR=224.0.0.1"), "MASTER_ADDR: \"224.0.0.1\""));
+}
+
+TEST_CASE("every form of root that can work is taken") {
+  for (const std::string root : {"a.cluster.", "my_host", "3com", "127.1", "2130706433",
+                                 "169.254.0.1", "240.0.0.1", "0.0.0.0", "0", "::"}) {
+    CHECK(outcome(kByHand + " RDMA_RENDEZVOUS_ROOT=" + root) == "j 1/3 at " + root);
+  }
+  CHECK(says(plan(kByHand + " RDMA_RENDEZVOUS_ROOT=0.0.0.0").advice, "wildcard"));
+}
+
+TEST_CASE("a listed host that cannot be one is refused, but in a file only if it is the root") {
+  CHECK(says(outcome(kByHand, hosts("a,224.0.0.1")), "--hosts: \"224.0.0.1\" cannot be a host"));
+  CHECK(says(outcome(kByHand, hosts("0.0.0.0,b")), "wildcard"));
+  CHECK(outcome(kByHand, hosts("0.0.0.0")) == "j 1/3 at 0.0.0.0");
+  const MemoryFile first("10.0.0.256\nb\n");
+  const MemoryFile later("a\n10.0.0.256\n");
+  const std::string listed = kByHand + " RDMA_RENDEZVOUS_HOSTFILE=";
+  CHECK(
+      says(outcome(listed + first.path()), first.path() + std::string(": \"10.0.0.256\" cannot")));
+  CHECK(says(plan(listed + later.path()).warnings.at(0), "\"10.0.0.256\" cannot be a host"));
+}
+
+TEST_CASE("a step comes from an option or a variable, and a pairwise job refuses one") {
+  const std::string labelled = kByHand + " RDMA_RENDEZVOUS_STEP=v";
+  CHECK(plan(labelled).step == "v");
+  CHECK(plan(labelled, [](rdzv_options& options) { options.step = "o"; }).step == "o");
+  const MemoryFile file(kNetwork);
+  const std::string network = labelled + " RDMA_RENDEZVOUS_NETWORK=" + file.path();
+  CHECK(outcome(network).starts_with("unsupported: RDMA_RENDEZVOUS_STEP: the pairwise protocol"));
+  CHECK(plan(network, as_mesh).step == "v");
+}
+
+TEST_CASE("a refusal names an option as the caller's language does") {
+  const auto refusal = [](int64_t caller, const std::string& settings, const Flags& flags) {
+    return outcome(settings, [&](rdzv_options& options) {
+      options.caller = caller;
+      if (flags) flags(options);
+    });
+  };
+  const Flags negative = [](rdzv_options& options) { options.timeout_ms = -1; };
+  CHECK(refusal(RDZV_CALLER_C, kByHand, negative) ==
+        "invalid_argument: rdzv_options.timeout_ms cannot be negative");
+  CHECK(says(refusal(RDZV_CALLER_CPP, kByHand, negative), " Options::timeout cannot"));
+  CHECK(says(refusal(RDZV_CALLER_PYTHON, kByHand, as_mesh),
+             "join(mesh=True) needs a network file; add join(network=...)"));
+  CHECK(says(refusal(99, kByHand, negative), "rdzv_options"));
+  for (const int64_t caller : {RDZV_CALLER_C, RDZV_CALLER_CPP, RDZV_CALLER_PYTHON}) {
+    for (const Flags& flags : {Flags(as_mesh), hosts("a:4"), hosts("a["), negative}) {
+      CHECK(!says(refusal(caller, kByHand, flags), "--"));
+    }
+    CHECK(!says(refusal(caller, "PMI_RANK=0", {}), "--"));
+  }
 }

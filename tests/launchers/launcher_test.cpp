@@ -1,51 +1,9 @@
 #include <doctest/doctest.h>
 
 #include "tests/launchers/planning.hpp"
+#include "tests/launchers/samples.hpp"
 
 using namespace rdzv::test;
-
-namespace {
-
-// Slurm 22.05, "srun -N3 -n7".
-const std::string kSlurm =
-    " SLURM_CLUSTER_NAME=box SLURM_GTIDS=4,5 SLURM_JOB_ID=12 SLURM_JOB_NODELIST=n[0-9]"
-    " SLURM_LAUNCH_NODE_IPADDR=10.88.0.254 SLURM_NODEID=1 SLURM_NTASKS=7 SLURM_PROCID=4"
-    " SLURM_STEP_ID=3 SLURM_STEP_NODELIST=n[1-3] SLURM_STEP_NUM_TASKS=7"
-    " SLURM_STEP_TASKS_PER_NODE=4,2,1";
-// Open MPI 4.1.4, "mpirun -n 2".
-const std::string kOpenMpi =
-    " OMPI_COMM_WORLD_LOCAL_SIZE=2 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2"
-    " OMPI_MCA_orte_precondition_transports=d29d1e829bd2c827-35bc78877f6d37b8"
-    " OMPI_MCA_orte_launch=1 PMIX_NAMESPACE=1516634113 PMIX_RANK=1";
-// Open MPI 5.0.11, "mpirun -n 2", with or without "--map-by node".
-const std::string kOpenMpi5 =
-    " OMPI_COMM_WORLD_LOCAL_SIZE=2 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2"
-    " OMPI_MCA_num_procs=2 OMPI_VERSION=5.0.11 PMIX_NAMESPACE=prterun-vm-430@1 PMIX_RANK=1"
-    " PRTE_LAUNCHED=1";
-// MPICH 4.0.2, "mpiexec -hosts a:2,b:1 -n 3".
-const std::string kMpich =
-    " HYDI_CONTROL_FD=9 MPIR_CVAR_CH3_INTERFACE_HOSTNAME=b MPI_LOCALNRANKS=1 MPI_LOCALRANKID=0"
-    " PMI_FD=6 PMI_RANK=2 PMI_SIZE=3";
-// PyTorch 2.13, "torchrun --nproc-per-node 2".
-const std::string kTorchOneHost =
-    " GROUP_RANK=0 GROUP_WORLD_SIZE=1 LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost"
-    " MASTER_PORT=42399 RANK=1 TORCHELASTIC_ERROR_FILE=/tmp/torchelastic_en21v8vm/"
-    "f7e705fe-9d7b-4b53-a750-e32bf23cf33c_paug9pdf/attempt_0/1/error.json"
-    " TORCHELASTIC_RESTART_COUNT=0 TORCHELASTIC_RUN_ID=f7e705fe-9d7b-4b53-a750-e32bf23cf33c"
-    " WORLD_SIZE=2";
-// PyTorch 2.13, "torchrun --nnodes 2 --node-rank 1 --master-addr node1".
-const std::string kTorch =
-    " GROUP_RANK=1 GROUP_WORLD_SIZE=2 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 MASTER_ADDR=node1"
-    " MASTER_PORT=29500 RANK=1"
-    " TORCHELASTIC_ERROR_FILE=/tmp/torchelastic_rkim7_b5/none_5m64nacb/attempt_0/0/error.json"
-    " TORCHELASTIC_RESTART_COUNT=0 TORCHELASTIC_RUN_ID=none WORLD_SIZE=2";
-// Not from a real run: these follow Flux's manual.
-const std::string kFlux =
-    " FLUX_JOB_ID=ƒDCB6RV FLUX_JOB_NNODES=2 FLUX_JOB_SIZE=8 FLUX_TASK_RANK=5 PMI_RANK=5 PMI_SIZE=8";
-
-const std::string kNamed = " RDMA_RENDEZVOUS_JOB=j";
-
-}  // namespace
 
 TEST_CASE("a Slurm step is a job whose root is its first node") {
   CHECK(outcome(kSlurm) == "slurm-12.3@box 4/7 at n1");
@@ -150,16 +108,40 @@ TEST_CASE("a Kubernetes indexed job takes the rest from its manifest") {
   CHECK(outcome("JOB_COMPLETION_INDEX=2 RDMA_RENDEZVOUS_SIZE=4" + kNamed) == "j 2/4 at (default)");
 }
 
-TEST_CASE("the innermost launcher wins, and takes nothing from the outer one") {
-  for (const std::string& inner : {kTorch, kTorchOneHost, kOpenMpi, kMpich, kFlux}) {
-    CHECK(outcome(kSlurm + inner) == outcome(inner));
-    CHECK(outcome("JOB_COMPLETION_INDEX=0" + inner) == outcome(inner));
+TEST_CASE("a one-host job of a top-level Flux instance is named for that instance too") {
+  const std::string job = kFlux + " FLUX_JOB_ID_PATH=/fA FLUX_JOB_NNODES=1 FLUX_URI=local://";
+  CHECK(mesh(job + "/tmp/flux-a/local-0").job != mesh(job + "/tmp/flux-b/local-0").job);
+  CHECK(mesh(job + "/run/flux/local").job == "flux-fA");
+  CHECK(mesh(job + "/tmp/flux-a/local-0 FLUX_JOB_ID_PATH=/fB/fA").job == "flux-fB/fA");
+  // Each host has another socket.
+  CHECK(mesh(job + "/tmp/flux-a/local-1 FLUX_JOB_NNODES=2").job == "flux-fA");
+}
+
+TEST_CASE("Intel MPI and Cray PALS name their launches") {
+  CHECK(outcome(kIntel) == "impi-4b000000-9159-c41f-7763-06007f8ad07e 1/2 at (local)");
+  const std::string pals = "pals-5a2ecfa0-c99b-47f4-ae07-636da6dcc07e 5/8 at (default)";
+  CHECK(outcome(kPals) == pals);
+  CHECK(outcome(kPals + " PALS_RANKID=") == pals);
+  CHECK(says(outcome(kPals + " PMI_RANK= PMI_SIZE="), "mpiexec --env RDMA_RENDEZVOUS_SIZE=N"));
+  CHECK(outcome(kPals + " PMI_RANK= PMI_SIZE= RDMA_RENDEZVOUS_SIZE=8") == pals);
+}
+
+TEST_CASE("the PALS variables that Slurm and Flux imitate are not another launch") {
+  CHECK(outcome(kSlurm + " PALS_APID=12.3 PALS_RANKID=4 PMI_RANK=4 PMI_SIZE=7") == outcome(kSlurm));
+  CHECK(outcome(kFlux + " PALS_APID=8724152320 PALS_RANKID=5") == outcome(kFlux));
+}
+
+TEST_CASE("each launcher gives the local rank, and a certain placement does too") {
+  CHECK(plan(kSlurm + " SLURM_LOCALID=0").local_rank == 0U);
+  CHECK(plan(kSlurm).local_size == 2U);
+  for (const std::string& second :
+       {kOpenMpi, kIntel, kPals, kTorchOneHost, kFlux + " FLUX_TASK_LOCAL_ID=1"}) {
+    CHECK(plan(second).local_rank == 1U);
   }
-  CHECK(outcome(kOpenMpi + kTorch) == outcome(kTorch));
-  CHECK(outcome(kFlux + kOpenMpi) == outcome(kOpenMpi));
-  CHECK(outcome("RANK=0 WORLD_SIZE=1 MASTER_ADDR=m" + kOpenMpi) == outcome(kOpenMpi));
-  CHECK(outcome(kSlurm + kMpich + " PMI_RANK=4 PMI_SIZE=7").find("MPICH") != std::string::npos);
-  CHECK(outcome(kSlurm + " RANK=0") == outcome(kSlurm));
+  CHECK(!plan(kFlux).local_rank);
+  CHECK(!plan(kPals + " RDMA_RENDEZVOUS_RANK=0").local_rank);
+  CHECK(plan(kNamed + " RDMA_RENDEZVOUS_RANK=2 RDMA_RENDEZVOUS_SIZE=3 RDMA_RENDEZVOUS_HOSTS=x,y,x")
+            .local_rank == 1U);
 }
 
 TEST_CASE("a launcher's damaged variable is named, and matters only if it is used") {

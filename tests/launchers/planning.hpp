@@ -16,7 +16,7 @@ namespace rdzv::test {
 // Changes the options.
 using Flags = std::function<void(rdzv_options&)>;
 
-// A later setting replaces an earlier one.
+// A later setting replaces an earlier one. No process shows in /proc.
 inline JobPlan plan(const std::string& settings, const Flags& flags = {}) {
   std::map<std::string, std::string> variables;
   for (const std::string_view setting : split(settings, ' ')) {
@@ -24,10 +24,12 @@ inline JobPlan plan(const std::string& settings, const Flags& flags = {}) {
     variables[std::string(setting.substr(0, equals))] = setting.substr(equals + 1);
   }
   rdzv_options options = RDZV_OPTIONS_INIT;
+  options.caller = RDZV_CALLER_COMMAND_LINE;
   if (flags) flags(options);
-  return plan_job(options, [&](const char* name) {
+  const auto environment = [&](const char* name) {
     return variables.contains(name) ? variables[name].c_str() : nullptr;
-  });
+  };
+  return plan_job(options, environment, [](pid_t) { return std::nullopt; });
 }
 
 inline MeshRank mesh(const std::string& settings, const Flags& flags = {}) {
@@ -54,6 +56,10 @@ inline std::string hosts_by_rank(const std::string& settings, const Flags& flags
   std::string names;
   for (const uint32_t host : placement.host_of) names += placement.hosts.at(host).text() + " ";
   return std::string(trim(names));
+}
+
+inline bool says(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
 }
 
 class MemoryFile {

@@ -7,7 +7,8 @@ from harness import Cluster
 
 def remote_shell(cluster: Cluster) -> Path:
     """Like ssh, it takes options, a host and a command, and passes no variables on."""
-    script = ["#!/bin/sh", 'while [ "${1#-}" != "$1" ]; do shift; done', "case $1 in"]
+    skip_options = 'while [ "${1#-}" != "$1" ]; do [ "$1" != -p ] || shift; shift; done'
+    script = ["#!/bin/sh", skip_options, "case ${1#*@} in"]
     for host in cluster.hosts:
         resident = host.spawn("sh", "-c", "echo here; exec cat")
         resident.wait_for_output("here")
@@ -15,6 +16,6 @@ def remote_shell(cluster: Cluster) -> Path:
         script.append(f"  {host.name}) pid={resident.pid} own='{own}' ;;")
     enter = 'exec nsenter -t "$pid" -n -u -m -w env -i PATH="$PATH" $own sh -c "$*"'
     path = cluster.folder / "ssh"
-    path.write_text("\n".join([*script, "esac", "shift", enter, ""]))
+    path.write_text("\n".join([*script, "esac", "shift", skip_options, enter, ""]))
     path.chmod(0o755)
     return path

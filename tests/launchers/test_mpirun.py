@@ -5,7 +5,7 @@ import shutil
 import tempfile
 
 import pytest
-from harness import cannot_run, wait_until
+from harness import cannot_run, results, wait_until
 from remote_shell import remote_shell
 
 EXCHANGE = 'rdma-rendezvous exchange --json --data "[$OMPI_COMM_WORLD_RANK, \\"$(hostname)$TAG\\"]"'
@@ -75,3 +75,42 @@ def test_two_launches_with_one_namespace_do_not_meet(cluster):
     gate.close_input()
     for tag, launch in enumerate(launches):
         assert answers(launch) == [[[0, f"a{tag}"], [1, f"a{tag}"]]] * 2
+
+
+def test_mpirun_inside_run_is_the_job(cluster):
+    a = cluster.host("a")
+    launcher = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca plm isolated -n 3".split()
+    run = a.cli("run", "-n", "1", *launcher, "sh", "-c", EXCHANGE, env={"TMPDIR": a.folder})
+    assert answers(run) == [[[0, "a"], [1, "a"], [2, "a"]]] * 3
+
+
+def test_workers_that_a_rank_starts_are_their_own_job(cluster):
+    (a,) = cluster.daemons("a")
+    worker = "RANK=$i WORLD_SIZE=3 MASTER_ADDR=a MASTER_PORT=1 rdma-rendezvous exchange --data $i"
+    launch = mpirun(a, "-n 1", f"for i in 0 1 2; do {worker} & done; wait")
+    assert answers(launch) == [[0, 1, 2]] * 3
+
+
+# Every word that Open MPI 4.1's lexer knows and its parser takes, on lines for the hosts a and b.
+CAPS = [f"{x}{mark}{y}" for word in ("slots", "cpu", "count") for mark in "-_"
+        for x, y in ((word, "max"), ("max", word))]
+HOST_FILES = [
+    "// two hosts\na slots=2// here\n/* c slots=9\n # */ b cpu = 1 # there\n",
+    "/**/a count=2/* and */b slots=1 /* never closed\nc\n",
+    "c slots=0\nroot@a\fslots=2\vusername=root\nb slots=1 user-name=root user_name=root\n",
+    "a slots=2 4 big gpu:8\nb slots=1 port=22\n",
+    "a\na\nb slots=1\n",
+    "rank 0=a slot=0\nrank 1=a slot=0:1\nrank 2=b slot=0-1\n",
+    "a " + " ".join(f"{cap}=2" for cap in CAPS) + "\nb slots=1\n",
+]
+
+
+def test_every_form_of_host_file_places_the_ranks_as_mpirun_does(cluster):
+    a, *_ = cluster.daemons("a", "b", "c")
+    hosts = cluster.folder / "hostfile"
+    for text in HOST_FILES:
+        hosts.write_text(text)
+        launch = mpirun(a, f"--hostfile {hosts} -n 3 -x RDMA_RENDEZVOUS_HOSTFILE={hosts}")
+        assert answers(launch) == ON_TWO_HOSTS, text
+        by_hand = [a.cli("env", "--json", job="j", rank=r, size=3, hostfile=hosts) for r in (0, 1)]
+        assert [(j["root"], j["local_size"]) for j in results(by_hand)] == [("a", 2)] * 2, text

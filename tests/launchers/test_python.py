@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import BUILD, SOURCE
+from harness.release import host_of
+from harness.wire import network_file
 
 os.environ["RDMA_RENDEZVOUS_LIBRARY"] = str(BUILD / "lib/librdma-rendezvous.so.1")
 os.environ["PYTHONPATH"] = str(SOURCE / "client/python")
@@ -166,3 +168,46 @@ def test_an_installed_module_finds_the_library_beside_it_even_after_a_move(tmp_p
     env = {"PYTHONPATH": str(next(prefix.rglob("py.typed")).parents[1])}
     maps = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
     assert str(next(prefix.rglob("librdma-rendezvous.so.1")).resolve()) in maps
+
+
+def test_a_first_call_meets_only_its_own_step(host):
+    shell = host.exchange("job", 0, 2, "shell", step="qp")
+    with join(host, 1, 2, step="mr", timeout=0.1) as job:
+        with pytest.raises(rdzv.Timeout, match='"mr"'):
+            job.exchange("python")
+        with pytest.raises(ValueError, match="step"):
+            job.barrier(step="")
+        job.timeout = 30
+        assert job.exchange("python", step="qp") == shell.json() == ["shell", "python"]
+
+
+def test_a_daemon_of_release_1_0_refuses_a_later_label_and_the_job_goes_on(cluster):
+    with join(host_of(cluster, "a", "old"), 0, 1) as job:
+        job.barrier(step="first")
+        with pytest.raises(rdzv.Error, match="too old .* Upgrade rdma-rendezvousd") as refusal:
+            job.exchange(1, step="second")
+        assert refusal.value.code == "unsupported"
+        assert (job.exchange(2), job.local_rank) == ([2], 0)
+
+
+@pytest.mark.parametrize("age", ["new", "old"])
+def test_errors_speak_of_python_whichever_daemon_words_them(cluster, age, monkeypatch):
+    a = host_of(cluster, "a", age, pairwise="off")
+
+    def message(call=rdzv.Job.barrier, **options):
+        with pytest.raises(rdzv.Error) as refusal:
+            with rdzv.join(socket=a.socket, **options) as job:
+                call(job)
+        assert "--" not in str(refusal.value) and "rdzv_" not in str(refusal.value)
+        return str(refusal.value)
+
+    pairwise = {"network": network_file([a]), "rank": 0}
+    assert "(from join(rank=...))" in message(job="j", rank=2, size=2)
+    assert "join(root=...)" in message(job="j", rank=0, size=2, timeout=0.1)
+    assert "join(mesh=True)" in message(**pairwise)
+    assert "join(mesh=True)" in message(lambda job: job.exchange_each({}), **pairwise)
+    assert "join(mesh=True)" in message(lambda job: job.barrier(step="qp"), **pairwise)
+    monkeypatch.setenv("PMI_RANK", "0")
+    monkeypatch.setenv("PMI_SIZE", "2")
+    assert "join(job=...)" in message()
+    assert "join(root=...)" in message(job="j")

@@ -181,6 +181,80 @@ def test_srun_inside_mpirun_wins():
     assert answers(outer) == vectors("n1 n2 n3")
 
 
+AS_TORCH = "export RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS MASTER_ADDR=n1 MASTER_PORT=29500"
+WORKERS = "export WORLD_SIZE=4 MASTER_ADDR=n1 MASTER_PORT=29500; for i in 0 1; do"
+TWO_JOBS = {
+    "a copy of Slurm's ranks": (f"{AS_TORCH}; {{}}; true", 2),
+    "the same with exec": (f"{AS_TORCH}; exec {{}}", 2),
+    "workers": (f"{WORKERS} RANK=$((2 * SLURM_PROCID + i)) {{}} & done; wait", 4),
+    "Lightning": (f"{WORKERS} NODE_RANK=$SLURM_NODEID LOCAL_RANK=$i {{}} & done; wait", 4),
+}
+
+
+@pytest.mark.parametrize("script, size", TWO_JOBS.values(), ids=TWO_JOBS)
+def test_two_jobs_with_one_master_and_port_do_not_meet(script, size, tmp_path):
+    gate = spawn("flock", tmp_path / "gate", "sh", "-c", "echo closed; cat")
+    gate.wait_for_output("closed")
+    # Each job holds another task back, so that the two that wait would make a whole job.
+    task = f"[ $SLURM_PROCID != $TAG ] || flock -s {tmp_path}/gate true; "
+    task += script.format("rdma-rendezvous exchange --data $TAG")
+    jobs = [srun("-N2 -n2 -w n[1-2]", task, TAG=tag) for tag in "01"]
+
+    def waiting():
+        listed = on_node("n1", CLI, "status", "--json").json()["jobs"]
+        names = [job["name"] for job in listed if job["state"] == "waiting"]
+        return names if len(names) == 2 else None
+
+    assert all(re.search(r"slurm-\d+\.0@box$", name) for name in wait_until(waiting, "two jobs"))
+    gate.close_input()
+    assert [answers(job) for job in jobs] == [[[tag] * size] * size for tag in (0, 1)]
+
+
+@pytest.mark.parametrize("master", ["", "MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"])
+def test_workers_that_one_task_starts_as_lightning_does_are_one_job(master):
+    worker = f"{master} WORLD_SIZE=4 NODE_RANK=0 LOCAL_RANK=$i rdma-rendezvous exchange --data $i"
+    step = srun("-n1", f"for i in 0 1 2 3; do {worker} & done; wait")
+    assert answers(step) == [[0, 1, 2, 3]] * 4
+
+
+@pytest.mark.parametrize("start", ["{} && true", "exec {}"])
+def test_a_task_that_only_says_that_there_are_more_is_refused(start):
+    step = srun("-n1", "export WORLD_SIZE=4; " + start.format("rdma-rendezvous barrier"))
+    assert "WORLD_SIZE=4" in step.expect(2).err and "SLURM_STEP_NUM_TASKS=1" in step.err
+
+
+@pytest.mark.parametrize("size", ["1", "3"])
+def test_torch_variables_that_srun_inherits_are_left_over(size):
+    step = srun("-N3", f"{EXCHANGE}; true", RANK="0", WORLD_SIZE=size, MASTER_ADDR="n1")
+    assert answers(step) == vectors("n1 n2 n3")
+
+
+def test_one_step_for_each_node_makes_one_job_of_torch_variables():
+    rank = "srun -N1 -n1 -w n$((i + 1)) sh -c 'RANK=$0 WORLD_SIZE=2 $1 $0; true' $i"
+    script = f"for i in 0 1; do {rank} 'rdma-rendezvous exchange --data' & done; wait"
+    job = spawn("salloc", "-w", "n[1-2]", "sh", "-c", script, MASTER_ADDR="n1", MASTER_PORT="1")
+    assert answers(job) == [[0, 1]] * 2
+
+
+@pytest.mark.parametrize("plugin", ["pmi2", "pmix", "cray_shasta"])
+def test_the_variables_of_slurms_mpi_plugins_are_not_another_launch(plugin):
+    shown = answers(srun(f"-N2 -n2 --mpi={plugin}", "rdma-rendezvous env --json"))
+    assert sorted((job["launcher"], job["rank"]) for job in shown) == [("Slurm", 0), ("Slurm", 1)]
+
+
+def test_run_inside_srun_wins():
+    inner = "rdma-rendezvous run -n 3 rdma-rendezvous exchange --data $SLURM_PROCID"
+    assert sorted(answers(srun("-N2 -n2", inner))) == [[0] * 3] * 3 + [[1] * 3] * 3
+
+
+def test_a_batch_script_is_not_the_rank_that_submitted_it(tmp_path):
+    out = tmp_path / "out"
+    submit = ["sbatch", "-o", out, "--wrap", "rdma-rendezvous barrier; echo status $?"]
+    spawn(*MPIRUN.split(), "-n", "1", *submit).expect(0)
+    wait_until(lambda: out.exists() and "status" in out.read_text(), "the batch job")
+    assert "Start the program with srun" in out.read_text()
+
+
 def random_list(rng):
     def numbers():
         ranges = []

@@ -158,11 +158,68 @@ static void options_are_versioned_by_their_size(void) {
   REQUIRE(rdzv_join(&newer.known, &job, NULL) == RDZV_INVALID_ARGUMENT);
 }
 
+static int fails_with(rdzv_code code, rdzv_error** error, rdzv_code expected, const char* words) {
+  const int right = code == expected && strstr(rdzv_error_message(*error), words) != NULL;
+  rdzv_error_free(*error);
+  return right;
+}
+
+static void errors_name_the_members_of_the_options(void) {
+  rdzv_options options = RDZV_OPTIONS_INIT;
+  rdzv_job* job = NULL;
+  rdzv_error* error = NULL;
+  options.job = "words";
+  options.rank = 1;
+  options.size = 1;
+  REQUIRE(fails_with(rdzv_join(&options, &job, &error), &error, RDZV_INVALID_RANK,
+                     "(from rdzv_options.rank)"));
+  REQUIRE(fails_with(rdzv_exchange_network("absent", 0, "1", 1, -1, NULL, &error), &error,
+                     RDZV_INVALID_ARGUMENT, "`timeout_ms` cannot be negative"));
+}
+
+static void a_call_takes_a_label_and_a_part_can_be_refused(void) {
+  rdzv_options options = RDZV_OPTIONS_INIT;
+  rdzv_job* job = NULL;
+  rdzv_result* result = NULL;
+  rdzv_error* error = NULL;
+  const uint32_t ranks[] = {0, 1};
+  options.job = "labelled";
+  options.rank = 0;
+  options.size = 1;
+  REQUIRE(rdzv_join(&options, &job, NULL) == RDZV_OK && rdzv_job_local_rank(job) == 0);
+  REQUIRE(rdzv_job_set_step(job, "", NULL) == RDZV_INVALID_ARGUMENT);
+  REQUIRE(rdzv_job_set_step(NULL, "qp", NULL) == RDZV_INVALID_ARGUMENT);
+  REQUIRE(rdzv_job_set_step(job, "qp", NULL) == RDZV_OK && rdzv_barrier(job, NULL) == RDZV_OK);
+  REQUIRE(rdzv_job_set_step(job, NULL, NULL) == RDZV_OK);
+  REQUIRE(rdzv_exchange(job, RDZV_BYTES, "x", 1, &result, NULL) == RDZV_OK);
+  rdzv_leave(job);
+  REQUIRE(fails_with(rdzv_result_mismatch(result, ranks, 1, "it is short", &error), &error,
+                     RDZV_MISMATCH, "call 2: rank 0 (a) is the odd one out"));
+  REQUIRE(rdzv_result_mismatch(result, ranks, 2, "", NULL) == RDZV_INVALID_ARGUMENT);
+  REQUIRE(rdzv_result_mismatch(result, ranks, 0, "", NULL) == RDZV_INVALID_ARGUMENT);
+  rdzv_result_free(result);
+}
+
+/* What lies beyond the options of a program that was built on release 1.0 is not read. */
+static void options_of_the_first_release_end_earlier(void) {
+  rdzv_options options = RDZV_OPTIONS_INIT;
+  rdzv_job* job = NULL;
+  rdzv_error* error = NULL;
+  options.struct_size = offsetof(rdzv_options, step);
+  options.caller = RDZV_CALLER_PYTHON;
+  options.timeout_ms = -1;
+  REQUIRE(fails_with(rdzv_join(&options, &job, &error), &error, RDZV_INVALID_ARGUMENT,
+                     "rdzv_options.timeout_ms"));
+}
+
 int main(void) {
   a_result_holds_each_payload_and_outlives_its_job();
   an_empty_part_differs_from_none();
   bad_arguments_leave_the_job_as_it_was();
   an_error_has_a_code_a_message_and_ranks();
+  errors_name_the_members_of_the_options();
+  a_call_takes_a_label_and_a_part_can_be_refused();
+  options_of_the_first_release_end_earlier();
   options_are_versioned_by_their_size();
   printf("passed with %s\n", rdzv_version());
   return 0;

@@ -95,3 +95,20 @@ TEST_CASE("a name is free again once its first call is over") {
   on_ranks(3, [](Job& job) { CHECK(job.exchange(job.rank()) == std::vector<Rank>{0, 1, 2}); });
   CHECK(old_second.exchange(2U) == std::vector<Rank>{1, 2});
 }
+
+TEST_CASE("errors speak of the C++ interface") {
+  CHECK(mentions(error_of([] { Job("job", 2, 2); }), "rank 2 (from Options::rank)"));
+  CHECK(mentions(error_of([] { Job::from_environment(); }), "can also give Options::job, "));
+  CHECK(mentions(error_of([] { exchange_network(network_file(1), 1, Json{"1"}); }), "Options::"));
+  Job pairwise = Job::from_network(network_file(1), 0);
+  CHECK(mentions(error_of([&] { pairwise.exchange_each(std::vector{1}); }),
+                 "(Options::network_as_mesh)"));
+  Job job("job", 0, 2);
+  job.start_barrier();
+  CHECK(mentions(error_of([&] { job.barrier(); }), "Call Job::finish()"));
+}
+
+TEST_CASE("the local rank is known from a certain placement") {
+  CHECK(!Job("job", 1, 2).local_rank());
+  CHECK(Job::from_network(network_file(3), 2).local_rank() == 2U);
+}

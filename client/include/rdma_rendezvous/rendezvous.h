@@ -61,14 +61,21 @@ typedef struct rdzv_options {
    * only during a library call. It must not use the job, rdzv_cancel aside, and must ignore a
    * notice that it does not know. */
   void (*on_notice)(void* context, rdzv_notice notice, const char* text);
-  void* context; /* for on_notice; what it points to is not copied, and must outlive the job */
+  void* context;    /* for on_notice; what it points to is not copied, and must outlive the job */
+  const char* step; /* the label of the job's first call: see rdzv_job_set_step */
+  int64_t caller;   /* RDZV_CALLER_*: in whose words messages name an option */
 } rdzv_options;
+
+#define RDZV_CALLER_C 0
+#define RDZV_CALLER_CPP 1
+#define RDZV_CALLER_PYTHON 2
+#define RDZV_CALLER_COMMAND_LINE 3
 
 /* A flag: the network file describes a mesh job, whose root is the daemon on rank 0's host. */
 #define RDZV_NETWORK_AS_MESH 1U
 
 #define RDZV_OPTIONS_INIT \
-  { sizeof(rdzv_options), -1, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, NULL }
+  { sizeof(rdzv_options), -1, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, NULL, NULL, 0 }
 
 /* One rank's payload. This struct is used in arrays, so it will never change. */
 typedef struct rdzv_part {
@@ -82,7 +89,7 @@ typedef struct rdzv_part {
 
 /* Works out the job and connects to the local daemon, retrying for 2 s. It does not wait for the
  * other ranks: the first call does. `options` may be NULL.
- * Errors: INVALID_ARGUMENT, INVALID_RANK, TOO_LARGE, NO_DAEMON, DENIED, IO. */
+ * Errors: INVALID_ARGUMENT, INVALID_RANK, TOO_LARGE, UNSUPPORTED, NO_DAEMON, DENIED, IO. */
 RDZV_API rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
 
 /* Leaves and frees the job; NULL is fine. Calls that this rank completed still reach everyone. */
@@ -90,6 +97,8 @@ RDZV_API void rdzv_leave(rdzv_job* job);
 
 RDZV_API uint32_t rdzv_job_rank(const rdzv_job* job);
 RDZV_API uint32_t rdzv_job_size(const rdzv_job* job);
+/* This rank's number among those on its host, from 0; -1 if it is not known. */
+RDZV_API int64_t rdzv_job_local_rank(const rdzv_job* job);
 RDZV_API const char* rdzv_job_name(const rdzv_job* job);
 RDZV_API rdzv_protocol rdzv_job_protocol(const rdzv_job* job);
 /* This rank's "ibdev" in the network file, or "". */
@@ -97,6 +106,10 @@ RDZV_API const char* rdzv_job_device(const rdzv_job* job);
 RDZV_API int64_t rdzv_job_timeout_ms(const rdzv_job* job);
 /* For the calls that start from now on. Less than 1 counts as 1. */
 RDZV_API void rdzv_job_set_timeout_ms(rdzv_job* job, int64_t timeout_ms);
+/* Labels the calls that start from now on; NULL ends that. Calls with different labels never meet:
+ * first calls wait apart, and later ones fail with MISMATCH. A label on a later call needs daemons
+ * of release 1.1. Errors: INVALID_ARGUMENT if it is empty; UNSUPPORTED in a pairwise job. */
+RDZV_API rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error);
 
 /* Blocking calls
  *
@@ -150,6 +163,11 @@ RDZV_API size_t rdzv_result_count(const rdzv_result* result);
 RDZV_API rdzv_part rdzv_result_part(const rdzv_result* result, size_t index);
 /* The part that `rank` sent. If it sent none, `data` is NULL. */
 RDZV_API rdzv_part rdzv_result_from(const rdzv_result* result, uint32_t rank);
+/* For a caller that cannot decode the parts of `ranks`, the first of them because of `cause`.
+ * Returns MISMATCH, with an error that names the odd ranks out, their hosts and the call. Those may
+ * be this rank, if most agree with each other. It asks the daemon, for a second at most. */
+RDZV_API rdzv_code rdzv_result_mismatch(const rdzv_result* result, const uint32_t* ranks,
+                                        size_t count, const char* cause, rdzv_error** error);
 RDZV_API void rdzv_result_free(rdzv_result* result);
 
 /* Errors */

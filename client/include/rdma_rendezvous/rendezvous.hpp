@@ -21,7 +21,7 @@
 
 namespace rdma_rendezvous {
 // Named for the release, so that code built on different 1.x headers can share a process.
-inline namespace v1_0 {
+inline namespace v1_1 {
 
 // See rdzv_options. What is left empty comes from the environment.
 struct Options {
@@ -39,6 +39,45 @@ struct Options {
   // Must not throw, and must ignore a notice that it does not know. What it refers to must outlive
   // the job.
   std::function<void(rdzv_notice, const char*)> on_notice{};
+  std::string step{};
+  // Whose words messages use, for a library that wraps this one.
+  int64_t caller = RDZV_CALLER_CPP;
+
+  // The same for the C functions. It points into this object.
+  rdzv_options c_options() const {
+    const auto text = [](const std::string& s) { return s.empty() ? nullptr : s.c_str(); };
+    rdzv_options c = RDZV_OPTIONS_INIT;
+    if (rank) c.rank = *rank;
+    if (size == 0U) throw Error(RDZV_INVALID_ARGUMENT, "a job's size is at least 1");
+    c.size = size.value_or(0);
+    c.job = text(job);
+    c.root = text(root);
+    c.hosts = text(hosts);
+    c.hostfile = text(hostfile);
+    c.network = text(network);
+    c.socket = text(socket);
+    c.timeout_ms = timeout.count();
+    c.retry_delay_ms = retry_delay.count();
+    c.flags = network_as_mesh ? RDZV_NETWORK_AS_MESH : 0;
+    c.step = step.empty() ? nullptr : label(step);
+    c.caller = caller;
+    c.context = const_cast<Options*>(this);
+    if (on_notice) {
+      c.on_notice = [](void* context, rdzv_notice notice, const char* message) noexcept {
+        static_cast<const Options*>(context)->on_notice(notice, message);
+      };
+    }
+    return c;
+  }
+
+ private:
+  friend class Job;
+
+  // C would end it at a NUL, and so take two labels for one.
+  static const char* label(const std::string& text) {
+    if (text.find('\0') == std::string::npos) return text.c_str();
+    throw Error(RDZV_INVALID_ARGUMENT, "a step's label cannot hold a NUL");
+  }
 };
 
 // The parts that a call brought, in ascending order of rank.
@@ -53,40 +92,50 @@ class Result {
   std::vector<T> as_vector() const {
     std::vector<T> values;
     values.reserve(count());
-    for (size_t i = 0; i < count(); i++) values.push_back(decode<T>(part(i)));
+    decode_all<T>([&](Rank /*rank*/, T&& value) { values.push_back(std::move(value)); });
     return values;
   }
 
   template <class T>
   std::map<Rank, T> as_map() const {
     std::map<Rank, T> values;
-    for (size_t i = 0; i < count(); i++) {
-      values.emplace_hint(values.end(), part(i).rank, decode<T>(part(i)));
-    }
+    decode_all<T>(
+        [&](Rank rank, T&& value) { values.emplace_hint(values.end(), rank, std::move(value)); });
     return values;
   }
 
  private:
   template <class T>
   static T decode(const rdzv_part& part) {
-    try {
-      if (part.kind != Codec<T>::kind && !std::is_same_v<T, std::string>) {
-        throw std::invalid_argument(part.kind == RDZV_JSON ? "it is JSON, not bytes"
-                                                           : "it is bytes, not JSON");
-      }
-      return Codec<T>::decode({static_cast<const char*>(part.data), part.size});
-    } catch (const std::exception& cause) {
-      // The payload may be a rank's word that it has failed.
-      const auto* error = dynamic_cast<const Error*>(&cause);
-      if (error != nullptr && error->code() == RDZV_PEER_FAILED) {
-        throw Error(error->code(), "rank " + std::to_string(part.rank) + ": " + cause.what(),
-                    {part.rank});
-      }
-      throw Error(RDZV_MISMATCH,
-                  "cannot decode the payload of rank " + std::to_string(part.rank) + ": " +
-                      cause.what() + ". Do all ranks exchange the same type?",
-                  {part.rank});
+    if (part.kind != Codec<T>::kind && !std::is_same_v<T, std::string>) {
+      throw std::invalid_argument(part.kind == RDZV_JSON ? "it is JSON, not bytes"
+                                                         : "it is bytes, not JSON");
     }
+    return Codec<T>::decode({static_cast<const char*>(part.data), part.size});
+  }
+
+  // It goes on past a part that it cannot decode, since only all of them show who is at fault.
+  template <class T, class Keep>
+  void decode_all(Keep keep) const {
+    std::vector<Rank> refused;
+    std::string first_cause;
+    for (size_t i = 0; i < count(); i++) {
+      const Rank rank = part(i).rank;
+      try {
+        keep(rank, decode<T>(part(i)));
+      } catch (const std::exception& cause) {
+        // The payload may be a rank's word that it has failed.
+        const auto* error = dynamic_cast<const Error*>(&cause);
+        if (error != nullptr && error->code() == RDZV_PEER_FAILED) {
+          throw Error(error->code(), "rank " + std::to_string(rank) + ": " + cause.what(), {rank});
+        }
+        if (refused.empty()) first_cause = cause.what();
+        refused.push_back(rank);
+      }
+    }
+    if (refused.empty()) return;
+    detail::call(rdzv_result_mismatch, result_.get(), refused.data(), refused.size(),
+                 first_cause.c_str());
   }
 
   std::unique_ptr<rdzv_result, void (*)(rdzv_result*)> result_;
@@ -96,26 +145,7 @@ class Result {
 class Job {
  public:
   explicit Job(const Options& options) : options_(std::make_unique<Options>(options)) {
-    const auto text = [](const std::string& s) { return s.empty() ? nullptr : s.c_str(); };
-    rdzv_options c = RDZV_OPTIONS_INIT;
-    if (options.rank) c.rank = *options.rank;
-    if (options.size == 0U) throw Error(RDZV_INVALID_ARGUMENT, "a job's size is at least 1");
-    c.size = options.size.value_or(0);
-    c.job = text(options.job);
-    c.root = text(options.root);
-    c.hosts = text(options.hosts);
-    c.hostfile = text(options.hostfile);
-    c.network = text(options.network);
-    c.socket = text(options.socket);
-    c.timeout_ms = options.timeout.count();
-    c.retry_delay_ms = options.retry_delay.count();
-    c.flags = options.network_as_mesh ? RDZV_NETWORK_AS_MESH : 0;
-    c.context = options_.get();
-    if (options.on_notice) {
-      c.on_notice = [](void* context, rdzv_notice notice, const char* message) noexcept {
-        static_cast<Options*>(context)->on_notice(notice, message);
-      };
-    }
+    const rdzv_options c = options_->c_options();
     rdzv_job* job = nullptr;
     detail::call(rdzv_join, &c, &job);
     job_.reset(job);
@@ -137,6 +167,11 @@ class Job {
 
   Rank rank() const { return rdzv_job_rank(get()); }
   uint32_t size() const { return rdzv_job_size(get()); }
+  // Among the ranks on this host, if the launcher or the placement tells.
+  std::optional<Rank> local_rank() const {
+    const int64_t local = rdzv_job_local_rank(get());
+    return local < 0 ? std::nullopt : std::optional(static_cast<Rank>(local));
+  }
   std::string name() const { return rdzv_job_name(get()); }
   rdzv_protocol protocol() const { return rdzv_job_protocol(get()); }
   std::chrono::milliseconds timeout() const {
@@ -146,6 +181,32 @@ class Job {
     rdzv_job_set_timeout_ms(get(), timeout.count());
   }
   rdzv_job* get() const { return job_.get(); }
+
+  // Labels the job's calls for as long as it lives. The job must stay where it is until then.
+  class Step {
+   public:
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+    ~Step() {
+      job_.step_ = outer_;
+      rdzv_job_set_step(job_.get(), outer_ != nullptr ? outer_->label_.c_str() : nullptr, nullptr);
+    }
+    Job* operator->() const { return &job_; }
+
+   private:
+    friend class Job;
+    Step(Job& job, std::string label) : job_(job), outer_(job.step_), label_(std::move(label)) {
+      detail::call(rdzv_job_set_step, job.get(), Options::label(label_));
+      job.step_ = this;
+    }
+
+    Job& job_;
+    const Step* outer_;
+    std::string label_;
+  };
+
+  // Calls with different labels never meet: job.step("qp")->exchange(mine).
+  [[nodiscard]] Step step(std::string label) { return {*this, std::move(label)}; }
 
   // Every rank's value, indexed by rank.
   template <class T>
@@ -240,6 +301,7 @@ class Job {
 
   std::unique_ptr<Options> options_;  // on the heap, so that on_notice survives a move
   std::unique_ptr<rdzv_job, void (*)(rdzv_job*)> job_{nullptr, rdzv_leave};
+  const Step* step_ = nullptr;
 };
 
 // One exchange on the pairwise job of a network file. T's codec must produce JSON.
@@ -247,12 +309,14 @@ template <class T>
 std::vector<T> exchange_network(const std::string& file, Rank rank, const T& mine,
                                 std::chrono::milliseconds timeout = {}) {
   static_assert(Codec<T>::kind == RDZV_JSON, "the pairwise protocol carries only JSON");
-  const std::string payload = Codec<T>::encode(mine);
-  rdzv_result* result = nullptr;
-  detail::call(rdzv_exchange_network, file.c_str(), rank, payload.data(), payload.size(),
-               timeout.count(), &result);
-  return Result(result).as_vector<T>();
+  // To a Job this means unset, and it would go on to join some job of the environment's.
+  if (file.empty()) throw Error(RDZV_INVALID_ARGUMENT, "exchange_network needs a network file");
+  Options options;
+  options.network = file;
+  options.rank = rank;
+  options.timeout = timeout;
+  return Job(options).exchange(mine);
 }
 
-}  // namespace v1_0
+}  // namespace v1_1
 }  // namespace rdma_rendezvous

@@ -142,6 +142,11 @@ class _Handle:
         error = c_void_p()
         return self.check(self.call(function, *arguments, byref(error)), error)
 
+    def start(self, label: bytes | None, function: Any, *arguments: object) -> None:
+        with self._lock:
+            self.attempt(_lib.rdzv_job_set_step, label)
+            self.attempt(function, *arguments)
+
     def check(self, code: int, error: c_void_p) -> int:
         # Not in the callback, where an exception, KeyboardInterrupt included, would be lost.
         while self._notices:
@@ -171,7 +176,8 @@ class _Handle:
 class Job:
     """This process's place in a job, from join(). Every rank makes the same calls in order.
 
-    A value is bytes, which arrive as bytes, or anything that json.dumps takes.
+    A value is bytes, which arrive as bytes, or anything that json.dumps takes. Calls whose
+    `step` labels differ never meet.
     """
 
     def __init__(self, handle: _Handle) -> None:
@@ -183,6 +189,12 @@ class Job:
         self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))
 
     @property
+    def local_rank(self) -> int | None:
+        """Among the ranks on this host; None if it is not known."""
+        rank: int = self._handle.call(_lib.rdzv_job_local_rank)
+        return None if rank < 0 else rank
+
+    @property
     def timeout(self) -> float:
         """Seconds, for each call."""
         return float(self._handle.call(_lib.rdzv_job_timeout_ms)) / 1000
@@ -191,12 +203,14 @@ class Job:
     def timeout(self, seconds: float) -> None:
         self._handle.call(_lib.rdzv_job_set_timeout_ms, _milliseconds("timeout", seconds))
 
-    def exchange(self, value: object) -> list[Any]:
+    def exchange(self, value: object, *, step: str | None = None) -> list[Any]:
         """Gives one value, and returns every rank's, by rank."""
         kind, data = _encode(value)
-        return list(self._run(_lib.rdzv_start_exchange, kind, data, len(data)).values())
+        return list(self._run(step, _lib.rdzv_start_exchange, kind, data, len(data)).values())
 
-    def exchange_each(self, values: Mapping[int, object]) -> dict[int, Any]:
+    def exchange_each(
+        self, values: Mapping[int, object], *, step: str | None = None
+    ) -> dict[int, Any]:
         """Gives values by destination, and returns those addressed to this rank, by source."""
         if not isinstance(values, Mapping):
             raise TypeError("exchange_each takes a mapping from ranks to values")
@@ -204,11 +218,11 @@ class Job:
         parts = (_abi.Part * len(encoded))()
         for index, (rank, kind, data) in enumerate(encoded):
             parts[index] = _abi.Part(rank, kind, ctypes.cast(c_char_p(data), c_void_p), len(data))
-        return self._run(_lib.rdzv_start_exchange_each, parts, len(encoded))
+        return self._run(step, _lib.rdzv_start_exchange_each, parts, len(encoded))
 
-    def barrier(self) -> None:
+    def barrier(self, *, step: str | None = None) -> None:
         """Returns once every rank has called it."""
-        self._run(_lib.rdzv_start_barrier)
+        self._run(step, _lib.rdzv_start_barrier)
 
     def cancel(self) -> None:
         """Makes the call under way, or else the next one, raise Cancelled. For other threads and
@@ -228,7 +242,8 @@ class Job:
     def __repr__(self) -> str:
         return f"<rdma_rendezvous.Job {self.name!r}, rank {self.rank} of {self.size}>"
 
-    def _run(self, start: Any, *arguments: object) -> dict[int, Any]:
+    def _run(self, step: str | None, start: Any, *arguments: object) -> dict[int, Any]:
+        label = _c_string("step", step)
         descriptor = self._handle.call(_lib.rdzv_job_fd)
         if descriptor < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -236,7 +251,7 @@ class Job:
         poll.register(descriptor, select.POLLIN)
         result = c_void_p()
         try:
-            self._handle.attempt(start, *arguments)
+            self._handle.start(label, start, *arguments)
             while self._handle.attempt(_lib.rdzv_finish, byref(result)) == _abi.PENDING:
                 poll.poll(_LONGEST_POLL_MS)
             return _decode(result)
@@ -265,9 +280,11 @@ def join(
     socket: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
     retry_delay: float | None = None,
+    step: str | None = None,
 ) -> Job:
     """Connects to the local daemon, without waiting for the other ranks. What is not given comes
-    from the RDMA_RENDEZVOUS_* variables, and then from the launcher. Times are in seconds."""
+    from the RDMA_RENDEZVOUS_* variables, and then from the launcher. Times are in seconds.
+    `step` labels the first call, unless that has a label of its own."""
     handle = _Handle()
     options = _abi.Options(
         struct_size=ctypes.sizeof(_abi.Options),
@@ -283,6 +300,8 @@ def join(
         retry_delay_ms=0 if retry_delay is None else _milliseconds("retry_delay", retry_delay),
         flags=_abi.NETWORK_AS_MESH if mesh else 0,
         on_notice=handle.on_notice,
+        step=_c_string("step", step),
+        caller=_abi.CALLER_PYTHON,
     )
     error = c_void_p()
     try:

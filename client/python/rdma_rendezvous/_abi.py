@@ -13,6 +13,7 @@ OK, PENDING = 0, 1
 BYTES, JSON = 0, 1
 WARNING, PROGRESS = 0, 1
 NETWORK_AS_MESH = 1
+CALLER_PYTHON = 2
 
 NoticeHandler = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 
@@ -33,6 +34,8 @@ class Options(ctypes.Structure):
         ("flags", c_uint64),
         ("on_notice", NoticeHandler),
         ("context", c_void_p),
+        ("step", c_char_p),
+        ("caller", c_int64),
     ]
 
 
@@ -47,10 +50,12 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_leave": (None, c_void_p),
     "rdzv_job_rank": (c_uint32, c_void_p),
     "rdzv_job_size": (c_uint32, c_void_p),
+    "rdzv_job_local_rank": (c_int64, c_void_p),
     "rdzv_job_name": (c_char_p, c_void_p),
     "rdzv_job_device": (c_char_p, c_void_p),
     "rdzv_job_timeout_ms": (c_int64, c_void_p),
     "rdzv_job_set_timeout_ms": (None, c_void_p, c_int64),
+    "rdzv_job_set_step": (c_int, c_void_p, c_char_p, _OUT),
     "rdzv_job_fd": (c_int, c_void_p),
     "rdzv_start_exchange": (c_int, c_void_p, c_int, c_char_p, c_size_t, _OUT),
     "rdzv_start_exchange_each": (c_int, c_void_p, POINTER(Part), c_size_t, _OUT),

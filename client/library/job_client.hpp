@@ -8,6 +8,9 @@
 // made again and the call repeated, and a failure leaves a job that can start afresh. After it, a
 // mesh job lives and dies with its connection, and repeats its error. A pairwise job commits each
 // call on its own.
+//
+// The label of a first call becomes part of the name that the rank joins under, which any daemon
+// keeps apart. That of a later call goes in a request that a daemon of release 1.0 refuses.
 #pragma once
 
 #include <rdma_rendezvous/rendezvous.h>
@@ -17,26 +20,33 @@
 #include <string>
 
 #include "client/launch/job_plan.hpp"
+#include "client/library/mismatch.hpp"
 #include "client/library/wakeup.hpp"
 #include "client/link/daemon_link.hpp"
 
 namespace rdzv {
 
-class Member {
+class JobClient {
  public:
   // Plans the job and connects. Throws Error, as do start(), finish() and wait().
-  explicit Member(const rdzv_options& options);
-  Member(const Member&) = delete;
-  Member& operator=(const Member&) = delete;
-  ~Member();
+  explicit JobClient(const rdzv_options& options);
+  JobClient(const JobClient&) = delete;
+  JobClient& operator=(const JobClient&) = delete;
+  ~JobClient();
 
   bool is_pairwise() const { return std::holds_alternative<PairwiseRank>(plan_.member); }
-  Rank rank() const;
-  uint32_t size() const;
+  Rank rank() const { return plan_.rank(); }
+  uint32_t size() const { return plan_.size(); }
+  std::optional<uint32_t> local_rank() const { return plan_.local_rank; }
   const std::string& name() const;
   const std::string& device() const { return plan_.device; }
   Duration timeout() const { return plan_.timeout; }
   void set_timeout(Duration timeout) { plan_.timeout = timeout; }
+  // For the calls that start from now on. Empty takes it back.
+  void set_step(std::string label);
+  const Wording& words() const { return words_; }
+  // Of the latest call that completed.
+  Origin origin();
 
   void start(local::Call request);
   std::optional<ResultBuffer> finish();
@@ -55,6 +65,7 @@ class Member {
     Time redial;  // while the link is closed
     Duration pause = 1ms;
     int dial_error = ETIMEDOUT;
+    local::RequestId id = 0;  // only a later call with a label has one
 
     void back_off(int cause, Time now);
   };
@@ -67,6 +78,7 @@ class Member {
   std::optional<ResultBuffer> take_replies(Call& call);
   ResultBuffer take_result(const Call& call, const local::Result& result);
   void on_lost(Call& call);
+  Error explain(Error error) const;
 
   void require_owner() const;
   Call& current_call();
@@ -81,12 +93,17 @@ class Member {
   void disconnect();
 
   JobPlan plan_;
+  Wording words_;
   decltype(rdzv_options::on_notice) on_notice_;
   void* context_;
   pid_t owner_;
   DaemonLink link_;
   Wakeup wakeup_;
   Ticket ticket_ = 0;
+  std::string step_;
+  std::string first_step_;  // part of the name under which this rank has joined
+  local::RequestId last_id_ = 0;
+  Origin origin_;
   bool ever_committed_ = false;
   std::optional<Call> call_;
   std::optional<Error> broken_;

@@ -1,4 +1,4 @@
-#include "client/library/member.hpp"
+#include "client/library/job_client.hpp"
 
 #include <fmt/core.h>
 #include <sys/random.h>
@@ -28,8 +28,9 @@ Ticket new_ticket() {
 
 }  // namespace
 
-Member::Member(const rdzv_options& options)
+JobClient::JobClient(const rdzv_options& options)
     : plan_(plan_job(options, [](const char* name) { return std::getenv(name); })),
+      words_(options.caller),
       on_notice_(options.on_notice),
       context_(options.context),
       owner_(getpid()),
@@ -38,26 +39,32 @@ Member::Member(const rdzv_options& options)
   link_.connect();
 }
 
-Member::~Member() {
+JobClient::~JobClient() {
   if (getpid() == owner_) leave(false);
 }
 
-Rank Member::rank() const {
-  return std::visit([](const auto& member) { return member.rank; }, plan_.member);
+void JobClient::set_step(std::string label) {
+  if (is_pairwise() && !label.empty()) throw pairwise_has_no_steps("step " + quote(label), words_);
+  step_ = std::move(label);
 }
 
-uint32_t Member::size() const {
-  return is_pairwise() ? static_cast<uint32_t>(std::get<PairwiseRank>(plan_.member).hosts.size())
-                       : std::get<MeshRank>(plan_.member).size;
+Origin JobClient::origin() {
+  if (!origin_.job) {
+    const auto* mesh = std::get_if<MeshRank>(&plan_.member);
+    origin_.job = std::make_shared<Origin::Job>(
+        Origin::Job{title(), name_with_step(name(), first_step_), plan_.socket, rank(), size(),
+                    mesh != nullptr ? mesh->placement : plan_.network_placement});
+  }
+  return origin_;
 }
 
-const std::string& Member::name() const {
+const std::string& JobClient::name() const {
   return is_pairwise() ? std::get<PairwiseRank>(plan_.member).file
                        : std::get<MeshRank>(plan_.member).job;
 }
 
 template <class Step>
-auto Member::ending_call_on_failure(Step step) {
+auto JobClient::ending_call_on_failure(Step step) {
   try {
     return step();
   } catch (const Error& error) {
@@ -69,25 +76,31 @@ auto Member::ending_call_on_failure(Step step) {
   }
 }
 
-void Member::start(local::Call request) {
+void JobClient::start(local::Call request) {
   require_owner();
   if (call_) {
     throw Error(RDZV_INVALID_ARGUMENT,
-                "another call of this job is under way. Call rdzv_finish until it ends");
+                fmt::format("another call of this job is under way. {}", words_.finish_the_call()));
   }
   if (broken_) throw Error(*broken_);
-  if (!ever_committed_ && !is_pairwise()) ticket_ = new_ticket();
+  if (ever_committed_) {
+    request.step = step_;
+  } else if (!is_pairwise()) {
+    ticket_ = new_ticket();
+    first_step_ = step_.empty() ? plan_.step : step_;
+  }
   request.timeout_ms = to_ms(plan_.timeout);
   request.wants_progress = on_notice_ != nullptr;
   const Time now = monotonic_now();
   Call& call = call_.emplace(Call{std::move(request), now, now + plan_.timeout, false, now});
+  if (!call.request.step.empty()) call.id = ++last_id_;
   ending_call_on_failure([&] {
     if (!wakeup_.is_cancelled()) link_.is_open() ? send(call) : dial(call);
     update_descriptor();
   });
 }
 
-std::optional<ResultBuffer> Member::finish() {
+std::optional<ResultBuffer> JobClient::finish() {
   require_owner();
   wakeup_.acknowledge();
   Call& call = current_call();
@@ -98,7 +111,7 @@ std::optional<ResultBuffer> Member::finish() {
   });
 }
 
-ResultBuffer Member::wait() {
+ResultBuffer JobClient::wait() {
   Call& call = current_call();
   return ending_call_on_failure([&] {
     while (true) {
@@ -108,13 +121,13 @@ ResultBuffer Member::wait() {
   });
 }
 
-int Member::descriptor() noexcept {
+int JobClient::descriptor() noexcept {
   const int fd = wakeup_.descriptor();
   return fd >= 0 && wakeup_.watch(interest()) ? fd : -1;
 }
 
 // A caller that is about to poll anyway saves a system call by not reading until there is no more.
-std::optional<ResultBuffer> Member::advance(Call& call, bool read_all) {
+std::optional<ResultBuffer> JobClient::advance(Call& call, bool read_all) {
   if (wakeup_.take_cancel()) throw Error(RDZV_CANCELLED, title() + ": the call was cancelled");
   const Time now = monotonic_now();
   if (!link_.is_open()) {
@@ -141,7 +154,7 @@ std::optional<ResultBuffer> Member::advance(Call& call, bool read_all) {
   return std::nullopt;
 }
 
-void Member::dial(Call& call) {
+void JobClient::dial(Call& call) {
   const Time now = monotonic_now();
   if (now >= call.deadline) {
     Error error = link_.unreachable(call.dial_error);
@@ -154,28 +167,34 @@ void Member::dial(Call& call) {
   call.back_off(cause, now);
 }
 
-void Member::Call::back_off(int cause, Time now) {
+void JobClient::Call::back_off(int cause, Time now) {
   dial_error = cause;
   redial = std::min(now + pause, deadline);
   pause = std::min(pause * 2, kLongestPause);
 }
 
-void Member::send(Call& call) {
+void JobClient::send(Call& call) {
   if (!link_.has_spoken()) {
     if (is_pairwise()) {
       link_.queue(local::JoinPairwise{std::get<PairwiseRank>(plan_.member)});
     } else {
-      link_.queue(local::JoinMesh{std::get<MeshRank>(plan_.member), ticket_});
+      local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_};
+      join.member.job = name_with_step(name(), first_step_);
+      link_.queue(std::move(join));
     }
   }
   const auto elapsed = static_cast<uint64_t>((monotonic_now() - call.started) / 1ms);
   call.request.elapsed_ms = std::min(elapsed, call.request.timeout_ms - 1);
-  link_.queue(call.request);
+  if (call.id == 0) {
+    link_.queue(call.request);
+  } else {
+    link_.queue(local::tag(call.request, call.id, local::kSteps));
+  }
   link_.flush();
 }
 
-std::optional<ResultBuffer> Member::take_replies(Call& call) {
-  while (const std::optional<local::Reply> next = link_.next()) {
+std::optional<ResultBuffer> JobClient::take_replies(Call& call) {
+  while (const std::optional<local::Reply> next = link_.next(call.id)) {
     const local::Reply& reply = *next;
     if (std::holds_alternative<local::Committed>(reply)) {
       call.committed = ever_committed_ = true;
@@ -184,15 +203,22 @@ std::optional<ResultBuffer> Member::take_replies(Call& call) {
     } else if (const auto* result = std::get_if<local::Result>(&reply)) {
       return take_result(call, *result);
     } else if (const auto* failure = std::get_if<local::Failure>(&reply)) {
+      Error error = explain(link_.error_of(*failure));
+      if (call.id != 0 && error.message.find("does not know that request") != std::string::npos) {
+        error.message = fmt::format(
+            "{}: the local daemon at {} is too old for a step's label after the job's first call. "
+            "Upgrade rdma-rendezvousd, or leave out the label {}",
+            title(), printable(link_.path()), quote(call.request.step));
+      }
       // With nothing committed, starting afresh is as good, and drops what is still unwritten.
       if (failure->harmless && ever_committed_) end_call();
-      throw link_.error_of(*failure);
+      throw Error(std::move(error));
     }
   }
   return std::nullopt;
 }
 
-ResultBuffer Member::take_result(const Call& call, const local::Result& result) {
+ResultBuffer JobClient::take_result(const Call& call, const local::Result& result) {
   ever_committed_ = true;
   const Operation operation = call.request.operation;
   ResultBuffer buffer =
@@ -201,11 +227,38 @@ ResultBuffer Member::take_result(const Call& call, const local::Result& result) 
     throw link_.malformed(
         fmt::format("the result has {} parts for {} ranks", buffer.table().count(), size()));
   }
+  origin_.call++;
+  if (operation == Operation::kExchange && !is_pairwise()) origin_.remembered_call = origin_.call;
   end_call();
   return buffer;
 }
 
-void Member::on_lost(Call& call) {
+// A daemon knows neither the caller's language nor how the job got its name.
+Error JobClient::explain(Error error) const {
+  std::string& message = error.message;
+  const auto replace = [&](const std::string& old, const std::string& with) {
+    const size_t at = message.find(old);
+    if (at != std::string::npos) message.replace(at, old.size(), with);
+    return at != std::string::npos;
+  };
+  // A daemon of release 1.0 takes the step for part of the name, and speaks of the command's flags.
+  if (!first_step_.empty()) {
+    replace(quote(name_with_step(name(), first_step_)),
+            fmt::format("{}, step {}", quote(name()), quote(first_step_)));
+  }
+  const std::string root = words_.option("root", "HOST");
+  if (!replace("the same --root HOST", "the same " + root) &&
+      !replace("the same --root", "the same " + words_.option("root"))) {
+    replace("the same root", fmt::format("the same root ({} or RDMA_RENDEZVOUS_ROOT=HOST)", root));
+  }
+  if (is_pairwise() && !replace(" --mesh if", fmt::format(" {} if", words_.mesh()))) {
+    replace("the mesh protocol", fmt::format("the mesh protocol ({})", words_.mesh()));
+  }
+  if (error.code == RDZV_TIMEOUT && !ever_committed_) message += plan_.advice;
+  return error;
+}
+
+void JobClient::on_lost(Call& call) {
   if (is_pairwise() ? call.committed : ever_committed_) {
     throw Error(RDZV_NO_DAEMON,
                 fmt::format("{} lost the local daemon at {} after the job had begun. See why "
@@ -216,50 +269,50 @@ void Member::on_lost(Call& call) {
   call.back_off(ECONNRESET, monotonic_now());
 }
 
-void Member::require_owner() const {
+void JobClient::require_owner() const {
   if (getpid() == owner_) return;
   throw Error(RDZV_INVALID_ARGUMENT,
-              fmt::format("{} belongs to process {}; a forked child may only call rdzv_leave",
-                          title(), owner_));
+              fmt::format("{} belongs to process {}; a forked child may only {}", title(), owner_,
+                          words_.leave()));
 }
 
-Member::Call& Member::current_call() {
+JobClient::Call& JobClient::current_call() {
   if (!call_) throw Error(RDZV_INVALID_ARGUMENT, "no call of this job is under way");
   return *call_;
 }
 
-Interest Member::interest() const {
+Interest JobClient::interest() const {
   if (!call_) return {};
   if (wakeup_.is_cancelled()) return {.time = call_->started};
   if (!link_.is_open()) return {.time = call_->redial};
   return {link_.fd(), link_.events(), call_->deadline + kBackstop};
 }
 
-void Member::update_descriptor() {
+void JobClient::update_descriptor() {
   if (!wakeup_.watch(interest())) {
     throw Error(RDZV_IO, "cannot watch the daemon's socket: " + errno_text(errno));
   }
 }
 
-void Member::notify(rdzv_notice notice, const std::string& text) const {
+void JobClient::notify(rdzv_notice notice, const std::string& text) const {
   if (on_notice_ != nullptr) on_notice_(context_, notice, text.c_str());
 }
 
-std::string Member::title() const { return "job " + quote(name()); }
+std::string JobClient::title() const { return "job " + quote(name()); }
 
-void Member::end_call() {
+void JobClient::end_call() {
   call_.reset();
   wakeup_.watch({});
 }
 
-void Member::abandon(const Error& error) {
+void JobClient::abandon(const Error& error) {
   end_call();
   leave(error.code == RDZV_CANCELLED);
   if (ever_committed_ && !is_pairwise()) broken_ = error;
 }
 
 // Leave only words the others' error, so it is not worth waiting for room to send it.
-void Member::leave(bool cancelled) noexcept {
+void JobClient::leave(bool cancelled) noexcept {
   try {
     if (link_.has_spoken()) {
       link_.queue(local::Leave{cancelled});
@@ -270,7 +323,7 @@ void Member::leave(bool cancelled) noexcept {
   disconnect();
 }
 
-void Member::disconnect() {
+void JobClient::disconnect() {
   wakeup_.watch({});
   link_.close();
 }

@@ -1,0 +1,20 @@
+// Weighs the variables of every launcher, and decides which launch this process is a rank of.
+// docs/launchers.md states the rule.
+#pragma once
+
+#include "client/launch/ancestry.hpp"
+#include "client/launch/launcher.hpp"
+
+namespace rdzv {
+
+// What the user has said, by options or variables.
+struct Told {
+  bool rank_and_size = false;
+  bool job = false;
+};
+
+// The innermost launch, or one of the kind kNone. What is not certain is left empty, with the
+// reason in `doubt`, so that it is refused only if the user does not give it.
+Launch identify_launch(const Environment& environment, const ProcessTable& processes, Told told);
+
+}  // namespace rdzv
