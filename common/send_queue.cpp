@@ -72,6 +72,10 @@ void SendQueue::replace_front(Rope bytes) {
   pieces_.front() = {std::move(bytes).to_bytes(), nullptr};
 }
 
+size_t SendQueue::files() const {
+  return std::count_if(pieces_.begin(), pieces_.end(), [](auto& piece) { return !!piece.file; });
+}
+
 void SendQueue::consume(size_t count) {
   size_ -= count;
   while (count > 0 && count >= pieces_.front().bytes.size()) {

@@ -25,6 +25,8 @@ class SendQueue {
   void replace_front(Rope bytes);
 
   size_t size() const { return size_; }
+  // How many files have yet to leave.
+  size_t files() const;
   bool empty() const { return size_ == 0; }
 
  private:

@@ -3,14 +3,7 @@
 namespace rdzv::wire {
 
 uint64_t Reader::long_number(uint64_t max) {
-  uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    const auto byte = static_cast<uint8_t>(take(1)[0]);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (value > max || (shift == 63 && byte > 1)) break;
-    if (byte < 0x80) return value;
-  }
-  throw ParseError("a number in the message is out of range");
+  return read_number(max, [this] { return take(1)[0]; });
 }
 
 size_t Reader::length() {

@@ -136,6 +136,18 @@ Rope written_by(const auto& write) {
   return out;
 }
 
+// Reads a number from the bytes that `next` gives. Throws ParseError.
+uint64_t read_number(uint64_t max, auto next) {
+  uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64; shift += 7) {
+    const auto byte = static_cast<uint8_t>(next());
+    value |= uint64_t{byte & 0x7fU} << shift;
+    if (value > max || (shift == 63 && byte > 1)) break;
+    if (byte < 0x80) return value;
+  }
+  throw ParseError("a number in the message is out of range");
+}
+
 // Throws ParseError. Memory grows with the bytes read, never with a count that they announce.
 class Reader {
  public:
@@ -145,8 +157,6 @@ class Reader {
       : bytes_(std::move(bytes)), longest_list_(longest_list), end_(bytes_.size()) {}
 
   void operator()(auto&&... values) { (read(values), ...); }
-  // How many bytes have been read.
-  size_t position() const { return at_; }
 
  private:
   uint64_t number(uint64_t max) {

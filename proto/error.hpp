@@ -25,6 +25,10 @@ struct Error : std::exception {
   static void fields(auto& self, auto& visit) { visit(self.code, self.message, self.ranks); }
 };
 
+inline size_t footprint(const Error& error) {
+  return error.message.capacity() + error.ranks.footprint();
+}
+
 // The name in JSON output and metrics, such as "timeout".
 const char* code_name(rdzv_code code);
 int exit_status(rdzv_code code);

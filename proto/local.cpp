@@ -1,5 +1,7 @@
 #include "proto/local.hpp"
 
+#include <utility>
+
 namespace rdzv::local {
 
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list) {
@@ -15,6 +17,15 @@ std::optional<Reply> unwrap(const Answer& answer) {
 Tagged tag(const Request& request, RequestId id, Features needs, RequestId join) {
   const auto bare = [](const auto& message) { return encode_message(message); };
   return {id, needs, join, std::visit(bare, request)};
+}
+
+Rope answer_frame(RequestId id, Rope frame) {
+  Answer answer{id};
+  size_t length_left = sizeof(uint32_t);
+  for (const Bytes& piece : std::move(frame).pieces()) {
+    answer.reply.append(piece.slice(std::exchange(length_left, 0)));
+  }
+  return encode_frame(answer);
 }
 
 Rope encode(const Request& request) {

@@ -202,6 +202,8 @@ std::optional<Reply> decode_reply(const Bytes& body);
 std::optional<Reply> unwrap(const Answer& answer);
 
 Tagged tag(const Request& request, RequestId id, Features needs = 0, RequestId join = 0);
+// Turns the frame of a reply into that of its Answer.
+Rope answer_frame(RequestId id, Rope frame);
 
 Rope encode(const Request& request);
 Rope encode(const Reply& reply);

@@ -17,6 +17,32 @@ Batch decode_batch(const Bytes& bytes) {
   return batch;
 }
 
+std::optional<Unreadable> subject_of(const Bytes& message) try {
+  wire::Reader reader(message);
+  uint32_t type = 0;
+  reader(type);
+  Unreadable subject;
+  switch (type) {
+    case Announce::kType:
+    case Withdraw::kType:
+    case Vouch::kType:
+    case Expect::kType:
+    case Refuse::kType:
+    case Challenge::kType:
+    case WantPlacement::kType: reader(subject.name); break;
+    case Ask::kType:
+    case Start::kType:
+    case Report::kType: reader(subject.name, subject.job); break;
+    case Unreadable::kType: return std::nullopt;
+    default: reader(subject.job);
+  }
+  return subject;
+} catch (const ParseError&) {
+  return std::nullopt;
+}
+
+Rope encode_nothing() { return Rope(std::string(1, '\0')); }
+
 Rope encode(const LinkMessage& message) {
   return std::visit([](const auto& each) { return encode_frame(each); }, message);
 }

@@ -16,9 +16,13 @@ constexpr uint32_t kVersion = 1;
 constexpr std::string_view kMagic = "rdma-rendezvous";
 
 using DaemonId = uint64_t;   // new at each start; never 0
-using JobId = uint64_t;      // chosen by the root when a first roll closes; never 0
+using JobId = uint64_t;      // chosen by the root when the job starts; never 0
 using Round = uint32_t;      // a job's calls, counted from 0
 using HostIndex = uint32_t;  // a job's hosts, ordered by their lowest rank
+
+constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
+constexpr Features kUnreadable = 2;  // it acts on Unreadable
+constexpr Features kFeatures = kSteps | kUnreadable;
 
 struct Daemon {
   DaemonId id = 0;
@@ -37,9 +41,11 @@ struct Hello {
   Daemon daemon;
   uint16_t wildcard_port = 0;  // where it listens on every address, if it does
   std::string release;
+  Features features = 0;
+  bool padded = false;  // a Padding follows in the same write, and the answer should have one too
   static void fields(auto& self, auto& visit) {
     visit(self.magic, self.oldest_version, self.newest_version, self.daemon, self.wildcard_port,
-          self.release);
+          self.release, wire::added(self.features, self.padded));
   }
 };
 
@@ -66,16 +72,23 @@ struct Carry {
   static void fields(auto& self, auto& visit) { visit(self.sequence, self.received, self.message); }
 };
 
-using LinkMessage = std::variant<Hello, Resume, Ack, Carry>;
+// Says nothing, and shows whether large packets get through.
+struct Padding {
+  static constexpr uint32_t kType = 5;
+  std::string bytes;
+  static void fields(auto& self, auto& visit) { visit(self.bytes); }
+};
+
+using LinkMessage = std::variant<Hello, Resume, Ack, Carry, Padding>;
 
 // Carried from a host to the root
 
-// Identifies an open first roll at one root.
-struct RollName {
+// Identifies a job that has not started, at one root. The name may hold a step.
+struct JobName {
   Uid uid = 0;
   std::string job;
-  bool operator==(const RollName&) const = default;
-  bool operator<(const RollName& other) const {
+  bool operator==(const JobName&) const = default;
+  bool operator<(const JobName& other) const {
     return std::tie(uid, job) < std::tie(other.uid, other.job);
   }
   static void fields(auto& self, auto& visit) { visit(self.uid, self.job); }
@@ -85,7 +98,10 @@ struct Arrival {
   Rank rank = 0;
   Operation operation = Operation::kExchange;
   uint64_t bytes = 0;
-  static void fields(auto& self, auto& visit) { visit(self.rank, self.operation, self.bytes); }
+  std::string step;  // in a later round. It needs kSteps of the root
+  static void fields(auto& self, auto& visit) {
+    visit(self.rank, self.operation, self.bytes, wire::added(self.step));
+  }
 };
 
 struct Claim {
@@ -116,33 +132,33 @@ enum class Departure : uint8_t {
 
 struct Announce {
   static constexpr uint32_t kType = 16;
-  RollName roll;
+  JobName name;
   std::vector<Claim> claims;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.claims); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.claims); }
 };
 
 struct Withdraw {
   static constexpr uint32_t kType = 17;
-  RollName roll;
+  JobName name;
   Seat seat;
   Departure departure = Departure::kLeft;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.seat, self.departure); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.seat, self.departure); }
 };
 
 // Answers Challenge. Any Withdraw that was due came before it.
 struct Vouch {
   static constexpr uint32_t kType = 18;
-  RollName roll;
+  JobName name;
   Seat seat;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.seat); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.seat); }
 };
 
 // Answers WantPlacement.
 struct Expect {
   static constexpr uint32_t kType = 19;
-  RollName roll;
-  Placement placement;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.placement); }
+  JobName name;
+  Bytes placement;  // a Placement, left encoded as the client gave it
+  static void fields(auto& self, auto& visit) { visit(self.name, self.placement); }
 };
 
 struct Arrive {
@@ -186,14 +202,16 @@ struct Done {
 // Who is missing? Answered by Report.
 struct Ask {
   static constexpr uint32_t kType = 24;
-  RollName roll;
-  JobId job = 0;  // 0 during the first roll
+  JobName name;
+  JobId job = 0;  // 0 until the job has started
   Round round = 0;
-  uint64_t serial = 0;
+  uint64_t serial = 0;             // 0 if it only tells of trouble
   std::string trouble;             // with delivering this host's data
   std::vector<HostIndex> awaited;  // hosts whose data it waits for
+  bool at_deadline = false;        // so the answer is worth a search for near misses
   static void fields(auto& self, auto& visit) {
-    visit(self.roll, self.job, self.round, self.serial, self.trouble, self.awaited);
+    visit(self.name, self.job, self.round, self.serial, self.trouble, self.awaited,
+          wire::added(self.at_deadline));
   }
 };
 
@@ -205,10 +223,10 @@ struct Partner {
   static void fields(auto& self, auto& visit) { visit(self.index, self.daemon); }
 };
 
-// Closes the first roll, and starts round 0.
-struct Close {
+// Fixes the members, and starts round 0.
+struct Start {
   static constexpr uint32_t kType = 32;
-  RollName roll;
+  JobName name;
   JobId job = 0;
   uint32_t size = 0;
   std::vector<Seat> seats;  // this host's
@@ -219,31 +237,31 @@ struct Close {
   uint32_t relay = 0;             // see Go
   uint32_t root_host = 0;         // 1 + the root's own index; 0 if it has no rank
   static void fields(auto& self, auto& visit) {
-    visit(self.roll, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
+    visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
           self.partners, self.relay, self.root_host);
   }
 };
 
 struct Refuse {
   static constexpr uint32_t kType = 33;
-  RollName roll;
+  JobName name;
   Seat seat;
   Error error;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.seat, self.error); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.seat, self.error); }
 };
 
 // Another process claims this seat's rank. Is its holder still there?
 struct Challenge {
   static constexpr uint32_t kType = 34;
-  RollName roll;
+  JobName name;
   Seat seat;
-  static void fields(auto& self, auto& visit) { visit(self.roll, self.seat); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.seat); }
 };
 
 struct WantPlacement {
   static constexpr uint32_t kType = 35;
-  RollName roll;
-  static void fields(auto& self, auto& visit) { visit(self.roll); }
+  JobName name;
+  static void fields(auto& self, auto& visit) { visit(self.name); }
 };
 
 // Every rank has arrived for a later round.
@@ -255,8 +273,9 @@ struct Go {
   static void fields(auto& self, auto& visit) { visit(self.job, self.round, self.relay); }
 };
 
-// This round and all later ones fail. Every job ends so, at the latest when a rank leaves.
-struct Fail {
+// The job is over from this round on, and whoever calls for it gets the error. A job that ends well
+// ends so too, from the first round that nobody calls for.
+struct End {
   static constexpr uint32_t kType = 37;
   JobId job = 0;
   Round round = 0;
@@ -271,14 +290,18 @@ struct Diagnosis {
   static void fields(auto& self, auto& visit) { visit(self.missing, self.brief, self.text); }
 };
 
+inline size_t footprint(const Diagnosis& why) {
+  return why.missing.footprint() + why.brief.capacity() + why.text.capacity();
+}
+
 struct Report {
   static constexpr uint32_t kType = 38;
-  RollName roll;
+  JobName name;
   JobId job = 0;
   uint64_t serial = 0;
   Diagnosis diagnosis;
   static void fields(auto& self, auto& visit) {
-    visit(self.roll, self.job, self.serial, self.diagnosis);
+    visit(self.name, self.job, self.serial, self.diagnosis);
   }
 };
 
@@ -298,6 +321,15 @@ struct Data {
   static void fields(auto& self, auto& visit) {
     visit(self.job, self.uid, self.round, self.step, self.from, self.piece, self.last, self.bytes);
   }
+};
+
+// A message about this job could not be decoded, so the job fails. It needs kUnreadable.
+struct Unreadable {
+  static constexpr uint32_t kType = 49;
+  JobName name;   // empty if the message had none
+  JobId job = 0;  // likewise 0
+  std::string text;
+  static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.text); }
 };
 
 // What one host's ranks give to everyone.
@@ -323,16 +355,21 @@ struct Batch {
   static void fields(auto& self, auto& visit) { visit(self.shares, self.parcels); }
 };
 
-using Message = std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask,
-                             Close, Refuse, Challenge, WantPlacement, Go, Fail, Report, Data>;
+using Message =
+    std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
+                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);
 std::optional<Message> decode_carried(const Bytes& message);
 Batch decode_batch(const Bytes& bytes);
+// The job that a message which cannot be decoded is about, if that much of it can be read.
+std::optional<Unreadable> subject_of(const Bytes& message);
 
 Rope encode(const LinkMessage& message);  // as a frame
 Rope encode_carried(const Message& message);
+// A message that every release skips.
+Rope encode_nothing();
 Rope encode_batch(const Batch& batch);
 
 }  // namespace rdzv::mesh

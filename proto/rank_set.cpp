@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 namespace rdzv {
 
@@ -18,6 +19,19 @@ void RankSet::append(Rank first, uint32_t count) {
     ranges_.back().count += count;
   } else {
     ranges_.push_back({first, count});
+  }
+}
+
+void RankSet::merge(const RankSet& other) {
+  std::vector<Range> all;
+  std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(),
+             std::back_inserter(all), [](auto& a, auto& b) { return a.first < b.first; });
+  ranges_.clear();
+  Rank end = 0;
+  for (const auto [first, count] : all) {
+    const Rank from = std::max(first, end);
+    end = std::max(end, first + count);
+    append(from, end - from);
   }
 }
 

@@ -28,7 +28,10 @@ class RankSet {
 
   // Adds ranks above all that are in the set.
   void append(Rank first, uint32_t count = 1);
+  // Adds any ranks.
+  void merge(const RankSet& other);
 
+  size_t footprint() const { return ranges_.capacity() * sizeof(Range); }
   bool empty() const { return ranges_.empty(); }
   uint64_t count() const;
   const std::vector<Range>& ranges() const { return ranges_; }

@@ -4,12 +4,11 @@
 #include <cstring>
 
 #include "common/parse_error.hpp"
-#include "common/wire.hpp"
 
 namespace rdzv {
 namespace {
 
-constexpr size_t kAlignment = 8;
+using table_layout::kAlignment;
 
 struct Header {
   uint32_t count;
@@ -23,8 +22,6 @@ struct Row {
   uint32_t offset;
 };
 
-size_t padding(size_t size) { return kAlignment - size % kAlignment; }
-
 void append_raw(auto& out, const auto& value) {
   out.append(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
 }
@@ -35,26 +32,35 @@ Row row_at(std::string_view bytes, size_t index) {
   return row;
 }
 
-void write_table(auto& out, const std::vector<Part>& parts) {
-  append_raw(out, Header{static_cast<uint32_t>(parts.size()), 0});
-  size_t offset = sizeof(Header) + parts.size() * sizeof(Row);
-  for (const Part& part : parts) {
-    const auto size = static_cast<uint32_t>(part.data.size());
-    append_raw(out, Row{part.rank, static_cast<uint32_t>(part.kind), size,
-                        static_cast<uint32_t>(offset / kAlignment)});
-    offset += size + padding(size);
-  }
-  constexpr std::array<char, kAlignment> kZeros{};
-  for (const Part& part : parts) {
-    out.append(part.data);
-    out.append(std::string_view(kZeros.data(), padding(part.data.size())));
-  }
-}
-
 }  // namespace
 
+void table_layout::append_header(Rope& out, size_t count) {
+  append_raw(out, Header{static_cast<uint32_t>(count), 0});
+}
+
+void table_layout::append_row(Rope& out, Rank rank, Kind kind, size_t size, uint64_t offset) {
+  append_raw(out, Row{rank, static_cast<uint32_t>(kind), static_cast<uint32_t>(size),
+                      static_cast<uint32_t>(offset / kAlignment)});
+}
+
+void table_layout::append_padding(Rope& out, size_t size) {
+  constexpr std::array<char, kAlignment> kZeros{};
+  out.append(std::string_view(kZeros.data(), padded(size) - size));
+}
+
 Rope encode_result_table(const std::vector<Part>& parts) {
-  return wire::written_by([&](auto& out) { write_table(out, parts); });
+  Rope out;
+  table_layout::append_header(out, parts.size());
+  uint64_t offset = table_layout::index_size(parts.size());
+  for (const Part& part : parts) {
+    table_layout::append_row(out, part.rank, part.kind, part.data.size(), offset);
+    offset += table_layout::padded(part.data.size());
+  }
+  for (const Part& part : parts) {
+    out.append(part.data);
+    table_layout::append_padding(out, part.data.size());
+  }
+  return out;
 }
 
 ResultTable::ResultTable(std::string_view bytes) : bytes_(bytes) {

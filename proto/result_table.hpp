@@ -14,6 +14,20 @@
 
 namespace rdzv {
 
+// For writing a table a piece at a time: the header, each row, and each payload with its padding.
+namespace table_layout {
+
+constexpr size_t kAlignment = 8;
+
+constexpr uint64_t index_size(size_t count) { return 8 + 16 * count; }
+constexpr uint64_t padded(size_t size) { return size + kAlignment - size % kAlignment; }
+
+void append_header(Rope& out, size_t count);
+void append_row(Rope& out, Rank rank, Kind kind, size_t size, uint64_t offset);
+void append_padding(Rope& out, size_t size);
+
+}  // namespace table_layout
+
 // `parts` must ascend by rank.
 Rope encode_result_table(const std::vector<Part>& parts);
 

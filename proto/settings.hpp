@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,7 +42,7 @@ struct Settings {
 
   uint32_t max_user_connections = 4096;
   uint32_t max_user_jobs = 1024;
-  uint64_t max_user_memory = 4ULL << 30;
+  std::optional<uint64_t> max_user_memory;  // unset: 4 GiB, or less if the daemon may not use that
 
   Duration peer_timeout = 10s;   // silence after which a host counts as lost
   Duration idle_timeout = 5min;  // after which an unused link is closed

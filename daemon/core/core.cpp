@@ -1,197 +1,185 @@
+// Wires the parts together, and hands each event, message and request to the one that it is for.
 #include "daemon/core/core.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "common/overloaded.hpp"
-#include "daemon/core/client.hpp"
-#include "daemon/core/host/host.hpp"
-#include "daemon/core/pairwise/agent.hpp"
-#include "daemon/core/root/root.hpp"
-#include "proto/version.hpp"
+#include "daemon/core/local/local_connection.hpp"
+#include "daemon/core/queries.hpp"
 
 namespace rdzv {
 
-struct Core::Parts {
-  Parts(Settings settings, uint64_t seed, Time now) : context(std::move(settings), seed, now) {}
-  ~Parts() { context.destroy_retired(); }
+// Each part is declared after those that it uses.
+struct Core::Parts final : Services, Peers::Listener {
+  Parts(Self initial, uint64_t seed, Time now) : self(std::move(initial)), scheduler(seed, now) {
+    self.id = scheduler.random() | 1;
+  }
+  ~Parts() override { scheduler.settle(); }
 
   void accept(const event::ClientAccepted& accepted);
-  void dispatch(mesh::DaemonId from, const mesh::Message& message);
-  std::vector<JobStatus> jobs(Uid asker);
-  Status status(Uid asker);
-  Metrics metrics() const;
 
-  Context context;
-  History history{context};
-  Peers peers{context,
-              {[this](mesh::DaemonId from, const mesh::Message& m) { dispatch(from, m); },
-               [this](mesh::DaemonId to, mesh::JobId job) { host.on_delivered(to, job); },
-               [this](mesh::DaemonId peer, const std::string& reason) {
-                 root.on_forgotten(peer, reason);
-                 host.on_forgotten(peer, reason);
-               },
-               [this](mesh::DaemonId peer, const std::string& reason) {
-                 host.on_unreachable(peer, reason);
-               }}};
-  Root root{context, peers};
-  Host host{context, peers, history};
-  PairwiseAgent pairwise{context, history};
-  Client::Services services{
-      [this](Member& member) { host.admit(member); },
-      [this](Member& member, const PairwiseRank& rank) { pairwise.admit(member, rank); },
-      [this](Uid asker) { return status(asker); },
-      [this] { return metrics(); },
-      history,
-      [this](Handle handle) { context.retire(std::move(clients.extract(handle).mapped())); }};
-  std::map<Handle, std::unique_ptr<Client>> clients;
+  void call(const local::PackedJoinMesh& join, OwnedCall call) override {
+    jobs.has(call->member().id) ? jobs.call(std::move(call)) : pending.admit(join, std::move(call));
+  }
+  void call(std::shared_ptr<const PairwiseRank> rank, OwnedCall call) override {
+    pairwise.call(std::move(rank), std::move(call));
+  }
+  bool has_started(MemberId member) const override { return jobs.has(member); }
+  void leave(MemberId member, mesh::Departure departure) override {
+    pending.leave(member, departure);
+    jobs.leave(member, departure);
+    pairwise.leave(member, departure);
+  }
+  void answer(Query query, SharedRequest request) override {
+    std::visit([&](auto& each) { queries.answer(each, request); }, query);
+  }
+  void on_closed(Handle connection) override {
+    queries.drop_queries_of(connection);
+    scheduler.post([this, connection] { connections.erase(connection); });
+  }
+
+  void on_message(mesh::DaemonId from, const mesh::Message& message) override;
+  void on_delivered(mesh::DaemonId to, mesh::JobId job) override { jobs.on_delivered(to, job); }
+  void on_lost(const PeerLoss& loss) override {
+    forming.on_lost(loss);
+    coordinators.on_lost(loss);
+    pending.on_lost(loss);
+    jobs.on_lost(loss);
+  }
+
+  Self self;
+  Scheduler scheduler;
+  Io io{self};
+  Ledger ledger{self};
+  const Surroundings net{scheduler, io, self};
+
+  History history{scheduler, self};
+  NearMisses near_misses{scheduler};
+  Peers peers{net, ledger, *this};
+  Routes routes{net, peers};
+  Outcomes outcomes{scheduler, io, ledger};
+
+  JobRecords records{history};
+  const RootParts as_root{net, ledger, peers, records};
+  Coordinators coordinators{as_root};
+  FormingGroups forming{as_root, near_misses,
+                        [this](std::shared_ptr<const View> view, const Tally& first) {
+                          coordinators.start(std::move(view), first);
+                        }};
+
+  const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};
+  PendingJobs pending{as_host, routes, near_misses};
+  Jobs jobs{as_host, pending};
+  PairwiseService pairwise{net, ledger, outcomes, history};
+
+  Queries queries{{net, ledger, peers, history, outcomes, pending, jobs, forming, coordinators,
+                   pairwise, [this] { return connections.size(); }}};
+  std::map<Handle, LocalConnection> connections;
   bool stopping = false;
 };
 
 void Core::Parts::accept(const event::ClientAccepted& accepted) {
-  const auto error = context.ledger.check_connection(accepted.uid);
+  std::optional<Error> error = ledger.check_connection(accepted.uid);
+  const char* cause = "quota";
+  if (accepted.uid == self.machine.ambiguous_uid) {
+    cause = cause_name(Fault::Cause::kNotAllowed);
+    error.emplace(RDZV_DENIED,
+                  fmt::format("the daemon on {} runs in a user namespace that does not map this "
+                              "user, so it sees uid {} for all such users and cannot keep their "
+                              "jobs apart. Run it outside the namespace, or map the user",
+                              self.name(), accepted.uid));
+  }
   if (!error && !stopping) {
-    clients[accepted.handle] = std::make_unique<Client>(context, services, accepted);
+    connections.try_emplace(accepted.handle, scheduler, io, ledger, self, *this, accepted);
     return;
   }
   if (error) {
-    Context::count(context.metrics.refusals, "quota");
-    context.log(LogLevel::kWarning, "quota", error->message);
-    context.actions.emplace_back(
-        action::Send{accepted.handle, local::encode(local::Failure{*error})});
+    io.count_refusal(cause);
+    io.log(LogLevel::kWarning, cause, error->message);
+    io.perform(action::Send{accepted.handle, local::encode(local::Failure{*error})});
   }
-  context.actions.emplace_back(action::Close{accepted.handle});
+  io.perform(action::Close{accepted.handle});
 }
 
-void Core::Parts::dispatch(mesh::DaemonId from, const mesh::Message& message) {
+// A message that several parts can take is for the job that it names: by id once that has started.
+void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) {
+  const auto offer = [&](const auto& each, auto&... parts) {
+    const auto to = [&](auto& part) {
+      if constexpr (requires { part.handle(from, each); }) part.handle(from, each);
+    };
+    (to(parts), ...);
+  };
   std::visit(
-      [&](const auto& each) {
-        if constexpr (requires { host.handle(from, each); }) {
-          host.handle(from, each);
-        } else {
-          root.handle(from, each);
-        }
-      },
+      Overloaded{[&](const mesh::Ask& ask) {
+                   ask.job == 0 ? offer(ask, forming) : offer(ask, coordinators);
+                 },
+                 [&](const mesh::Report& report) {
+                   report.job == 0 ? offer(report, pending) : offer(report, jobs);
+                 },
+                 [&](const auto& each) { offer(each, forming, coordinators, pending, jobs); }},
       message);
 }
 
-// A job with ranks here and its root here is listed once, with the root's fresher diagnosis.
-std::vector<JobStatus> Core::Parts::jobs(Uid asker) {
-  std::map<std::pair<mesh::JobId, mesh::RollName>, JobStatus> rooted;
-  for (auto& [id, job] : root.status(asker)) rooted[{id, {job.uid, job.name}}] = job;
-  std::vector<JobStatus> all = pairwise.status();
-  for (auto& [job, id, rooted_here] : host.status()) {
-    auto same = rooted.extract({id, {job.uid, job.name}});
-    if (same && !rooted_here) {
-      rooted.insert(std::move(same));
-    } else if (same && same.mapped().state == JobState::kWaiting) {
-      job.state = JobState::kWaiting;
-      job.age_ms = same.mapped().age_ms;
-      job.missing = same.mapped().missing;
-      job.detail = same.mapped().detail;
-    }
-    all.push_back(std::move(job));
-  }
-  for (auto& [key, job] : rooted) all.push_back(std::move(job));
-  for (JobStatus& job : history.ended()) all.push_back(std::move(job));
-  std::erase_if(all, [&](const JobStatus& job) { return !may_see(asker, job.uid); });
-  return all;
-}
-
-Status Core::Parts::status(Uid asker) {
-  const Machine& machine = context.machine;
-  return {context.settings.name,
-          release(),
-          context.id,
-          static_cast<uint64_t>(to_ms(context.now - context.started)),
-          machine.security,
-          machine.key_ids,
-          machine.listening,
-          context.settings.default_root,
-          machine.descriptor_limit,
-          jobs(asker),
-          peers.status(),
-          context.settings.max_payload};
-}
-
-Metrics Core::Parts::metrics() const {
-  Metrics result = context.metrics;
-  const std::vector<LinkStatus> links = peers.status();
-  result.links = std::count_if(links.begin(), links.end(), [](auto& link) { return link.up; });
-  result.clients = clients.size();
-  result.jobs = context.ledger.jobs();
-  result.payload_memory = context.ledger.memory();
-  result.history_memory = history.memory();
-  result.resident_memory = context.machine.resident_memory;
-  return result;
-}
-
-Core::Core(Settings settings, Machine machine, uint64_t seed, Time now)
-    : parts_(std::make_unique<Parts>(std::move(settings), seed, now)) {
-  update(std::move(machine));
-}
+Core::Core(Self self, uint64_t seed, Time now)
+    : parts_(std::make_unique<Parts>(std::move(self), seed, now)) {}
 
 Core::~Core() = default;
 
 void Core::handle(const Event& event, Time now) {
-  Context& context = parts_->context;
-  context.now = now;
-  const auto to = [&](Handle handle, auto deliver) {
-    Handler* handler = context.handler(handle);
-    if (handler != nullptr) deliver(*handler);
-    return handler != nullptr;
-  };
-  std::visit(
-      Overloaded{
-          [&](const event::ClientAccepted& e) { parts_->accept(e); },
-          [&](const event::LinkAccepted& e) { parts_->peers.accept(e.handle, e.from); },
-          [&](const event::Accepted& e) {
-            if (to(e.listener, [&](Handler& h) { h.on_accepted(e.handle, e.from); })) return;
-            context.actions.emplace_back(action::Close{e.handle});
-          },
-          [&](const event::Connected& e) { to(e.handle, [](Handler& h) { h.on_connected(); }); },
-          [&](const event::Received& e) { to(e.handle, [&](Handler& h) { h.on_bytes(e.bytes); }); },
-          [&](const event::Closed& e) { to(e.handle, [&](Handler& h) { h.on_closed(e.fault); }); },
-          [&](const event::Resolved& e) { to(e.handle, [&](Handler& h) { h.on_resolved(e); }); },
-          [&](const event::Refused& e) {
-            Context::count(context.metrics.refusals, cause_name(e.cause));
-          }},
-      event);
-  context.destroy_retired();
+  Parts& parts = *parts_;
+  parts.scheduler.set_time(now);
+  std::visit(Overloaded{[&](const event::ClientAccepted& e) { parts.accept(e); },
+                        [&](const event::LinkAccepted& e) { parts.peers.accept(e.handle, e.from); },
+                        [&](const event::Refused& e) {
+                          parts.io.count_refusal(cause_name(e.cause));
+                          parts.peers.make_room();
+                        },
+                        [&](const auto& /*of_a_handle*/) { parts.io.route(event); }},
+             event);
+  parts.scheduler.settle();
 }
 
 void Core::advance(Time now) {
-  Context& context = parts_->context;
-  context.now = now;
-  while (parts_->peers.deliver_own() || context.run_timer()) context.destroy_retired();
+  parts_->scheduler.set_time(now);
+  parts_->scheduler.run_turn();
 }
 
-Time Core::deadline() const { return parts_->context.next_timer(); }
+bool Core::busy() const { return parts_->scheduler.busy(); }
 
-std::vector<Action> Core::take_actions() { return std::exchange(parts_->context.actions, {}); }
+Time Core::deadline() const { return parts_->scheduler.next_due(); }
+
+std::vector<Action> Core::take_actions() { return parts_->io.take_actions(); }
 
 void Core::update(Settings settings) {
-  parts_->context.settings = std::move(settings);
+  parts_->self.settings = std::move(settings);
   parts_->peers.check_allowed();
-  parts_->context.destroy_retired();
+  parts_->scheduler.settle();
 }
 
-void Core::update(Machine machine) { parts_->context.machine = std::move(machine); }
+void Core::update(Machine machine) { parts_->self.machine = std::move(machine); }
 
 void Core::stop(Time now) {
   Parts& parts = *parts_;
-  parts.context.now = now;
+  parts.scheduler.set_time(now);
   parts.stopping = true;
-  for (auto at = parts.clients.begin(); at != parts.clients.end();) (at++)->second->dismiss();
-  parts.context.destroy_retired();
-  parts.host.stop();
-  parts.root.stop();
+  for (auto& [handle, connection] : parts.connections) connection.dismiss();
+  parts.jobs.stop();
+  parts.forming.stop();
+  parts.coordinators.stop();
   parts.peers.ping_all();
   advance(now);
 }
 
 bool Core::drained() const {
-  return parts_->host.drained() && parts_->root.drained() && parts_->peers.drained();
+  const Parts& parts = *parts_;
+  return parts.jobs.drained() && parts.coordinators.drained() && parts.outcomes.empty() &&
+         parts.peers.drained();
+}
+
+uint64_t Core::accounted_memory() const {
+  return parts_->ledger.memory() + parts_->history.memory();
 }
 
 }  // namespace rdzv

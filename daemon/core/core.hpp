@@ -5,19 +5,23 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/core/io.hpp"
+#include "daemon/core/runtime/events.hpp"
+#include "daemon/core/runtime/self.hpp"
 
 namespace rdzv {
 
 class Core {
  public:
-  Core(Settings settings, Machine machine, uint64_t seed, Time now);
+  // It draws its own id.
+  Core(Self self, uint64_t seed, Time now);
   ~Core();
 
   void handle(const Event& event, Time now);
   // Runs what is due. Call it after each batch of events, whose announcements then travel together,
-  // and at the deadline.
+  // at the deadline, and in each turn of the loop while it is busy.
   void advance(Time now);
+  // Whether work is left that did not fit into the last turn.
+  bool busy() const;
   // Time::max() if there is nothing to wait for.
   Time deadline() const;
   std::vector<Action> take_actions();
@@ -30,6 +34,9 @@ class Core {
   void stop(Time now);
   // After stop(): whether nothing of that is left.
   bool drained() const;
+
+  // What is charged to users, and what history holds.
+  uint64_t accounted_memory() const;
 
  private:
   struct Parts;

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "common/send_queue.hpp"
-#include "daemon/core/io.hpp"
+#include "daemon/core/runtime/events.hpp"
 #include "daemon/shell/descriptors.hpp"
 #include "daemon/shell/loop.hpp"
 
@@ -24,8 +24,6 @@ class Connection {
     virtual void attend(Connection& connection) = 0;
     // Shared by all connections.
     virtual std::span<char> read_buffer() = 0;
-    // What a user's clients have taken of this turn of the loop.
-    virtual Duration& time_taken(Uid uid) = 0;
 
    protected:
     ~Owner() = default;

@@ -10,7 +10,7 @@ namespace rdzv {
 namespace {
 
 // So that a flood of connections leaves time for those that exist.
-constexpr int kAcceptsPerTurn = 128;
+constexpr int kAcceptsPerTurn = 512;
 constexpr Duration kRest = 100ms;
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "daemon/core/io.hpp"
+#include "daemon/core/runtime/events.hpp"
 #include "daemon/shell/loop.hpp"
 
 namespace rdzv {

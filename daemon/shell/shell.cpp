@@ -1,6 +1,6 @@
 #include "daemon/shell/shell.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/random.h>
 
 #include <cerrno>
@@ -11,6 +11,7 @@
 #include "common/overloaded.hpp"
 #include "common/text.hpp"
 #include "daemon/shell/memory.hpp"
+#include "daemon/shell/user_namespace.hpp"
 #include "proto/version.hpp"
 
 namespace rdzv {
@@ -56,6 +57,7 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
       hang_up_(loop_, SIGHUP, [this] { reload(); }),
       sockets_(loop_, log_, descriptors_, settings_, [this](const Event& e) { deliver(e); }),
       resolver_(loop_, descriptors_.lookups(), [this](const event::Resolved& e) { deliver(e); }),
+      workers_(loop_, [this](const event::Computed& e) { deliver(e); }),
       deadline_(loop_, [this] { must_advance_ = true; }),
       trim_(loop_, release_free_memory),
       last_moment_(loop_, [this] { loop_.stop(); }) {
@@ -63,8 +65,10 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
                                     : socket_file_.emplace(settings_.socket).take_socket());
   apply_security(configuration);
   machine_.descriptor_limit = descriptors_.limit();
+  machine_.memory_limit = memory_limit();
+  machine_.ambiguous_uid = ambiguous_uid();
   survey_machine(monotonic_now());
-  core_.emplace(settings_, machine_, random_seed(), monotonic_now());
+  core_.emplace(Self{settings_, machine_}, random_seed(), monotonic_now());
 }
 
 void Shell::run() {
@@ -86,8 +90,9 @@ void Shell::run() {
 
 void Shell::deliver(const Event& event) {
   const Time now = monotonic_now();
-  if (now - surveyed_ >= kSurveyLife) {
-    survey_machine(now);
+  if (now - surveyed_ >= kSurveyLife || machine_.log_lines_dropped != log_.lines_dropped()) {
+    machine_.log_lines_dropped = log_.lines_dropped();
+    if (now - surveyed_ >= kSurveyLife) survey_machine(now);
     core_->update(machine_);
   }
   if (const auto* received = std::get_if<event::Received>(&event)) {
@@ -100,14 +105,15 @@ void Shell::deliver(const Event& event) {
 void Shell::end_turn() {
   sockets_.end_turn();
   const auto busy = [this] { return must_advance_ || sockets_.needs_flush(); };
-  if (!busy()) return;
+  if (!busy() && !sockets_.has_waiting_clients()) return;
   for (int pass = 0; pass < kPassesPerTurn && busy(); pass++) {
     if (std::exchange(must_advance_, false)) core_->advance(monotonic_now());
     for (Action& action : core_->take_actions()) perform(action);
     sockets_.flush();
   }
   const Time now = monotonic_now();
-  if (const Time due = busy() ? now : core_->deadline(); due == Time::max()) {
+  const bool unfinished = busy() || core_->busy() || sockets_.has_waiting_clients();
+  if (const Time due = unfinished ? now : core_->deadline(); due == Time::max()) {
     deadline_.cancel();
   } else {
     deadline_.set(due - now);
@@ -116,7 +122,7 @@ void Shell::end_turn() {
     received_since_trim_ = 0;
     trim_.set(kTrimDelay);
   }
-  if (stopping_ && !busy() && core_->drained() && sockets_.flushed()) loop_.stop();
+  if (stopping_ && !unfinished && core_->drained() && sockets_.flushed()) loop_.stop();
 }
 
 void Shell::perform(Action& action) {
@@ -125,10 +131,11 @@ void Shell::perform(Action& action) {
                  [&](action::Resolve& name) { resolver_.resolve(name); },
                  [&](action::Close& close) {
                    resolver_.cancel(close.handle);
+                   workers_.cancel(close.handle);
                    sockets_.perform(close);
                  },
-                 [&](action::Send& send) { sockets_.perform(std::move(send)); },
-                 [&](auto& other) { sockets_.perform(other); },
+                 [&](action::Compute& computation) { workers_.run(std::move(computation)); },
+                 [&](auto& other) { sockets_.perform(std::move(other)); },
              },
              action);
 }
@@ -166,7 +173,8 @@ std::string Shell::describe_mesh_port() const {
   for (const Address& address : machine_.listening) places.push_back(address.text());
   const std::vector<std::string>& ids = machine_.key_ids;
   const char* keys = ids.empty() ? "no key" : ids.size() == 1 ? "key " : "keys ";
-  return fmt::format("listening on {} with {}{}", join(places, " and "), keys, join(ids, ", "));
+  return fmt::format("listening on {} with {}{}", fmt::join(places, " and "), keys,
+                     fmt::join(ids, ", "));
 }
 
 void Shell::reload() {
@@ -183,6 +191,7 @@ void Shell::reload() {
     log_.write(LogLevel::kError, "reload",
                fmt::format("cannot reload, so the old configuration stays: {}", error.what()));
   }
+  machine_.memory_limit = memory_limit();
   survey_machine(monotonic_now());
   core_->update(settings_);
   core_->update(machine_);

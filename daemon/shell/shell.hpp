@@ -10,6 +10,7 @@
 #include "daemon/shell/socket_file.hpp"
 #include "daemon/shell/sockets.hpp"
 #include "daemon/shell/systemd.hpp"
+#include "daemon/shell/workers.hpp"
 
 namespace rdzv {
 
@@ -46,6 +47,7 @@ class Shell {
   Sockets sockets_;
   std::optional<SocketFile> socket_file_;
   Resolver resolver_;
+  Workers workers_;
   std::optional<Core> core_;
   LoopTimer deadline_;
   LoopTimer trim_;

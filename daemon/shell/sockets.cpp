@@ -15,9 +15,7 @@ namespace rdzv {
 namespace {
 
 constexpr size_t kReadSize = 256 << 10;
-constexpr size_t kClientBacklog = 16 << 20;
 constexpr size_t kLinkBacklog = 64 << 20;  // on top of one payload
-constexpr size_t kMostResultFiles = 4;
 constexpr Handle kMeshPort = 0;
 
 template <class Item>
@@ -113,7 +111,7 @@ void Sockets::on_client(Fd socket) {
   const Handle handle = new_handle();
   auto owned = std::make_unique<ClientConnection>(
       Connection::Setup{loop_, *this, handle, std::move(socket), std::move(slot)}, descriptors_,
-      peer);
+      turns_, peer);
   ClientConnection& client = *owned;
   connections_[handle] = std::move(owned);
   deliver(event::ClientAccepted{handle, peer.uid, static_cast<uint32_t>(peer.pid)});
@@ -138,6 +136,7 @@ void Sockets::on_inbound(Handle listener, Fd socket, const Address& from) {
     log_.write(LogLevel::kWarning, "descriptors",
                fmt::format("refused {}: the daemon is near its descriptor limit of {}", from.text(),
                            descriptors_.limit()));
+    if (listener == kMeshPort) TcpConnection::turn_away(socket);
     return deliver(event::Refused{Fault::Cause::kOverload});
   }
   const Handle handle = new_handle();
@@ -207,9 +206,10 @@ Connection* Sockets::find_writable(Handle handle) {
   const auto found = connections_.find(handle);
   if (found == connections_.end() || !found->second->open()) return nullptr;
   Connection& connection = *found->second;
-  const size_t limit =
-      connection.is_client() ? kClientBacklog : kLinkBacklog + settings_.max_payload;
-  if (connection.backlog() <= limit) return &connection;
+  // What waits for a client is charged to its user.
+  if (connection.is_client() || connection.backlog() <= kLinkBacklog + settings_.max_payload) {
+    return &connection;
+  }
   connection.fail({Fault::Cause::kOverload, "does not read what it is sent"});
   return nullptr;
 }
@@ -219,20 +219,47 @@ void Sockets::perform(action::Send&& send) {
   if (Connection* connection = find_writable(send.handle)) connection->send(std::move(send.bytes));
 }
 
-void Sockets::perform(const action::SendResult& send) {
+ClientConnection* Sockets::find_client(Handle handle) {
+  Connection* connection = find_writable(handle);
+  return connection && connection->is_client() ? static_cast<ClientConnection*>(connection)
+                                               : nullptr;
+}
+
+void Sockets::perform(const action::Pause& pause) {
+  if (ClientConnection* client = find_client(pause.handle)) client->pause();
+}
+
+void Sockets::perform(const action::Resume& resume) {
+  if (ClientConnection* client = find_client(resume.handle)) client->resume();
+}
+
+void Sockets::perform(action::OpenFile&& open) {
+  files_.try_emplace(open.handle, std::move(open.charge));
+}
+
+void Sockets::perform(const action::Append& append) {
+  files_.at(append.handle).append(append.bytes);
+}
+
+void Sockets::perform(const action::SendFile& send) {
   performing_ = true;
-  Connection* connection = find_writable(send.handle);
-  if (connection == nullptr || !connection->is_client()) return;
-  auto& client = static_cast<ClientConnection&>(*connection);
-  // Where each rank has a table of its own, their files must not all be open at once.
-  if (results_.size() >= kMostResultFiles && !results_.contains(send.table)) results_.clear();
-  client.send_result(results_.try_emplace(send.table, *send.table).first->second);
+  if (ClientConnection* client = find_client(send.handle)) {
+    client->send_result(files_.at(send.file), send);
+  }
+}
+
+void Sockets::end_turn() {
+  turns_.end_turn([this](Handle handle) {
+    if (ClientConnection* client = find_client(handle)) client->serve();
+  });
 }
 
 void Sockets::perform(const action::Close& close) {
   performing_ = true;
   if (const auto found = connections_.find(close.handle); found != connections_.end()) {
     found->second->close();
+  } else if (files_.erase(close.handle) != 0) {
+    return;
   } else if (const auto port = ports_.extract(close.handle)) {
     for (Listener& listener : port.mapped().listeners) listener.drain();
   }
@@ -240,7 +267,6 @@ void Sockets::perform(const action::Close& close) {
 
 void Sockets::flush() {
   performing_ = false;
-  results_.clear();
   for (const Event& event : std::exchange(postponed_, {})) deliver_(event);
   const std::vector<Connection*> batch = std::exchange(attended_, {});
   // Clients first: a rank must know that it is committed before any other host has its payload.

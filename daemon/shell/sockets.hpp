@@ -30,11 +30,17 @@ class Sockets final : private Connection::Owner {
   void perform(const action::Dial& dial);
   void perform(const action::Listen& listen);
   void perform(action::Send&& send);
-  void perform(const action::SendResult& send);
+  void perform(const action::Pause& pause);
+  void perform(const action::Resume& resume);
+  void perform(action::OpenFile&& open);
+  void perform(const action::Append& append);
+  void perform(const action::SendFile& send);
   void perform(const action::Close& close);
   // Also tells of the actions that failed.
   void flush();
-  void end_turn() { time_taken_.clear(); }
+  // Serves the clients that had to wait.
+  void end_turn();
+  bool has_waiting_clients() const { return turns_.busy(); }
 
   bool needs_flush() const { return !attended_.empty() || !postponed_.empty(); }
   // Whether all that was sent has left the daemon.
@@ -49,7 +55,6 @@ class Sockets final : private Connection::Owner {
   void deliver(const Event& event) override;
   void attend(Connection& connection) override { attended_.push_back(&connection); }
   std::span<char> read_buffer() override { return read_buffer_; }
-  Duration& time_taken(Uid uid) override { return time_taken_[uid]; }
 
   void on_client(Fd socket);
   void refuse_client(const Fd& socket, const std::string& reason);
@@ -59,6 +64,7 @@ class Sockets final : private Connection::Owner {
   Handle new_handle() { return last_handle_ += 2; }
   // Null unless it is open and has room for more.
   Connection* find_writable(Handle handle);
+  ClientConnection* find_client(Handle handle);
 
   Loop& loop_;
   Log& log_;
@@ -72,8 +78,8 @@ class Sockets final : private Connection::Owner {
   std::vector<Connection*> attended_;
   bool performing_ = false;  // from the first action until flush(), when events are postponed
   std::vector<Event> postponed_;
-  std::map<SharedTable, ResultMessage> results_;  // until flush()
-  std::map<Uid, Duration> time_taken_;            // until end_turn()
+  std::map<Handle, ResultFile> files_;
+  ClientTurns turns_;
   std::optional<Listener> local_listener_;
   std::list<Listener> mesh_port_;
   std::unordered_map<Handle, Port> ports_;

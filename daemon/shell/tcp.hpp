@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/fd.hpp"
-#include "daemon/core/io.hpp"
+#include "daemon/core/runtime/events.hpp"
 
 namespace rdzv::tcp {
 

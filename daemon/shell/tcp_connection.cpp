@@ -15,6 +15,8 @@ constexpr char kTlsAlert = 0x15;
 constexpr char kTlsHandshake = 0x16;
 // By this a daemon that has a key learns that we have none.
 constexpr std::string_view kEmptyFrame{"\0\0\0\0", 4};
+// TLS's fatal alert "internal error", in the clear. It is sent with or without a key.
+constexpr std::string_view kNoRoom{"\x15\3\3\0\2\2\x50", 7};
 
 Fault::Cause cause_of(const TlsError& error) {
   switch (error.cause) {
@@ -34,6 +36,10 @@ TcpConnection::TcpConnection(Setup setup, Role role, const std::unique_ptr<TlsCo
       encrypted_(role.mesh && keys),
       dialling_(role.dials) {
   attend();
+}
+
+void TcpConnection::turn_away(const Fd& socket) {
+  ::send(socket.get(), kNoRoom.data(), kNoRoom.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 bool TcpConnection::can_send() const {
@@ -73,6 +79,11 @@ void TcpConnection::finish_dial() {
 
 void TcpConnection::on_bytes(std::string_view bytes) {
   const bool first = !std::exchange(heard_, true);
+  if (first && role_.mesh && role_.dials && bytes == kNoRoom) {
+    return fail({Fault::Cause::kNoDescriptors,
+                 "turns connections away, since its daemon is at its limit of open files. Raise "
+                 "that (LimitNOFILE=, or ulimit -Hn)"});
+  }
   if (encrypted_) return decrypt(bytes);
   if (first && role_.mesh && (bytes[0] == kTlsAlert || bytes[0] == kTlsHandshake)) {
     return break_off(

@@ -19,6 +19,9 @@ class TcpConnection final : public Connection {
   // `keys` is the owner's own pointer, so a handshake uses the keys that are in force by then.
   TcpConnection(Setup setup, Role role, const std::unique_ptr<TlsContext>& keys);
 
+  // Tells a daemon that has dialled, before any handshake, that this one has no descriptor for it.
+  static void turn_away(const Fd& socket);
+
   bool is_client() const override { return false; }
   size_t backlog() const override;
   // Whether it came to the mesh port, and has shown neither a key nor, where none is needed, a

@@ -91,33 +91,41 @@ TEST_CASE("version-1 link messages are sent and understood") {
       {Resume{3, 4}, "\2\3\4"},
       {Ack{6, true}, "\3\6\1"},
       {Carry{2, 6, Rope("m")}, "\4\2\6\1m"},
+      // Since 1.1
+      {Hello{"m", 1, 1, {5, "n"}, 0, "r", kSteps | kUnreadable, true},
+       "\1\1m\1\1\4\5\1n\0\0\1r\3\1"s},
+      {Padding{"xy"}, "\5\2xy"},
   });
 }
 
 TEST_CASE("version-1 messages between daemons are sent and understood") {
   using namespace mesh;
-  const RollName roll{7, "j"};
+  const JobName roll{7, "j"};
   const Seat seat{1, 9};
   const Arrival arrival{1, Operation::kBarrier, 8};
   check_records<Message>({
       {Announce{roll, {{arrival, 4, 9, 6, true, 5}}}, "\x10\3\7\1j\1\x09\3\1\2\x08\4\x09\6\1\5"},
       {Withdraw{roll, seat, Departure::kTimedOut}, "\x11\3\7\1j\2\1\x09\3"},
       {Vouch{roll, seat}, "\x12\3\7\1j\2\1\x09"},
-      {Expect{roll, {{{"h", 5}}, {0}}}, "\x13\3\7\1j\7\1\3\1h\5\1\0"s},
+      {Expect{roll, Bytes("\1\3\1h\5\1\0"s)}, "\x13\3\7\1j\7\1\3\1h\5\1\0"s},
       {Arrive{5, 6, {arrival}}, "\x14\5\6\1\3\1\2\x08"},
       {Depart{5, 6, 7, Departure::kDied}, "\x15\5\6\7\1"},
       {Abort{5, 6, 2, {RDZV_IO, "m"}}, "\x16\5\6\2\5\5\1m\1\0"s},
       {Done{5}, "\x17\5"},
       {Ask{roll, 5, 6, 4, "t", {2}}, "\x18\3\7\1j\5\6\4\1t\1\2"},
-      {Close{roll, 5, 6, {seat}, 1, 2, 4, {{0, {3, "n"}}}, 2, 1},
+      {Start{roll, 5, 6, {seat}, 1, 2, 4, {{0, {3, "n"}}}, 2, 1},
        "\x20\3\7\1j\5\6\1\2\1\x09\1\2\4\1\6\0\4\3\1n\0\2\1"s},
       {Refuse{roll, seat, {RDZV_IO, "m"}}, "\x21\3\7\1j\2\1\x09\5\5\1m\1\0"s},
       {Challenge{roll, seat}, "\x22\3\7\1j\2\1\x09"},
       {WantPlacement{roll}, "\x23\3\7\1j"},
       {Go{5, 6, 1}, "\x24\5\6\1"},
-      {Fail{5, 6, {RDZV_IO, "m"}}, "\x25\5\6\5\5\1m\1\0"s},
+      {End{5, 6, {RDZV_IO, "m"}}, "\x25\5\6\5\5\1m\1\0"s},
       {Report{roll, 5, 6, {{2, 3}, "n", "t"}}, "\x26\3\7\1j\5\6\x09\4\1\2\2\2\1n\1t"},
       {Data{5, 7, 6, 2, 3, 4, true, Rope("x")}, "\x30\5\7\6\2\3\4\1\1x"},
+      // Since 1.1
+      {Arrive{5, 6, {{1, Operation::kBarrier, 8, "qp"}}}, "\x14\5\6\1\6\1\2\x08\2qp"},
+      {Ask{roll, 5, 6, 4, "t", {2}, true}, "\x18\3\7\1j\5\6\4\1t\1\2\1"},
+      {Unreadable{roll, 5, "t"}, "\x31\3\7\1j\5\1t"},
   });
 }
 

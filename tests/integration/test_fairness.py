@@ -1,10 +1,8 @@
 """What one user asks of a daemon costs the others no more than a moment."""
 
-import fcntl
 import select
-import termios
 
-from harness import PATIENCE, SANITIZED, wait_until
+from harness import SANITIZED, wait_until
 from harness.scripted_rank import exchange_round, join_all
 from harness.wire import (
     FAILURE,
@@ -40,23 +38,21 @@ def test_a_list_longer_than_any_job_is_refused_before_it_is_built(cluster):
     assert refusal[0] == FAILURE and b"too long" in refusal
 
 
-def test_costly_requests_that_end_together_are_spread_over_turns(cluster):
+def test_costly_requests_that_end_together_let_a_cheap_one_pass(cluster):
     (a,) = cluster.daemons("a")
     costly = call_exchange(b"[" + b"1," * ((1 << 18) if SANITIZED else (4 << 20)) + b"]")
     clients = [a.connect_to_daemon() for _ in range(24)]
     for j, client in enumerate(clients):
         client.sendall(HELLO + join_mesh(b"%d" % j, 0, 1) + costly[:-1])
+    cheap = a.connect_to_daemon()
     a.status()
     a.daemon.pause()
     for client in clients:
         client.sendall(costly[-1:])
+    cheap.sendall(HELLO + join_mesh(b"cheap", 0, 1) + call_exchange(b"1"))
     a.daemon.resume()
-    # Replies leave at the end of a turn, so the first comes before the last request is read.
-    assert select.select(clients, [], [], PATIENCE)[0]
-    a.daemon.pause()
-    unread = [fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)) != bytes(4) for client in clients]
-    a.daemon.resume()
-    assert any(unread)
+    assert read_outcome(cheap)[0] == RESULT
+    assert len(select.select(clients, [], [], 0)[0]) < len(clients)
     assert all(read_outcome(client)[0] == FAILURE for client in clients)
 
 

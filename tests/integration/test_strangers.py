@@ -89,7 +89,7 @@ def test_a_peer_that_also_speaks_a_newer_protocol_is_met_at_ours(cluster):
     (a,) = cluster.daemons("a", security="insecure")
     peer = a.connect(a.address)
     hello = mesh_hello(1, 9)
-    peer.sendall(frame(hello[4:] + b"a later member") + frame(b"\x7fa later message"))
+    peer.sendall(frame(hello[4:] + b"\0\0a later member") + frame(b"\x7fa later message"))
     assert read_frame(peer).startswith(b"\1\x0frdma-rendezvous\1\1")
     peer.sendall(frame(b"\2\1\0"))
     assert read_frame(peer)[0] == 2

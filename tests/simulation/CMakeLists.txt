@@ -1,4 +1,4 @@
-add_library(rdzv_simulation STATIC network.cpp node.cpp process.cpp trace.cpp world.cpp)
+add_library(rdzv_simulation OBJECT heap.cpp network.cpp node.cpp process.cpp trace.cpp world.cpp)
 target_link_libraries(rdzv_simulation PUBLIC rdzv_core)
 
 add_executable(rdzv-simulate cluster.cpp referee.cpp scenarios.cpp simulate.cpp)

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "daemon/core/io.hpp"
+#include "daemon/core/runtime/events.hpp"
 #include "tests/simulation/world.hpp"
 
 namespace rdzv::sim {
@@ -19,7 +19,7 @@ struct Segment {
 
   Kind kind = Kind::kBytes;
   std::string bytes;
-  SharedTable table;  // a result, which is never copied
+  std::shared_ptr<const Rope> table;  // a result, which is never copied
   Time due;
 };
 
@@ -47,6 +47,8 @@ class Network {
   };
 
   Network(World& world, size_t hosts) : world_(world), powered_(hosts, true) {}
+
+  size_t hosts() const { return powered_.size(); }
 
   static std::string name_of(HostId host);
   static Address address_of(HostId host);

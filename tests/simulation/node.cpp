@@ -27,7 +27,8 @@ void Node::start() {
                   .interfaces = other_interfaces,
                   .descriptor_limit = 524288};
   machine.interfaces.push_back(Network::address_of(host_));
-  core_ = std::make_unique<Core>(settings_, std::move(machine), world_.random(), world_.now());
+  const Self self{.settings = settings_, .machine = std::move(machine), .features = features};
+  heap_.count([&] { core_ = std::make_unique<Core>(self, world_.random(), world_.now()); });
   network_.listen(host_, kDefaultPort, [this](End& end, HostId from) {
     adopt(last_handle_ += 2, end);
     post(event::LinkAccepted{last_handle_, Network::address_of(from).with_port(40000)});
@@ -47,6 +48,8 @@ void Node::kill() {
   for (const auto& [handle, port] : std::exchange(ports_, {})) network_.stop_listening(host_, port);
   network_.stop_listening(host_, kDefaultPort);
   core_.reset();
+  files_.clear();
+  incoming_.clear();
   life_++;
   arrivals_.clear();
   next_turn_ = last_moment_ = Time::max();
@@ -107,19 +110,21 @@ void Node::take_turn() {
   if (told_to_stop_ && last_moment_ == Time::max()) {
     trace("is told to stop");
     last_moment_ = now + kLongestDrain;
-    core_->stop(now);
+    heap_.count([&] { core_->stop(now); });
   }
-  core_->advance(now);
-  const std::vector<Action> actions = core_->take_actions();
+  heap_.count([&] { core_->advance(now); });
+  std::vector<Action> actions = core_->take_actions();
   if (meter_) work_.core_time = meter_->stop_clock();
   for (const Action& action : actions) {
     if (world_.tracing()) trace(describe(action, ends_));
     std::visit([this](const auto& each) { perform(each); }, action);
   }
+  std::vector<Action>().swap(actions);
   flush();
+  check_charges();
   if (doomed_ || now >= last_moment_ || (told_to_stop_ && core_->drained())) return kill();
   if (core_->deadline() <= now) throw Violation(settings_.name + " has a deadline in the past");
-  wake_at(std::min(core_->deadline(), last_moment_));
+  wake_at(core_->busy() ? now + 1us : std::min(core_->deadline(), last_moment_));
 }
 
 void Node::feed(Arrival& arrival) {
@@ -127,14 +132,18 @@ void Node::feed(Arrival& arrival) {
     received->bytes = arrival.bytes;
     work_.reads++;
     const auto end = ends_.find(received->handle);
-    if (end != ends_.end() && !end->second->local) work_.bytes_received += arrival.bytes.size();
+    if (end != ends_.end() && !end->second->local) {
+      work_.bytes_received += arrival.bytes.size();
+      FrameReader& frames = incoming_[received->handle];
+      for (std::string_view rest = arrival.bytes; frames.read(rest, SIZE_MAX);) continue;
+    }
   }
   work_.clients += std::holds_alternative<event::ClientAccepted>(arrival.event);
   const bool dialled = std::holds_alternative<event::Connected>(arrival.event);
   work_.dialled += dialled;
   work_.links += dialled || std::holds_alternative<event::LinkAccepted>(arrival.event);
   if (world_.tracing()) trace(describe(arrival.event));
-  core_->handle(arrival.event, world_.now());
+  heap_.count([&] { core_->handle(arrival.event, world_.now()); });
 }
 
 void Node::perform(const action::Dial& dial) {
@@ -167,17 +176,33 @@ void Node::perform(const action::Send& send) {
   send.bytes.for_each([&](std::string_view piece) { bytes.append(piece); });
 }
 
-void Node::perform(const action::SendResult& send) {
+void Node::perform(const action::OpenFile& open) {
+  files_[open.handle] = {std::make_shared<Rope>(), open.charge};
+}
+
+void Node::perform(const action::Append& append) {
+  files_.at(append.handle).table->append(Bytes(append.bytes.flatten()));
+  work_.result_bytes += append.bytes.size();
+}
+
+void Node::perform(const action::SendFile& send) {
   const auto end = ends_.find(send.handle);
   if (end == ends_.end()) return;
-  if (std::exchange(last_table_, send.table.get()) != send.table.get()) {
-    work_.result_bytes += send.table->size();
-  }
   open_writes_.erase(send.handle);
-  writes_.push_back({end->second, {.kind = Segment::Kind::kTable, .table = send.table}});
+  writes_.push_back(
+      {end->second, {.kind = Segment::Kind::kTable, .table = files_.at(send.file).table}});
+}
+
+void Node::perform(const action::Compute& computation) {
+  computation.work();
+  world_.after(world_.up_to(5ms), [this, life = life_, handle = computation.handle] {
+    if (life == life_) post(event::Computed{handle});
+  });
 }
 
 void Node::perform(const action::Close& close) {
+  files_.erase(close.handle);
+  incoming_.erase(close.handle);
   if (const auto port = ports_.extract(close.handle)) network_.stop_listening(host_, port.mapped());
   if (const auto end = ends_.extract(close.handle)) {
     writes_.push_back({end.mapped(), {Segment::Kind::kEnd}});
@@ -199,7 +224,7 @@ void Node::perform(const action::Resolve& resolve) {
 }
 
 void Node::perform(const action::Log& line) {
-  if (line.text.find("nonsense") != std::string::npos) {
+  if (line.topic == "nonsense" || line.text.find("nonsense") != std::string::npos) {
     throw Violation(
         fmt::format("{} cannot understand another core: {}", settings_.name, line.text));
   }
@@ -220,7 +245,19 @@ void Node::flush() {
   }
   pay();
   open_writes_.clear();
-  last_table_ = nullptr;
+}
+
+// The allowance is for what belongs to no user: the core itself, its links with the frames that are
+// on their way in, and what it remembers of names and of ended jobs.
+void Node::check_charges() {
+  constexpr uint64_t kFixed = 24 << 10;
+  constexpr uint64_t kPerHost = 4 << 10;
+  uint64_t allowance = kFixed + kPerHost * network_.hosts();
+  for (const auto& [handle, frames] : incoming_) allowance += frames.footprint();
+  const uint64_t accounted = core_->accounted_memory();
+  if (heap_.bytes() <= accounted + allowance) return;
+  throw Violation(fmt::format("{} holds {} bytes, but only {} are charged, and {} allowed for",
+                              settings_.name, heap_.bytes(), accounted, allowance));
 }
 
 Time Node::pay() {

@@ -6,9 +6,12 @@
 #include <memory>
 
 #include "daemon/core/core.hpp"
+#include "tests/simulation/heap.hpp"
 #include "tests/simulation/network.hpp"
 
 namespace rdzv::sim {
+
+using SharedTable = std::shared_ptr<const Rope>;
 
 // What a daemon did in one turn, or in many.
 struct Work {
@@ -57,11 +60,16 @@ class Node {
 
   std::vector<Address> other_interfaces;
   Time names_fail_until;
+  Features features = mesh::kFeatures;
 
  private:
   struct Arrival {
     Event event;
     std::string bytes;  // of a Received
+  };
+  struct File {
+    std::shared_ptr<Rope> table;
+    std::shared_ptr<Lease> charge;
   };
   struct Write {
     End* end;
@@ -77,11 +85,17 @@ class Node {
   void perform(const action::Dial& dial);
   void perform(const action::Listen& listen);
   void perform(const action::Send& send);
-  void perform(const action::SendResult& send);
+  void perform(const action::Pause& pause) { post(event::Drained{pause.handle}); }
+  void perform(const action::Resume& /*resume*/) {}
+  void perform(const action::OpenFile& open);
+  void perform(const action::Append& append);
+  void perform(const action::SendFile& send);
+  void perform(const action::Compute& computation);
   void perform(const action::Close& close);
   void perform(const action::Resolve& resolve);
   void perform(const action::Log& line);
   void flush();
+  void check_charges();
   // When what has been done so far leaves the host.
   Time pay();
   void trace(const std::string& text) const { world_.trace(settings_.name, text); }
@@ -91,6 +105,7 @@ class Node {
   HostId host_;
   Settings settings_;
   Meter* meter_;
+  HeapAccount heap_;
   std::unique_ptr<Core> core_;
   uint64_t life_ = 0;
   Handle last_handle_ = 1;
@@ -99,7 +114,8 @@ class Node {
   std::vector<Arrival> arrivals_;
   std::vector<Write> writes_;
   std::map<Handle, size_t> open_writes_;  // where more bytes for a connection are added
-  const Rope* last_table_ = nullptr;
+  std::map<Handle, File> files_;
+  std::map<Handle, FrameReader> incoming_;  // a copy of what each link has read of its next frame
   Work work_;
   Time next_turn_ = Time::max();
   Time busy_until_;

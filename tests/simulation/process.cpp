@@ -99,6 +99,9 @@ void Process::on_segment(const Segment& segment) {
     const std::optional<local::Reply> reply = local::decode_reply(*body);
     if (!reply) throw Violation(title() + " got an unknown reply");
     if (std::holds_alternative<local::Committed>(*reply)) committed_ = true;
+    if (const auto* result = std::get_if<local::Result>(&*reply)) {
+      on_result(std::make_shared<const Rope>(result->table));
+    }
     if (const auto* failure = std::get_if<local::Failure>(&*reply)) {
       if (!call_) throw Violation(title() + " got an error between calls");
       fail(failure->error);

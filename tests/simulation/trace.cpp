@@ -27,10 +27,10 @@ std::string summary(const Variant& variant) {
     if constexpr (requires { value.from.host(); }) text += " " + value.from.host();
     if constexpr (requires { value.fault; }) text += " " + value.fault.text;
     if constexpr (requires { value.text; }) text += " " + value.text;
-    if constexpr (requires { value.roll; }) text += " " + value.roll.job;
+    if constexpr (requires { value.name.job; }) text += " " + value.name.job;
     if constexpr (requires { value.job >> 1; }) text += fmt::format(" job {:x}", value.job >> 48);
     if constexpr (requires { value.round; }) text += fmt::format(" round {}", value.round);
-    if constexpr (requires { value.step; }) text += fmt::format(" step {}", value.step);
+    if constexpr (requires { value.step + 1; }) text += fmt::format(" step {}", value.step);
     if constexpr (requires { value.seat; }) text += fmt::format(" rank {}", value.seat.rank);
     if constexpr (requires { value.error; }) text += " " + value.error.message;
     if constexpr (requires { value.sequence; }) text += fmt::format(" {}", value.sequence);

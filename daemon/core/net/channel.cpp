@@ -13,19 +13,20 @@ constexpr Duration kAckDelay = 100ms;
 constexpr Duration kSameMoment = 2s;
 // How long a port must refuse, after its link broke, for the daemon to count as gone.
 constexpr Duration kRefusalProof = 600ms;
+constexpr size_t kSmallPacket = 1200;
 constexpr size_t kMostUnacknowledged = 256 << 20;
 
 }  // namespace
 
-Channel::Channel(Context& context, Owner& owner, mesh::Daemon peer)
-    : context_(context),
+Channel::Channel(const Surroundings& net, Owner& owner, mesh::Daemon peer)
+    : net_(net),
       owner_(owner),
       peer_(std::move(peer)),
-      epoch_(context.next_serial()),
-      heard_at_(context.now),
-      used_at_(context.now),
-      tick_(context, [this] { tick(); }),
-      ack_(context, [this] { acknowledge(false); }) {
+      epoch_(net.scheduler.next_serial()),
+      heard_at_(net.scheduler.now()),
+      used_at_(net.scheduler.now()),
+      tick_(net.scheduler, [this] { tick(); }),
+      ack_(net.scheduler, [this] { acknowledge(false); }) {
   tick_.start(beat());
 }
 
@@ -36,7 +37,7 @@ void Channel::adopt_dialled(std::unique_ptr<Link> link) {
 void Channel::adopt_accepted(std::unique_ptr<Link> link, const mesh::Resume& first) {
   if (first.epoch < peer_epoch_) {  // dialled before the peer last started afresh
     link->close();
-    return context_.retire(std::move(link));
+    return net_.scheduler.retire(std::move(link));
   }
   if (!take(std::move(link))) return;
   const uint64_t before = epoch_;
@@ -46,30 +47,43 @@ void Channel::adopt_accepted(std::unique_ptr<Link> link, const mesh::Resume& fir
 
 bool Channel::take(std::unique_ptr<Link> link) {
   const auto by_smaller_id = [&](const Link& each) {
-    return each.dialled() == (context_.id < peer_.id);
+    return each.dialled() == (net_.self.id < peer_.id);
   };
-  const bool keep_old = link_ && context_.now - link_changed_at_ < kSameMoment &&
+  const bool keep_old = link_ && net_.scheduler.now() - link_changed_at_ < kSameMoment &&
                         by_smaller_id(*link_) && !by_smaller_id(*link);
+  // It answers a new link, though nothing comes over the old one.
+  const bool half_works = link_ && needed() && silence() >= 2 * beat();
   if (!keep_old) link.swap(link_);
   if (link) link->close();
-  context_.retire(std::move(link));
-  context_.retire(std::move(dialer_));
+  net_.scheduler.retire(std::move(link));
+  net_.scheduler.retire(std::move(dialer_));
   if (keep_old) return false;
   link_->attach(*this);
   peer_ = link_->daemon();
-  link_changed_at_ = context_.now;
+  features_ = link_->peer().features;
+  if (half_works) check_path();
+  link_changed_at_ = net_.scheduler.now();
   had_link_ = true;
   in_step_ = false;
-  context_.metrics.links_made++;
-  context_.log(LogLevel::kDebug, "link",
-               fmt::format("link to {} ({}) is up", peer_.name, link_->address().text()));
+  net_.io.metrics().links_made++;
+  net_.io.log(LogLevel::kDebug, "link",
+              fmt::format("link to {} ({}) is up", peer_.name, link_->address().text()));
   return true;
 }
 
-void Channel::send(mesh::JobId job, Rope message) {
+void Channel::send(Outbox::Entry entry) {
   need();
-  bytes_sent_ += message.size();
-  outbox_.push(job, std::move(message));
+  if (outbox_.empty()) progress_at_ = net_.scheduler.now();
+  bytes_sent_ += entry.message.size();
+  outbox_.push(std::move(entry));
+  transmit();
+}
+
+// What the link has taken cannot be called back. If that is stuck, only a new link gets past it.
+void Channel::cancel(Uid uid, mesh::JobId job) {
+  const bool stuck = stalled();
+  if (!outbox_.cancel(uid, job)) return;
+  if (stuck && link_) return link_->fail({Fault::Cause::kSilent, "took none of a job's data"});
   transmit();
 }
 
@@ -80,18 +94,22 @@ void Channel::pin() {
 
 void Channel::unpin() {
   pins_--;
-  used_at_ = context_.now;
+  used_at_ = net_.scheduler.now();
 }
 
 void Channel::ping() { acknowledge(true); }
 
 void Channel::check_allowed() {
-  if (!link_ || context_.allows(link_->address())) return;
+  if (!link_ || net_.self.allows(link_->address())) return;
   link_->fail({Fault::Cause::kNotAllowed, "is no longer in the networks that \"allow\" lists"});
 }
 
 std::string Channel::problem() const {
-  if (link_ && (!needed() || silence() < 2 * beat())) return "";
+  const bool answers = link_ && (!needed() || silence() < 2 * beat());
+  if (drops_large_ && (!answers || stalled())) {
+    return PathCheck::problem(net_.self.name(), peer_.name);
+  }
+  if (answers) return "";
   if (!link_ && dialer_) return dialer_->problem();
   return fmt::format("{} has been silent for {}. Is the host up, and its daemon running?",
                      peer_.name, format_duration(silence()));
@@ -99,7 +117,7 @@ std::string Channel::problem() const {
 
 LinkStatus Channel::status() const {
   return {peer_.name,  peer_.addresses.empty() ? "" : peer_.addresses[0].text(),
-          up(),        static_cast<uint64_t>(to_ms(context_.now - used_at_)),
+          up(),        static_cast<uint64_t>(to_ms(net_.scheduler.now() - used_at_)),
           bytes_sent_, bytes_received_,
           problem()};
 }
@@ -107,8 +125,8 @@ LinkStatus Channel::status() const {
 void Channel::on_message(Link& /*link*/, mesh::LinkMessage&& message) {
   if (const auto* resumed = std::get_if<mesh::Resume>(&message)) return on_resume(*resumed);
   if (!in_step_) return;
-  heard_at_ = context_.now;
-  context_.retire(std::move(dialer_));
+  heard_at_ = net_.scheduler.now();
+  net_.scheduler.retire(std::move(dialer_));
   if (auto* carry = std::get_if<mesh::Carry>(&message)) return on_carry(std::move(*carry));
   if (const auto* ack = std::get_if<mesh::Ack>(&message)) {
     if (ack->ping) acknowledge(false);
@@ -123,7 +141,7 @@ void Channel::on_resume(const mesh::Resume& resumed) {
   in_step_ = resumed.peer_epoch == 0 || resumed.peer_epoch == epoch_;
   if (in_step_) {
     peer_epoch_ = resumed.epoch;
-    heard_at_ = context_.now;
+    heard_at_ = net_.scheduler.now();
   }
   if (!forgotten) return;
   resume();
@@ -137,41 +155,39 @@ void Channel::on_carry(mesh::Carry carry) {
   if (carry.sequence <= received_) return;
   const size_t size = carry.message.size();
   received_++;
-  used_at_ = context_.now;
+  used_at_ = net_.scheduler.now();
   bytes_received_ += size;
   unacknowledged_bytes_ += size;
   if (unacknowledged_bytes_ >= Outbox::kWindow / 4) acknowledge(false);
-  if (auto message = mesh::decode_carried(std::move(carry.message).to_bytes())) {
-    owner_.on_carried(*this, std::move(*message));
-  }
+  owner_.on_carried(*this, std::move(carry.message).to_bytes());
 }
 
 void Channel::on_down(Link& /*link*/, const Fault& fault) {
-  context_.retire(std::move(link_));
-  link_changed_at_ = context_.now;
+  net_.scheduler.retire(std::move(link_));
+  link_changed_at_ = net_.scheduler.now();
   const bool nonsense = fault.cause == Fault::Cause::kGarbage;
   const std::string what = fmt::format("{} {}", peer_.name, fault.text);
-  context_.log(nonsense ? LogLevel::kWarning : LogLevel::kDebug, "link", "link is down: " + what);
+  net_.io.log(nonsense ? LogLevel::kWarning : LogLevel::kDebug, "link", "link is down: " + what);
   if (nonsense) return end(what);
   if (!needed()) return end("");
   // A link that never worked is not redialled at once, or two daemons could spin.
-  dial(in_step_ ? 0us : 5ms + Duration(context_.random() % 50'000));
+  dial(in_step_ ? 0us : 5ms + Duration(net_.scheduler.random() % 50'000));
 }
 
 void Channel::on_dial_failed(const Address& address, const Fault& fault, const Link* link) {
   const bool other = fault.cause == Fault::Cause::kOtherDaemon;
   if (!had_link_ || address != peer_.addresses[0]) return;
-  if (other && link->peer().daemon.name == peer_.name && link->peer().daemon.id != context_.id) {
+  if (other && link->peer().daemon.name == peer_.name && link->peer().daemon.id != net_.self.id) {
     return end(fmt::format("the daemon on {} restarted", peer_.name));
   }
   const bool gone = other || fault.cause == Fault::Cause::kRefused;
-  if (gone && pins_ > 0 && !link_ && context_.now - link_changed_at_ >= kRefusalProof) {
+  if (gone && pins_ > 0 && !link_ && net_.scheduler.now() - link_changed_at_ >= kRefusalProof) {
     end(fmt::format("the daemon on {} stopped: {}", peer_.name, dialer_->problem()));
   }
 }
 
 void Channel::forget() {
-  epoch_ = context_.next_serial();
+  epoch_ = net_.scheduler.next_serial();
   peer_epoch_ = received_ = unacknowledged_bytes_ = 0;
   outbox_.restart();
   ack_.stop();
@@ -199,14 +215,19 @@ void Channel::acknowledge(bool ping) {
 }
 
 void Channel::acknowledged(uint64_t received) {
+  const size_t before = outbox_.numbered_bytes();
   for (const mesh::JobId job : outbox_.acknowledge(received)) owner_.on_delivered(*this, job);
+  if (outbox_.numbered_bytes() < before) {
+    progress_at_ = net_.scheduler.now();
+    drops_large_ = false;
+  }
   transmit();
 }
 
 void Channel::need() {
-  used_at_ = context_.now;
+  used_at_ = net_.scheduler.now();
   if (needed()) return;
-  heard_at_ = context_.now;
+  heard_at_ = net_.scheduler.now();
   tick_.start_within(beat());
   if (!link_) dial(0s);
 }
@@ -219,20 +240,43 @@ void Channel::dial(Duration delay) {
       [this](const Address& address, const Fault& fault, const Link* link) {
         on_dial_failed(address, fault, link);
       }};
-  dialer_ = std::make_unique<Dialer>(context_, peer_.name, peer_.addresses, callbacks, delay);
+  dialer_ = std::make_unique<Dialer>(net_, peer_.name, peer_.addresses, callbacks, delay);
+}
+
+bool Channel::stalled() const {
+  return outbox_.numbered_bytes() > kSmallPacket &&
+         net_.scheduler.now() - progress_at_ >= std::min<Duration>(beat() / 2, 500ms);
+}
+
+void Channel::check_path() {
+  if (path_check_ || !link_ || path_checked_at_ + 5 * beat() > net_.scheduler.now()) return;
+  if (peer_.addresses.empty() || !net_.self.allows(peer_.addresses[0])) return;
+  path_checked_at_ = net_.scheduler.now();
+  path_check_ = std::make_unique<PathCheck>(net_, peer_.addresses[0], [this](bool drops_large) {
+    drops_large_ = drops_large;
+    path_check_.reset();
+    if (!drops_large) return;
+    net_.io.log(LogLevel::kWarning, "mtu", PathCheck::problem(net_.self.name(), peer_.name));
+  });
 }
 
 void Channel::tick() {
-  const Settings& settings = context_.settings;
+  const Settings& settings = net_.self.settings;
+  // While this daemon stood still, the peer could not be heard.
+  if (const Duration pause = tick_.lateness(); pause > beat()) {
+    heard_at_ = std::min(heard_at_ + pause, net_.scheduler.now());
+    progress_at_ = net_.scheduler.now();
+  }
   if (!needed()) {
-    if (!link_ || context_.now - used_at_ >= settings.idle_timeout) return end("");
-    context_.retire(std::move(dialer_));
+    if (!link_ || net_.scheduler.now() - used_at_ >= settings.idle_timeout) return end("");
+    net_.scheduler.retire(std::move(dialer_));
     return tick_.start_at(used_at_ + settings.idle_timeout);
   }
   if (silence() >= settings.peer_timeout) return end(problem());
   if (outbox_.numbered_bytes() > kMostUnacknowledged) {
     return end(fmt::format("{} acknowledges nothing", peer_.name));
   }
+  if (stalled()) check_path();
   if (silence() >= beat() / 2) ping();
   // The link may have died without a word. It stays until another is up, in case it has not.
   if (silence() >= 2 * beat()) dial(0s);

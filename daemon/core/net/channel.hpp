@@ -11,6 +11,7 @@
 
 #include "daemon/core/net/dialer.hpp"
 #include "daemon/core/net/outbox.hpp"
+#include "daemon/core/net/path_check.hpp"
 
 namespace rdzv {
 
@@ -19,7 +20,7 @@ class Channel : Link::Owner {
   class Owner {
    public:
     virtual ~Owner() = default;
-    virtual void on_carried(Channel& channel, mesh::Message message) = 0;
+    virtual void on_carried(Channel& channel, const Bytes& message) = 0;
     virtual void on_delivered(Channel& channel, mesh::JobId job) = 0;
     // The peer has dropped all that it knew of us. Bulk messages are still delivered.
     virtual void on_forgotten(Channel& channel) = 0;
@@ -27,22 +28,26 @@ class Channel : Link::Owner {
     virtual void on_ended(Channel& channel, const std::string& reason) = 0;
   };
 
-  Channel(Context& context, Owner& owner, mesh::Daemon peer);
+  Channel(const Surroundings& net, Owner& owner, mesh::Daemon peer);
 
   void adopt_dialled(std::unique_ptr<Link> link);
   void adopt_accepted(std::unique_ptr<Link> link, const mesh::Resume& resume);
 
-  // `job` is 0 for a control message.
-  void send(mesh::JobId job, Rope message);
-  void cancel(mesh::JobId job) { outbox_.cancel(job); }
+  void send(Outbox::Entry entry);
+  void cancel(Uid uid, mesh::JobId job);
   void pin();
   void unpin();
   // Settles the acknowledgements in both directions now.
   void ping();
   // Drops the link if the settings no longer allow its address.
   void check_allowed();
+  // For one that is not needed.
+  void close() { end(""); }
 
   const mesh::Daemon& peer() const { return peer_; }
+  Features features() const { return features_; }
+  bool needed() const { return pins_ > 0 || !outbox_.empty(); }
+  Time used_at() const { return used_at_; }
   bool up() const { return link_ != nullptr; }
   bool congested() const { return outbox_.numbered_bytes() > 2 * Outbox::kWindow; }
   bool drained() const { return outbox_.empty(); }
@@ -65,19 +70,25 @@ class Channel : Link::Owner {
   void acknowledged(uint64_t received);
   void need();
   void dial(Duration delay);
+  void check_path();
   void tick();
   void end(const std::string& reason);
 
-  bool needed() const { return pins_ > 0 || !outbox_.empty(); }
-  Duration beat() const { return context_.settings.peer_timeout / 10; }
-  Duration silence() const { return context_.now - heard_at_; }
+  // Whether more than a small packet's worth has gone unacknowledged for a while.
+  bool stalled() const;
+  Duration beat() const { return net_.self.settings.peer_timeout / 10; }
+  Duration silence() const { return net_.scheduler.now() - heard_at_; }
 
-  Context& context_;
+  const Surroundings net_;
   Owner& owner_;
   mesh::Daemon peer_;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Dialer> dialer_;
   Outbox outbox_;
+  Features features_ = 0;
+  std::unique_ptr<PathCheck> path_check_;
+  Time path_checked_at_ = Time::min();
+  bool drops_large_ = false;
 
   uint64_t epoch_;
   uint64_t peer_epoch_ = 0;
@@ -88,12 +99,13 @@ class Channel : Link::Owner {
   size_t pins_ = 0;
   Time heard_at_;  // or when it became needed, if that is later
   Time used_at_;
+  Time progress_at_;  // of the latest acknowledgement, or when there was first need of one
   Time link_changed_at_;
   bool had_link_ = false;
   uint64_t bytes_sent_ = 0;
   uint64_t bytes_received_ = 0;
-  Timer tick_;
-  Timer ack_;
+  Task tick_;
+  Task ack_;
 };
 
 }  // namespace rdzv

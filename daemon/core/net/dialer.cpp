@@ -17,6 +17,7 @@ int weight(const std::optional<Fault>& fault) {
   switch (fault->cause) {
     case Fault::Cause::kWrongKey:
     case Fault::Cause::kPlainText:
+    case Fault::Cause::kNoDescriptors:
     case Fault::Cause::kVersion: return 3;
     case Fault::Cause::kRefused: return 2;
     case Fault::Cause::kOtherDaemon:
@@ -27,9 +28,9 @@ int weight(const std::optional<Fault>& fault) {
 
 }  // namespace
 
-Dialer::Dialer(Context& context, std::string name, const std::vector<Address>& addresses,
+Dialer::Dialer(const Surroundings& net, std::string name, const std::vector<Address>& addresses,
                Callbacks callbacks, Duration delay)
-    : context_(context), name_(std::move(name)), callbacks_(std::move(callbacks)) {
+    : net_(net), name_(std::move(name)), callbacks_(std::move(callbacks)) {
   for (const Address& address : addresses) {
     attempts_.emplace_back(*this, address).timer.start(delay);
     delay += kHeadStart;
@@ -55,17 +56,17 @@ std::string Dialer::problem() const {
 Dialer::Attempt::Attempt(Dialer& owner, const Address& target)
     : dialer(owner),
       address(target),
-      backoff(owner.context_),
-      timer(owner.context_, [this] { dial(); }) {}
+      backoff(owner.net_.scheduler),
+      timer(owner.net_.scheduler, [this] { dial(); }) {}
 
 void Dialer::Attempt::dial() {
-  if (!dialer.context_.allows(address)) {
+  if (!dialer.net_.self.allows(address)) {
     return fail({Fault::Cause::kNotAllowed,
                  fmt::format("is outside the networks that \"allow\" lists in the configuration "
                              "of {}",
-                             dialer.context_.settings.name)});
+                             dialer.net_.self.settings.name)});
   }
-  link = std::make_unique<Link>(dialer.context_, *this, address);
+  link = std::make_unique<Link>(dialer.net_, *this, address);
 }
 
 void Dialer::Attempt::on_greeted(Link& greeted) {
@@ -94,7 +95,7 @@ void Dialer::Attempt::fail(const Fault& cause) {
     break;
   }
   const Link* ended = link.get();
-  dialer.context_.retire(std::move(link));
+  dialer.net_.scheduler.retire(std::move(link));
   dialer.callbacks_.failed(address, cause, ended);
 }
 

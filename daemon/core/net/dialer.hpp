@@ -7,8 +7,8 @@
 #include <memory>
 #include <optional>
 
-#include "daemon/core/backoff.hpp"
 #include "daemon/core/net/link.hpp"
+#include "daemon/core/runtime/backoff.hpp"
 
 namespace rdzv {
 
@@ -22,7 +22,7 @@ class Dialer {
   };
 
   // `name` is what messages call the daemon.
-  Dialer(Context& context, std::string name, const std::vector<Address>& addresses,
+  Dialer(const Surroundings& net, std::string name, const std::vector<Address>& addresses,
          Callbacks callbacks, Duration delay = 0s);
 
   bool all_failed() const;
@@ -42,10 +42,10 @@ class Dialer {
     std::unique_ptr<Link> link;
     std::optional<Fault> fault;
     Backoff backoff;
-    Timer timer;
+    Task timer;
   };
 
-  Context& context_;
+  const Surroundings net_;
   std::string name_;
   Callbacks callbacks_;
   std::list<Attempt> attempts_;

@@ -13,25 +13,27 @@ namespace {
 constexpr Duration kHandshakeTime = 5s;
 constexpr size_t kLargestHello = 4096;
 constexpr size_t kLargestFrame = 64 << 20;
+constexpr size_t kPadding = 12000;
 constexpr size_t kMostAddresses = 16;
 
 Fault stranger() { return {Fault::Cause::kGarbage, "does not speak the mesh protocol"}; }
 
 }  // namespace
 
-Link::Link(Context& context, Owner& owner, const Address& address)
-    : Link(context, owner, context.new_handle(), address) {
+Link::Link(const Surroundings& net, Owner& owner, const Address& address, Greeting greeting)
+    : Link(net, owner, net.io.new_handle(), address) {
   dialled_ = true;
-  context_.actions.emplace_back(action::Dial{socket_.handle(), address, true});
+  greeting_ = greeting;
+  net_.io.perform(action::Dial{socket_.handle(), address, true});
 }
 
-Link::Link(Context& context, Owner& owner, Handle handle, const Address& from)
-    : context_(context),
+Link::Link(const Surroundings& net, Owner& owner, Handle handle, const Address& from)
+    : net_(net),
       owner_(&owner),
       address_(from),
       dialled_(false),
-      socket_(context, *this),
-      patience_(context, [this] {
+      socket_(net.io, *this),
+      patience_(net.scheduler, [this] {
         fail({Fault::Cause::kSilent, kSilent});
       }) {
   socket_.open(handle);
@@ -45,7 +47,7 @@ void Link::attach(Owner& channel) {
 
 void Link::send(const mesh::LinkMessage& message) {
   Rope frame = mesh::encode(message);
-  context_.metrics.mesh_bytes_sent += frame.size();
+  net_.io.metrics().mesh_bytes_sent += frame.size();
   socket_.send(std::move(frame));
 }
 
@@ -75,14 +77,15 @@ mesh::Daemon Link::daemon() const {
 void Link::on_connected() { say_hello(); }
 
 void Link::on_bytes(std::string_view bytes) {
-  context_.metrics.mesh_bytes_received += bytes.size();
+  net_.io.metrics().mesh_bytes_received += bytes.size();
   try {
-    while (socket_.handle() != 0) {
+    while (socket_.is_open()) {
       const auto body = frames_.read(bytes, greeted_ ? kLargestFrame : kLargestHello);
       if (!body) return;
       auto message = mesh::decode_link_message(*body);
       if (greeted_) {
-        if (message) owner_->on_message(*this, std::move(*message));
+        if (!message || std::holds_alternative<mesh::Padding>(*message)) continue;
+        owner_->on_message(*this, std::move(*message));
       } else if (message && std::holds_alternative<mesh::Hello>(*message)) {
         on_hello(std::get<mesh::Hello>(std::move(*message)));
       } else {
@@ -101,34 +104,41 @@ void Link::on_hello(mesh::Hello hello) {
   peer_.daemon.name = printable(peer_.daemon.name.substr(0, 255));
   peer_.release = printable(peer_.release.substr(0, 64));
   if (peer_.daemon.addresses.size() > kMostAddresses) peer_.daemon.addresses.resize(kMostAddresses);
+  if (!dialled_ && peer_.padded) greeting_ = Greeting::kPadded;
   if (!dialled_) say_hello();
   if (peer_.oldest_version > mesh::kVersion || peer_.newest_version < mesh::kVersion) {
     return fail({Fault::Cause::kVersion,
                  fmt::format("speaks protocol versions {} to {} (release {}), but {} speaks only "
-                             "version {} (release {}). Upgrade the older daemon",
+                             "version {} (release {}). Upgrade the daemon on {}",
                              peer_.oldest_version, peer_.newest_version, peer_.release,
-                             context_.settings.name, mesh::kVersion, release())});
+                             net_.self.settings.name, mesh::kVersion, release(),
+                             peer_.oldest_version > mesh::kVersion ? net_.self.name()
+                                                                   : peer_.daemon.name)});
   }
   greeted_ = true;
   owner_->on_greeted(*this);
 }
 
 void Link::say_hello() {
-  mesh::Hello hello{.daemon = {context_.id, context_.settings.name}, .release = release()};
+  mesh::Hello hello{.daemon = {net_.self.id, net_.self.settings.name},
+                    .release = release(),
+                    .features = net_.self.features,
+                    .padded = greeting_ == Greeting::kPadded};
   auto& addresses = hello.daemon.addresses;
-  for (const Address& listening : context_.machine.listening) {
+  for (const Address& listening : net_.self.machine.listening) {
     if (!listening.is_wildcard()) {
       addresses.push_back(listening);
       continue;
     }
     hello.wildcard_port = listening.port;
-    for (const Address& own : context_.machine.interfaces) {
-      if (own.is_loopback() || own.is_link_local() || !context_.allows(own)) continue;
+    for (const Address& own : net_.self.machine.interfaces) {
+      if (own.is_loopback() || own.is_link_local() || !net_.self.allows(own)) continue;
       if (own.is_v4() || !listening.is_v4()) addresses.push_back(own.with_port(listening.port));
     }
   }
   if (addresses.size() > kMostAddresses) addresses.resize(kMostAddresses);
   send(hello);
+  if (hello.padded) send(mesh::Padding{std::string(kPadding, '\0')});
 }
 
 }  // namespace rdzv

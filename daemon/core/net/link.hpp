@@ -3,7 +3,7 @@
 // is told once.
 #pragma once
 
-#include "daemon/core/context.hpp"
+#include "daemon/core/net/surroundings.hpp"
 #include "proto/mesh.hpp"
 
 namespace rdzv {
@@ -21,10 +21,14 @@ class Link : Handler {
     virtual void on_down(Link& link, const Fault& fault) = 0;
   };
 
+  // A padded Hello, and the answer to it, fill packets of any size that a network may allow.
+  enum class Greeting : uint8_t { kPlain, kPadded };
+
   // Dials.
-  Link(Context& context, Owner& owner, const Address& address);
+  Link(const Surroundings& net, Owner& owner, const Address& address,
+       Greeting greeting = Greeting::kPlain);
   // Takes a connection that came in.
-  Link(Context& context, Owner& owner, Handle handle, const Address& from);
+  Link(const Surroundings& net, Owner& owner, Handle handle, const Address& from);
 
   void attach(Owner& channel);
   void send(const mesh::LinkMessage& message);
@@ -46,15 +50,16 @@ class Link : Handler {
   void on_hello(mesh::Hello hello);
   void say_hello();
 
-  Context& context_;
+  const Surroundings net_;
   Owner* owner_;
   Address address_;
   bool dialled_;
+  Greeting greeting_ = Greeting::kPlain;
   bool greeted_ = false;
   mesh::Hello peer_;
   FrameReader frames_;
-  Socket socket_;
-  Timer patience_;
+  OwnedHandle socket_;
+  Task patience_;
 };
 
 }  // namespace rdzv

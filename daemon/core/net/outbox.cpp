@@ -3,34 +3,46 @@
 #include <utility>
 
 namespace rdzv {
+namespace {
 
-void Outbox::push(mesh::JobId job, Rope message) {
-  if (job == 0) return number(job, std::move(message));
-  waiting_[job].push_back(std::move(message));
+// The entry of `map` whose turn comes after that of `last`, which it updates.
+auto next_turn(auto& map, auto& last) {
+  auto turn = map.upper_bound(last);
+  if (turn == map.end()) turn = map.begin();
+  last = turn->first;
+  return turn;
+}
+
+}  // namespace
+
+void Outbox::push(Entry entry) {
+  if (entry.job != 0) return waiting_[entry.uid].jobs[entry.job].push_back(std::move(entry));
+  std::list<Entry> one;
+  one.push_back(std::move(entry));
+  number_first_of(one);
 }
 
 const Outbox::Entry* Outbox::next() {
   if (unsent_ == numbered_.end() && !waiting_.empty() && numbered_bytes_ < kWindow) {
-    auto turn = waiting_.upper_bound(last_served_);
-    if (turn == waiting_.end()) turn = waiting_.begin();
-    last_served_ = turn->first;
-    number(turn->first, std::move(turn->second.front()));
-    turn->second.pop_front();
-    if (turn->second.empty()) waiting_.erase(turn);
+    const auto user = next_turn(waiting_, last_served_);
+    auto& jobs = user->second.jobs;
+    const auto job = next_turn(jobs, user->second.last_served);
+    number_first_of(job->second);
+    if (job->second.empty()) jobs.erase(job);
+    if (jobs.empty()) waiting_.erase(user);
   }
   return unsent_ == numbered_.end() ? nullptr : &*unsent_++;
 }
 
 std::vector<mesh::JobId> Outbox::acknowledge(uint64_t received) {
   std::vector<mesh::JobId> delivered;
-  while (!numbered_.empty() && numbered_.front().sequence <= received) {
-    const mesh::JobId job = numbered_.front().job;
-    numbered_bytes_ -= numbered_.front().message.size();
+  for (; !numbered_.empty() && numbered_.front().sequence <= received; numbered_.pop_front()) {
+    const Entry& entry = numbered_.front();
+    numbered_bytes_ -= entry.message.size();
     if (unsent_ == numbered_.begin()) ++unsent_;
-    numbered_.pop_front();
-    if (job == 0 || --in_flight_[job] != 0) continue;
-    in_flight_.erase(job);
-    if (!waiting_.contains(job)) delivered.push_back(job);
+    if (entry.job == 0 || --in_flight_[entry.job] != 0) continue;
+    in_flight_.erase(entry.job);
+    if (!has_waiting(entry.uid, entry.job)) delivered.push_back(entry.job);
   }
   return delivered;
 }
@@ -38,20 +50,42 @@ std::vector<mesh::JobId> Outbox::acknowledge(uint64_t received) {
 void Outbox::restart() {
   for (; !numbered_.empty(); numbered_.pop_back()) {
     Entry& entry = numbered_.back();
-    if (entry.job != 0) waiting_[entry.job].push_front(std::move(entry.message));
+    if (entry.job != 0) waiting_[entry.uid].jobs[entry.job].push_front(std::move(entry));
   }
   unsent_ = numbered_.end();
   in_flight_.clear();
   sequence_ = numbered_bytes_ = 0;
 }
 
-void Outbox::cancel(mesh::JobId job) { waiting_.erase(job); }
+bool Outbox::cancel(Uid uid, mesh::JobId job) {
+  if (const auto user = waiting_.find(uid); user != waiting_.end()) {
+    user->second.jobs.erase(job);
+    if (user->second.jobs.empty()) waiting_.erase(user);
+  }
+  if (in_flight_.erase(job) == 0) return false;
+  for (Entry& entry : numbered_) {
+    if (entry.job != job) continue;
+    numbered_bytes_ -= entry.message.size();
+    Rope nothing = mesh::encode_nothing();
+    std::swap(entry.message, nothing);  // assigning would keep the room
+    numbered_bytes_ += entry.message.size();
+    entry.job = 0;
+  }
+  return true;
+}
 
-void Outbox::number(mesh::JobId job, Rope message) {
-  numbered_bytes_ += message.size();
-  if (job != 0) in_flight_[job]++;
-  numbered_.push_back({++sequence_, job, std::move(message)});
+void Outbox::number_first_of(std::list<Entry>& entries) {
+  Entry& entry = entries.front();
+  entry.sequence = ++sequence_;
+  numbered_bytes_ += entry.message.size();
+  if (entry.job != 0) in_flight_[entry.job]++;
+  numbered_.splice(numbered_.end(), entries, entries.begin());
   if (unsent_ == numbered_.end()) --unsent_;
+}
+
+bool Outbox::has_waiting(Uid uid, mesh::JobId job) const {
+  const auto user = waiting_.find(uid);
+  return user != waiting_.end() && user->second.jobs.contains(job);
 }
 
 }  // namespace rdzv

@@ -1,13 +1,13 @@
-// The messages for one peer, from being queued until it acknowledges them. Control messages go out
-// at once. Bulk messages share a window, one job after another, so that a large transfer neither
-// fills the daemon's buffers nor holds up a small one.
+// The messages for one peer, from being queued until it acknowledges them, each with its charge.
+// Control messages go out at once. Bulk messages share a window: users take turns, and within a
+// user its jobs do, so that a large transfer neither fills buffers nor holds up a small one.
 #pragma once
 
 #include <list>
 #include <map>
 #include <vector>
 
-#include "proto/mesh.hpp"
+#include "daemon/core/runtime/ledger.hpp"
 
 namespace rdzv {
 
@@ -16,12 +16,14 @@ class Outbox {
   static constexpr size_t kWindow = 1 << 20;
 
   struct Entry {
-    uint64_t sequence = 0;
+    Uid uid = 0;
     mesh::JobId job = 0;  // 0 for a control message
     Rope message;
+    Charge charge;
+    uint64_t sequence = 0;
   };
 
-  void push(mesh::JobId job, Rope message);
+  void push(Entry entry);
   // The next message to put on the link, or null.
   const Entry* next();
   // Returns the jobs whose bulk messages have now all been delivered.
@@ -30,20 +32,27 @@ class Outbox {
   void rewind() { unsent_ = numbered_.begin(); }
   // For a peer that has forgotten us: numbering restarts, and only bulk messages are kept.
   void restart();
-  // Drops a job's messages that have not gone out.
-  void cancel(mesh::JobId job);
+  // Drops a job's messages. Those that have a number keep it, but say nothing if they are sent
+  // again. Returns whether there were any of those.
+  bool cancel(Uid uid, mesh::JobId job);
 
   bool empty() const { return numbered_.empty() && waiting_.empty(); }
   size_t numbered_bytes() const { return numbered_bytes_; }
 
  private:
-  void number(mesh::JobId job, Rope message);
+  struct User {
+    std::map<mesh::JobId, std::list<Entry>> jobs;
+    mesh::JobId last_served = 0;
+  };
+
+  void number_first_of(std::list<Entry>& entries);
+  bool has_waiting(Uid uid, mesh::JobId job) const;
 
   std::list<Entry> numbered_;
   std::list<Entry>::iterator unsent_ = numbered_.end();
-  std::map<mesh::JobId, std::list<Rope>> waiting_;
+  std::map<Uid, User> waiting_;
   std::map<mesh::JobId, size_t> in_flight_;
-  mesh::JobId last_served_ = 0;
+  Uid last_served_ = 0;
   uint64_t sequence_ = 0;
   size_t numbered_bytes_ = 0;
 };

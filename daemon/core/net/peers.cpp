@@ -6,14 +6,18 @@
 
 namespace rdzv {
 
-Peers::Peers(Context& context, Callbacks callbacks)
-    : context_(context), callbacks_(std::move(callbacks)) {}
+namespace {
+// An entry, and the copy of its small parts that waits for the socket.
+constexpr size_t kEntryBytes = 384;
+// A link that is newer than this may be about to be used.
+constexpr Duration kShortestIdle = 500ms;
+}  // namespace
 
 void Peers::accept(Handle handle, const Address& from) {
   Link::Owner& owner = *this;
-  newcomers_.push_back(std::make_unique<Link>(context_, owner, handle, from));
-  const uint64_t room = std::clamp<uint64_t>(context_.machine.descriptor_limit / 8, 4, 4096);
-  if (!context_.allows(from)) {
+  newcomers_.push_back(std::make_unique<Link>(net_, owner, handle, from));
+  const uint64_t room = std::clamp<uint64_t>(net_.self.machine.descriptor_limit / 8, 4, 4096);
+  if (!net_.self.allows(from)) {
     newcomers_.back()->fail(
         {Fault::Cause::kNotAllowed, "is outside the networks that \"allow\" lists"});
   } else if (newcomers_.size() > room) {
@@ -26,21 +30,30 @@ void Peers::adopt(std::unique_ptr<Link> link) {
   Channel& channel = channel_to(link->daemon());
   if (!channel.up() || !channel.problem().empty()) return channel.adopt_dialled(std::move(link));
   link->close();
-  context_.retire(std::move(link));
+  net_.scheduler.retire(std::move(link));
 }
 
-void Peers::send(mesh::DaemonId to, mesh::Message message) {
-  if (to == context_.id) return own_.push_back(std::move(message));
-  if (Channel* channel = find(to)) channel->send(0, mesh::encode_carried(message));
+void Peers::send(mesh::DaemonId to, Uid uid, mesh::Message message) {
+  if (to == net_.self.id) return post(to, std::move(message));
+  if (Channel* channel = find(to)) queue(*channel, uid, 0, message);
 }
 
 void Peers::send_data(const mesh::Daemon& to, mesh::Data data) {
+  const Uid uid = data.uid;
   const mesh::JobId job = data.job;
-  channel_to(to).send(job, mesh::encode_carried(std::move(data)));
+  queue(channel_to(to), uid, job, std::move(data));
 }
 
-void Peers::cancel_data(mesh::DaemonId to, mesh::JobId job) {
-  if (Channel* channel = find(to)) channel->cancel(job);
+void Peers::queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message) {
+  Rope bytes = mesh::encode_carried(message);
+  if (bytes.own_footprint() >= Rope::kWorthSharing) bytes.seal_tail();
+  for (const Bytes& piece : bytes.shared()) ledger_.charge(uid, piece);
+  Charge charge(ledger_, uid, kEntryBytes + 2 * bytes.own_footprint());
+  channel.send({uid, job, std::move(bytes), std::move(charge)});
+}
+
+void Peers::cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job) {
+  if (Channel* channel = find(to)) channel->cancel(uid, job);
 }
 
 Peers::Pin Peers::pin(mesh::DaemonId id) {
@@ -52,14 +65,6 @@ Peers::Pin Peers::pin(mesh::DaemonId id) {
           }};
 }
 
-bool Peers::deliver_own() {
-  if (own_.empty()) return false;
-  mesh::Message message = std::move(own_.front());
-  own_.pop_front();
-  callbacks_.received(context_.id, std::move(message));
-  return true;
-}
-
 void Peers::ping_all() {
   for (const auto& [id, channel] : channels_) channel->ping();
 }
@@ -68,10 +73,34 @@ void Peers::check_allowed() {
   for (auto at = channels_.begin(); at != channels_.end();) (at++)->second->check_allowed();
 }
 
+void Peers::make_room() { close_idle(channels_.size() / 4 + 1); }
+
+void Peers::close_idle(size_t count) {
+  std::vector<Channel*> idle;
+  for (const auto& [id, channel] : channels_) {
+    if (channel->needed() || net_.scheduler.now() - channel->used_at() < kShortestIdle) continue;
+    idle.push_back(channel.get());
+  }
+  std::stable_sort(idle.begin(), idle.end(),
+                   [](const Channel* a, const Channel* b) { return a->used_at() < b->used_at(); });
+  idle.resize(std::min(count, idle.size()));
+  for (Channel* channel : idle) channel->close();
+}
+
 mesh::Daemon Peers::daemon(mesh::DaemonId id) const {
-  if (id == context_.id) return {id, context_.settings.name};
+  if (id == net_.self.id) return {id, net_.self.settings.name};
   const Channel* channel = find(id);
   return channel != nullptr ? channel->peer() : mesh::Daemon{id, "a lost host"};
+}
+
+std::string Peers::name_of(mesh::DaemonId id) const {
+  const Channel* channel = find(id);
+  return channel != nullptr ? channel->peer().name : daemon(id).name;
+}
+
+bool Peers::has_features(mesh::DaemonId id, Features features) const {
+  const Channel* channel = find(id);
+  return ((channel != nullptr ? channel->features() : net_.self.features) & features) == features;
 }
 
 std::string Peers::problem(mesh::DaemonId id) const {
@@ -102,48 +131,72 @@ std::vector<LinkStatus> Peers::status() const {
 // A dialler sends Resume only once it is sure that it wants this daemon.
 void Peers::on_message(Link& link, mesh::LinkMessage&& message) {
   const auto* resume = std::get_if<mesh::Resume>(&message);
-  if (resume == nullptr || link.peer().daemon.id == context_.id) {
+  if (resume == nullptr || link.peer().daemon.id == net_.self.id) {
     throw ParseError("it did not open with Resume");
   }
   channel_to(link.daemon()).adopt_accepted(release(link), *resume);
 }
 
 void Peers::on_down(Link& link, const Fault& fault) {
-  context_.retire(release(link));
+  net_.scheduler.retire(release(link));
   if (link.greeted() && fault.cause == Fault::Cause::kClosed) return;  // it only asked who we are
-  Context::count(context_.metrics.refusals, cause_name(fault.cause));
+  net_.io.count_refusal(cause_name(fault.cause));
   const std::string text = fmt::format("{} {}", link.address().host(), fault.text);
   const bool misconfigured =
       fault.cause == Fault::Cause::kWrongKey || fault.cause == Fault::Cause::kPlainText ||
       fault.cause == Fault::Cause::kVersion || fault.cause == Fault::Cause::kNotAllowed;
   if (misconfigured) {
     refusal_ = text;
-    refused_at_ = context_.now;
+    refused_at_ = net_.scheduler.now();
   }
-  context_.log(misconfigured ? LogLevel::kWarning : LogLevel::kDebug, cause_name(fault.cause),
-               "refused a connection: " + text);
+  net_.io.log(misconfigured ? LogLevel::kWarning : LogLevel::kDebug, cause_name(fault.cause),
+              "refused a connection: " + text);
 }
 
-void Peers::on_carried(Channel& channel, mesh::Message message) {
-  callbacks_.received(channel.peer().id, std::move(message));
+// A message that cannot be read concerns one job, and its sender is told so too.
+void Peers::on_carried(Channel& channel, const Bytes& message) {
+  const mesh::DaemonId from = channel.peer().id;
+  try {
+    if (auto decoded = mesh::decode_carried(message)) post(from, std::move(*decoded));
+  } catch (const ParseError& error) {
+    const std::string text = fmt::format(
+        "the daemon on {} cannot understand a message from the one on {}: {}. Upgrade whichever is "
+        "older",
+        net_.self.name(), channel.peer().name, error.what());
+    net_.io.log(LogLevel::kWarning, "nonsense", text);
+    std::optional<mesh::Unreadable> news = mesh::subject_of(message);
+    if (!news) return;
+    news->text = text;
+    if (has_features(from, mesh::kUnreadable)) send(from, news->name.uid, *news);
+    post(from, std::move(*news));
+  }
 }
 
 void Peers::on_delivered(Channel& channel, mesh::JobId job) {
-  callbacks_.delivered(channel.peer().id, job);
+  net_.scheduler.post([this, to = channel.peer().id, job] { listener_.on_delivered(to, job); });
 }
 
 void Peers::on_forgotten(Channel& channel) {
-  callbacks_.forgotten(channel.peer().id, fmt::format("{} lost contact with {}, and gave up on it",
-                                                      channel.peer().name, context_.settings.name));
+  post({channel.peer().id, PeerLoss::Kind::kGaveUp,
+        fmt::format("{} lost contact with {}, and gave up on it", channel.peer().name,
+                    net_.self.name())});
 }
 
 void Peers::on_ended(Channel& channel, const std::string& reason) {
   const mesh::DaemonId id = channel.peer().id;
-  context_.retire(std::move(channels_.extract(id).mapped()));
+  net_.scheduler.retire(std::move(channels_.extract(id).mapped()));
   if (reason.empty()) return;
-  context_.log(LogLevel::kWarning, "lost", "lost a peer: " + reason);
-  callbacks_.forgotten(id, reason);
-  callbacks_.unreachable(id, reason);
+  net_.io.log(LogLevel::kWarning, "lost", "lost a peer: " + reason);
+  post({id, PeerLoss::Kind::kGone, reason});
+}
+
+void Peers::post(mesh::DaemonId from, mesh::Message message) {
+  net_.scheduler.post(
+      [this, from, message = std::move(message)] { listener_.on_message(from, message); });
+}
+
+void Peers::post(PeerLoss loss) {
+  net_.scheduler.post([this, loss = std::move(loss)] { listener_.on_lost(loss); });
 }
 
 Channel* Peers::find(mesh::DaemonId id) const {
@@ -152,10 +205,11 @@ Channel* Peers::find(mesh::DaemonId id) const {
 }
 
 Channel& Peers::channel_to(const mesh::Daemon& daemon) {
-  std::shared_ptr<Channel>& channel = channels_[daemon.id];
+  if (Channel* known = find(daemon.id)) return *known;
+  // Links that nobody uses leave most descriptors to clients and to new hosts.
+  if (channels_.size() >= net_.self.machine.descriptor_limit / 8) make_room();
   Channel::Owner& owner = *this;
-  if (!channel) channel = std::make_shared<Channel>(context_, owner, daemon);
-  return *channel;
+  return *(channels_[daemon.id] = std::make_shared<Channel>(net_, owner, daemon));
 }
 
 std::unique_ptr<Link> Peers::release(Link& newcomer) {

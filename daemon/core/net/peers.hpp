@@ -1,8 +1,7 @@
 // The other daemons, by id: a channel for each, and the connections that have not yet said who they
-// are. A message to this daemon's own id goes through a queue, so no handler is ever re-entered.
+// are. What happens to them goes up as queued news, and so does a message to this daemon's own id.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -11,39 +10,52 @@
 
 namespace rdzv {
 
+// A peer holds no state of ours any more, and control messages may have been lost.
+struct PeerLoss {
+  enum class Kind : uint8_t {
+    kGone,    // it is silent or has stopped, and the data that was queued for it is lost too
+    kGaveUp,  // it is there, but had given this daemon up
+  };
+  mesh::DaemonId peer = 0;
+  Kind kind = Kind::kGone;
+  std::string reason;
+};
+
 class Peers : Link::Owner, Channel::Owner {
  public:
-  struct Callbacks {
-    std::function<void(mesh::DaemonId from, mesh::Message)> received;
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void on_message(mesh::DaemonId from, const mesh::Message& message) = 0;
     // All of that job's data has reached the peer.
-    std::function<void(mesh::DaemonId to, mesh::JobId)> delivered;
-    // The peer holds no state of ours any more, and control messages may have been lost.
-    std::function<void(mesh::DaemonId, const std::string& reason)> forgotten;
-    // Follows `forgotten` if data was lost too.
-    std::function<void(mesh::DaemonId, const std::string& reason)> unreachable;
+    virtual void on_delivered(mesh::DaemonId to, mesh::JobId job) = 0;
+    virtual void on_lost(const PeerLoss& loss) = 0;
   };
 
   // While one is held, the peer is watched, and its loss is reported.
   using Pin = std::shared_ptr<void>;
 
-  Peers(Context& context, Callbacks callbacks);
+  Peers(const Surroundings& net, Ledger& ledger, Listener& listener)
+      : net_(net), ledger_(ledger), listener_(listener) {}
 
   void accept(Handle handle, const Address& from);
   // Takes a link that was dialled by name.
   void adopt(std::unique_ptr<Link> link);
 
-  // Dropped if the peer is not known.
-  void send(mesh::DaemonId to, mesh::Message message);
+  // Charged to `uid` until it is acknowledged. Dropped if the peer is not known.
+  void send(mesh::DaemonId to, Uid uid, mesh::Message message);
   void send_data(const mesh::Daemon& to, mesh::Data data);
-  void cancel_data(mesh::DaemonId to, mesh::JobId job);
+  void cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job);
   Pin pin(mesh::DaemonId id);
-  // Delivers one message that this daemon sent to itself, if there is one.
-  bool deliver_own();
   void ping_all();
   void check_allowed();
+  // Closes the links that have been unused for longest, for want of descriptors.
+  void make_room();
 
-  bool knows(mesh::DaemonId id) const { return id == context_.id || channels_.contains(id); }
+  bool knows(mesh::DaemonId id) const { return id == net_.self.id || channels_.contains(id); }
   mesh::Daemon daemon(mesh::DaemonId id) const;
+  std::string name_of(mesh::DaemonId id) const;
+  bool has_features(mesh::DaemonId id, Features features) const;
   // Empty while the peer answers.
   std::string problem(mesh::DaemonId id) const;
   // The latest daemon that was turned away for its key or version, if that was after `since`.
@@ -56,20 +68,24 @@ class Peers : Link::Owner, Channel::Owner {
  private:
   void on_message(Link& link, mesh::LinkMessage&& message) override;
   void on_down(Link& link, const Fault& fault) override;
-  void on_carried(Channel& channel, mesh::Message message) override;
+  void on_carried(Channel& channel, const Bytes& message) override;
   void on_delivered(Channel& channel, mesh::JobId job) override;
   void on_forgotten(Channel& channel) override;
   void on_ended(Channel& channel, const std::string& reason) override;
 
+  void post(mesh::DaemonId from, mesh::Message message);
+  void post(PeerLoss loss);
+  void queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message);
+  void close_idle(size_t count);
   Channel* find(mesh::DaemonId id) const;
   Channel& channel_to(const mesh::Daemon& daemon);
   std::unique_ptr<Link> release(Link& newcomer);
 
-  Context& context_;
-  Callbacks callbacks_;
+  const Surroundings net_;
+  Ledger& ledger_;
+  Listener& listener_;
   std::map<mesh::DaemonId, std::shared_ptr<Channel>> channels_;
   std::list<std::unique_ptr<Link>> newcomers_;  // oldest first
-  std::deque<mesh::Message> own_;
   std::string refusal_;
   Time refused_at_ = Time::min();
 };

@@ -6,39 +6,52 @@
 #include <map>
 #include <memory>
 
+#include "daemon/core/net/locator.hpp"
 #include "daemon/core/net/peers.hpp"
-#include "daemon/core/net/search.hpp"
 
 namespace rdzv {
 
 struct Route {
+  // Starts a task whenever the route changes, or turns out to be hopeless.
+  class Watch {
+   public:
+    Watch(Route& route, Task& task)
+        : route_(route), at_(route.watchers.insert(route.watchers.end(), &task)) {}
+    Watch(const Watch&) = delete;
+    ~Watch() { route_.watchers.erase(at_); }
+
+   private:
+    Route& route_;
+    std::list<Task*>::iterator at_;
+  };
+
   Uid uid = 0;
   HostPort host;
-  mesh::DaemonId id = 0;           // 0 while it is searched for
-  std::unique_ptr<Search> search;  // meanwhile
+  mesh::DaemonId id = 0;             // 0 until it is found or presumed
+  std::unique_ptr<Locator> locator;  // until it is found
+  std::list<Task*> watchers;
 };
 
 class Routes {
  public:
-  // `changed` is called when a route is found, or turns out to be forbidden.
-  Routes(Context& context, Peers& peers, std::function<void()> changed);
+  Routes(const Surroundings& net, Peers& peers);
 
   // The search goes on for as long as someone holds the route. No host means this daemon.
   std::shared_ptr<Route> to(Uid uid, const HostPort& host);
-  // Searches again for the routes that led to a daemon which is now unknown.
-  void recheck();
+  // Searches again, if the route led to a daemon that is now unknown.
+  void recheck(const std::shared_ptr<Route>& route);
 
  private:
   using Key = std::pair<Uid, std::string>;
 
-  void search(const std::shared_ptr<Route>& route);
+  void lead_to(const std::shared_ptr<Route>& route, mesh::DaemonId id);
 
-  Context& context_;
+  const Surroundings net_;
   Peers& peers_;
-  std::function<void()> changed_;
   std::map<Key, std::weak_ptr<Route>> held_;
   std::map<Key, std::shared_ptr<Route>> recent_;  // keeps found routes for a while
-  Timer sweep_;
+  size_t sweep_at_ = 0;
+  Task forget_;
 };
 
 }  // namespace rdzv

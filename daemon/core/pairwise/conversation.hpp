@@ -3,7 +3,8 @@
 
 #include <optional>
 
-#include "daemon/core/context.hpp"
+#include "daemon/core/net/surroundings.hpp"
+#include "daemon/core/runtime/ledger.hpp"
 #include "proto/pairwise.hpp"
 
 namespace rdzv {
@@ -22,9 +23,12 @@ class Conversation : Handler {
   };
 
   // What it reads is charged to `uid`.
-  Conversation(Context& context, Owner& owner, Uid uid, Handle handle, const Address& other);
+  Conversation(const Surroundings& net, Ledger& ledger, Owner& owner, Uid uid, Handle handle,
+               const Address& other);
 
   void speak(const Rope& own_frame);
+  // Whether its frame has come, and is being checked on another thread.
+  bool decoding() const { return decoding_.has_value(); }
 
   const Address peer;
   std::optional<pairwise::Frame> frame;
@@ -32,17 +36,29 @@ class Conversation : Handler {
   Time active_at;
 
  private:
+  struct Decoded {
+    pairwise::Frame frame;
+    std::optional<Error> error;
+  };
+
   void on_connected() override { owner_.on_connected(*this); }
   void on_bytes(std::string_view bytes) override;
   void on_closed(const Fault& fault) override;
+  void decode(const Bytes& body);
+  void on_decoded(const Decoded& decoded);
   void reject(const Error& error);
 
-  Context& context_;
+  const Surroundings net_;
+  Ledger& ledger_;
   Owner& owner_;
+  Uid uid_;
   FrameReader frames_;
-  Ledger::Memory memory_;
-  Ledger::Socket charge_;
-  Socket socket_;
+  std::optional<Computation> decoding_;
+  std::optional<Fault> closed_;  // meanwhile
+  Charge memory_;
+  Holding holding_;
+  OwnedHandle socket_;
+  Task end_;
 };
 
 }  // namespace rdzv

@@ -14,20 +14,22 @@ constexpr Duration kLinger = 60s;
 
 }  // namespace
 
-Port::Port(Context& context, Uid uid, std::function<void()> expired)
-    : context_(context),
+Port::Port(const Surroundings& net, Ledger& ledger, Uid uid, std::function<void()> expired)
+    : net_(net),
+      ledger_(ledger),
       uid_(uid),
-      listener_(context, *this),
-      relisten_(context, [this] { listen(); }),
-      answer_(context, [this] { answer(); }),
-      expire_(context, std::move(expired)) {}
+      charge_(ledger, uid, 2 * sizeof(Port)),
+      listener_(net.io, *this),
+      relisten_(net.scheduler, uid, [this] { listen(); }),
+      answer_(net.scheduler, uid, [this] { answer(); }),
+      expire_(net.scheduler, uid, std::move(expired)) {}
 
 void Port::serve(std::vector<Address> addresses, std::vector<Address> if_possible,
                  Service service) {
   addresses_ = std::move(addresses);
   if_possible_ = std::move(if_possible);
   service_ = std::move(service);
-  serving_since_ = context_.now;
+  serving_since_ = net_.scheduler.now();
   listen();
   answer_.start(0s);
 }
@@ -39,7 +41,7 @@ void Port::stop_serving() {
   relisten_.stop();
   answer_.stop();
   for (auto& caller : callers_) {
-    if (caller->spoken) context_.retire(std::move(caller));
+    if (caller->spoken) net_.scheduler.retire(std::move(caller));
   }
   callers_.remove(nullptr);
 }
@@ -58,14 +60,14 @@ void Port::release(bool timed_out) {
 
 void Port::listen() {
   blocked_.reset();
-  context_.actions.emplace_back(
-      action::Listen{listener_.open(context_.new_handle()), addresses_, if_possible_});
+  net_.io.perform(action::Listen{listener_.open(net_.io.new_handle()), addresses_, if_possible_});
 }
 
 void Port::on_closed(const Fault& fault) {
   listener_.close();
   if (!service_) return;
-  if (fault.cause == Fault::Cause::kInUse && context_.now - serving_since_ < kBindPatience) {
+  if (fault.cause == Fault::Cause::kInUse &&
+      net_.scheduler.now() - serving_since_ < kBindPatience) {
     blocked_ = fault;
     return relisten_.start(10ms);
   }
@@ -75,11 +77,11 @@ void Port::on_closed(const Fault& fault) {
 
 void Port::on_accepted(Handle handle, const Address& from) {
   Conversation::Owner& owner = *this;
-  callers_.push_back(std::make_unique<Conversation>(context_, owner, uid_, handle, from));
-  const bool crowded = callers_.size() > 1024 ||
-                       (callers_.size() > 2 &&
-                        context_.ledger.sockets(uid_) > context_.machine.descriptor_limit / 8);
-  if (!context_.allows(from)) {
+  callers_.push_back(std::make_unique<Conversation>(net_, ledger_, owner, uid_, handle, from));
+  const bool crowded =
+      callers_.size() > 1024 ||
+      (callers_.size() > 2 && ledger_.sockets(uid_) > net_.self.machine.descriptor_limit / 8);
+  if (!net_.self.allows(from)) {
     on_end(*callers_.back(),
            {Fault::Cause::kNotAllowed, "is outside the networks that \"allow\" lists"}, {});
   } else if (crowded) {
@@ -92,10 +94,10 @@ void Port::on_accepted(Handle handle, const Address& from) {
 // for the first mixes rounds, so it is done quickly only where no packet can be lost, or where
 // there are more callers than the ranks could account for.
 Duration Port::patience_with(const Conversation& caller) const {
-  if (context_.is_local(caller.peer) || callers_.size() > 2 * service_->unheard() + 1) {
+  if (net_.self.is_local(caller.peer) || callers_.size() > 2 * service_->unheard() + 1) {
     return kShortSilence;
   }
-  return std::max(kShortSilence, std::min(context_.settings.peer_timeout, service_->timeout / 3));
+  return std::max(kShortSilence, std::min(net_.self.settings.peer_timeout, service_->timeout / 3));
 }
 
 void Port::answer() {
@@ -103,7 +105,11 @@ void Port::answer() {
   size_t plausible = 0;
   for (const auto& caller : callers_) {
     if (!caller->spoken) continue;
-    const Duration left = caller->active_at + patience_with(*caller) - context_.now;
+    if (caller->decoding()) {
+      plausible++;
+      continue;
+    }
+    const Duration left = caller->active_at + patience_with(*caller) - net_.scheduler.now();
     if (left <= 0s) continue;
     plausible++;
     answer_.start_within(left);
@@ -129,7 +135,7 @@ void Port::on_frame(Conversation& caller) {
 }
 
 void Port::on_end(Conversation& caller, const Fault& fault, const std::optional<Error>& /*error*/) {
-  Context::count(context_.metrics.refusals, cause_name(fault.cause));
+  net_.io.count_refusal(cause_name(fault.cause));
   drop(caller);
   if (!service_) return;
   if (fault.cause != Fault::Cause::kClosed) {
@@ -141,7 +147,7 @@ void Port::on_end(Conversation& caller, const Fault& fault, const std::optional<
 void Port::drop(Conversation& caller) {
   const auto found = std::find_if(callers_.begin(), callers_.end(),
                                   [&](const auto& each) { return each.get() == &caller; });
-  context_.retire(std::move(*found));
+  net_.scheduler.retire(std::move(*found));
   callers_.erase(found);
 }
 

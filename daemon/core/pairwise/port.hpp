@@ -26,7 +26,7 @@ class Port : Handler, Conversation::Owner {
     std::function<void(const Fault&)> cannot_listen;
   };
 
-  Port(Context& context, Uid uid, std::function<void()> expired);
+  Port(const Surroundings& net, Ledger& ledger, Uid uid, std::function<void()> expired);
 
   void serve(std::vector<Address> addresses, std::vector<Address> if_possible, Service service);
   void stop_serving();
@@ -49,8 +49,10 @@ class Port : Handler, Conversation::Owner {
   void answer();
   void drop(Conversation& caller);
 
-  Context& context_;
+  const Surroundings net_;
+  Ledger& ledger_;
   Uid uid_;
+  Charge charge_;
   std::optional<uint32_t> holder_;
   bool timed_out_ = false;
   std::optional<Fault> blocked_;
@@ -59,10 +61,10 @@ class Port : Handler, Conversation::Owner {
   std::vector<Address> if_possible_;
   Time serving_since_;
   std::list<std::unique_ptr<Conversation>> callers_;  // oldest first
-  Socket listener_;
-  Timer relisten_;
-  Timer answer_;
-  Timer expire_;
+  OwnedHandle listener_;
+  Task relisten_;
+  Task answer_;
+  Task expire_;
 };
 
 }  // namespace rdzv

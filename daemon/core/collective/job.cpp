@@ -1,0 +1,297 @@
+#include "daemon/core/collective/job.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+#include <utility>
+
+namespace rdzv {
+namespace {
+
+// Arrivals wait this long for the host's other ranks, so that most rounds cost one message.
+constexpr Duration kArrivalDelay = 20ms;
+constexpr Duration kTroubleCheck = 500ms;
+constexpr size_t kPartnerBytes = 256;
+
+}  // namespace
+
+Job::Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
+         PendingJobs::Handover handover, std::unique_ptr<Inbox> inbox, std::function<void()> ended)
+    : parts_(parts),
+      ended_(std::move(ended)),
+      membership_(parts, root, std::move(handover.root_label), start, handover.calls),
+      waiters_(parts, *this, start.name),
+      schedule_(start.index, start.hosts, start.radix),
+      charge_(parts.ledger, uid(), 2 * sizeof(Job)),
+      inbox_(std::move(inbox)),
+      arrivals_(parts.scheduler, uid(), [this] { report_arrivals(); }),
+      trouble_(parts.scheduler, uid(), [this] { report_trouble(); }),
+      work_(parts.scheduler, uid(), [this] { work(); }) {
+  for (const mesh::Partner& partner : start.partners) {
+    const mesh::Daemon& daemon = partners_[partner.index] = partner.daemon;
+    charge_.add(kPartnerBytes + daemon.name.size() + daemon.addresses.size() * sizeof(Address));
+  }
+  for (OwnedCall& call : handover.calls) waiters_.add(std::move(call), start.size);
+}
+
+void Job::start(uint32_t relay) {
+  if (const auto absent = membership_.absent_from_start()) depart(*absent, mesh::Departure::kLeft);
+  on_go({membership_.id(), 0, relay});
+}
+
+void Job::call(OwnedCall call) {
+  if (waiters_.calls().empty()) waiters_.set_step(call->step());
+  if (is_over()) return waiters_.fail(alone(std::move(call)), membership_.end()->error);
+  if (!call->step().empty() && !parts_.peers.has_features(root(), mesh::kSteps)) {
+    return call->decline(
+        {RDZV_UNSUPPORTED,
+         fmt::format("the daemon on {}, the job's root, is too old to compare the steps of calls "
+                     "after a job's first. Upgrade it, or make this call with no step",
+                     parts_.peers.name_of(root()))});
+  }
+  unreported_.push_back(call->arrival());
+  waiters_.add(std::move(call), membership_.size());
+  const bool all = waiters_.calls().size() == membership_.ranks().size();
+  arrivals_.start_within(all ? 0s : kArrivalDelay);
+}
+
+void Job::report_arrivals() {
+  arrivals_.stop();
+  if (unreported_.empty()) return;
+  arrivals_.spend(unreported_.size() * 4 * kEffortPerItem);
+  parts_.peers.send(root(), uid(),
+                    mesh::Arrive{membership_.id(), round_, std::exchange(unreported_, {})});
+}
+
+void Job::on_go(const mesh::Go& go) {
+  if (go.round != round_ || transfer_ || !is_active()) return;
+  if (waiters_.calls().size() != membership_.ranks().size()) return;
+  // Every rank has come for this round, so every host got all of the last.
+  undelivered_.clear();
+  sent_round_ = round_;
+  Transfer::Plan plan{
+      uid(),        round_,    membership_.size(), waiters_.calls().begin()->second->operation(),
+      std::nullopt, placement_};
+  if (go.relay != 0) plan.relay = go.relay - 1;
+  transfer_ = std::make_unique<Transfer>(
+      work_, parts_.ledger, parts_.self, schedule_, *inbox_, std::move(plan),
+      [this](mesh::HostIndex to, mesh::Data data) { send(to, std::move(data)); });
+  routine_ = run_round();
+  work_.start(0s);
+}
+
+// A call that goes away meanwhile ends the transfer, and this routine with it.
+Routine Job::run_round() {
+  std::vector<Transfer::Given> given;
+  given.reserve(waiters_.calls().size());
+  for (const auto& entry : waiters_.calls()) {
+    Call& call = *entry.second;
+    given.push_back({call.member().rank, call.parts().elements});
+    if (round_ != 0) continue;
+    call.commit();
+    co_await work_.pace(kEffortPerMessage);
+  }
+  Routine transferring = transfer_->run(std::move(given));
+  co_await transferring;
+}
+
+void Job::on_data(const mesh::Data& data) {
+  if (!is_active()) return;
+  inbox_->add(data);
+  if (transfer_ && (data.last || inbox_->overflow())) work_.start_within(0s);
+}
+
+void Job::work() {
+  try {
+    if (!routine_.resume()) return;
+  } catch (const ParseError& error) {
+    return abort({RDZV_PEER_FAILED,
+                  fmt::format("{} was sent nonsense: {}", parts_.self.name(), error.what())});
+  } catch (const Error& error) {
+    return abort(error);
+  } catch (const std::bad_alloc&) {
+    return abort(parts_.ledger.out_of_memory());
+  }
+  complete();
+}
+
+void Job::send(mesh::HostIndex to, mesh::Data data) {
+  const mesh::Daemon& partner = partners_[to];
+  if (partner.id == 0 || partner.id == parts_.self.id) throw ParseError("a partner is missing");
+  data.job = membership_.id();
+  parts_.peers.send_data(partner, std::move(data));
+  undelivered_[partner.id] = to;
+  trouble_.start_within(kTroubleCheck);
+}
+
+void Job::complete() {
+  routine_ = {};
+  const std::unique_ptr<Transfer> transfer = std::move(transfer_);
+  if (!placement_) {
+    placement_ = transfer->placement();
+    charge_.add(placement_->host_of.size() * sizeof(uint32_t));
+    for (const HostPort& host : placement_->hosts) charge_.add(sizeof host + host.host.capacity());
+  }
+  inbox_->begin(++round_);
+  std::vector<OwnedCall> calls = waiters_.take_all();
+  work_.spend(calls.size() * 10 * kEffortPerItem);
+  if (transfer->operation() == Operation::kEach) {
+    for (OwnedCall& call : calls) {
+      Table table = transfer->take_result(call->member().rank);
+      parts_.outcomes.succeed(alone(std::move(call)), std::move(table), {});
+    }
+  } else {
+    Outcomes::Copy copy{parts_.history.largest_table()};
+    if (transfer->operation() == Operation::kExchange) {
+      History::Exchange exchange{status(), placement_, nullptr, membership_.id()};
+      copy.take = [&history = parts_.history, key = waiters_.name().job,
+                   exchange = std::move(exchange)](std::shared_ptr<const Rope> table) mutable {
+        exchange.table = std::move(table);
+        history.record_exchange(key, std::move(exchange));
+      };
+    }
+    parts_.outcomes.succeed(std::move(calls), transfer->take_result(0), std::move(copy));
+  }
+  if (is_over()) inbox_->begin(UINT32_MAX);
+  if (stopping_) stop();
+  settle();
+}
+
+void Job::drop_transfer() {
+  routine_ = {};
+  transfer_.reset();
+  work_.stop();
+  inbox_->begin(UINT32_MAX);
+}
+
+void Job::cancel_data() {
+  for (const auto& [partner, index] : std::exchange(undelivered_, {})) {
+    parts_.peers.cancel_data(partner, uid(), membership_.id());
+  }
+}
+
+void Job::leave(MemberId member, mesh::Departure departure) {
+  const auto found = membership_.members().find(member);
+  if (found == membership_.members().end()) return;
+  const Rank rank = found->second;
+  depart(rank, departure);
+  if (waiters_.take(member) && !waiters_.has_failed()) {
+    waiters_.note_failure({RDZV_PEER_FAILED, fmt::format("rank {} left", rank)});
+  }
+  membership_.remove(member);
+  if (membership_.members().empty()) {
+    waiters_.take_all();
+    parts_.history.record_end(waiters_.name().job, status(), membership_.id());
+  }
+  settle();
+}
+
+void Job::on_timed_out(const Member& member) { leave(member.id, mesh::Departure::kTimedOut); }
+
+// Data of a round that can no longer succeed must not hold up the word that says so.
+void Job::depart(Rank rank, mesh::Departure departure) {
+  if (!is_active()) return;
+  report_arrivals();
+  if (transfer_) cancel_data();
+  drop_transfer();
+  membership_.depart(round_, rank, departure);
+}
+
+void Job::abort(const Error& error) {
+  if (transfer_) cancel_data();
+  drop_transfer();
+  membership_.abort(round_, schedule_.self(), error);
+}
+
+void Job::stop() {
+  stopping_ = true;
+  if (!transfer_) depart(membership_.ranks().front(), mesh::Departure::kDaemonStopped);
+}
+
+void Job::on_end(const mesh::End& end) {
+  if (!membership_.take_end(end)) return;
+  if (end.round <= sent_round_) cancel_data();
+  if (is_over()) {
+    drop_transfer();
+    arrivals_.stop();
+    waiters_.fail(waiters_.take_all(), end.error);
+  }
+  settle();
+}
+
+// The root's answer may be just as unreadable, so this does not wait for it.
+void Job::on_unreadable(const std::string& text) {
+  if (membership_.state() == Membership::State::kDone) return;
+  const Error error(RDZV_UNSUPPORTED, text);
+  const mesh::Round round = undelivered_.empty() ? round_ : sent_round_;
+  membership_.abort(round, schedule_.self(), error);
+  on_end({membership_.id(), round, error});
+}
+
+void Job::on_delivered(mesh::DaemonId to) {
+  if (undelivered_.erase(to) != 0) settle();
+}
+
+void Job::on_lost(const PeerLoss& loss) {
+  if (loss.peer == root()) {
+    on_end({membership_.id(), round_, membership_.lose_root(loss, placement_.get())});
+  }
+  if (loss.kind != PeerLoss::Kind::kGone) return;
+  const auto partner = undelivered_.extract(loss.peer);
+  if (!partner) return;
+  membership_.abort(sent_round_, partner.mapped(),
+                    {RDZV_PEER_FAILED, fmt::format("{} could not deliver its data: {}",
+                                                   parts_.self.name(), loss.reason)});
+  settle();
+}
+
+void Job::settle() {
+  using State = Membership::State;
+  if (membership_.state() != State::kDone && is_over() && undelivered_.empty())
+    membership_.finish();
+  if (membership_.state() != State::kDone || !membership_.members().empty()) return;
+  parts_.scheduler.post(ended_);
+}
+
+void Job::prepare(mesh::Ask& ask) {
+  // The root must hear of every local arrival before it says who is missing.
+  report_arrivals();
+  ask.job = membership_.id();
+  ask.round = round_;
+  if (!transfer_) return;
+  ask.awaited = transfer_->awaited();
+  ask.trouble = trouble();
+}
+
+// This host's ranks may have their result, and so ask nothing, while others wait for its data.
+void Job::report_trouble() {
+  if (undelivered_.empty()) return;
+  trouble_.start(kTroubleCheck);
+  mesh::Ask ask{.name = waiters_.name(), .job = membership_.id(), .round = sent_round_};
+  ask.trouble = trouble();
+  if (ask.trouble.empty() || !root_problem().empty()) return;
+  parts_.peers.send(root(), uid(), std::move(ask));
+}
+
+std::string Job::trouble() const {
+  for (const auto& [partner, index] : undelivered_) {
+    const std::string problem = parts_.peers.problem(partner);
+    if (problem.empty()) continue;
+    return fmt::format("{} cannot deliver its data: {}", parts_.self.name(), problem);
+  }
+  return "";
+}
+
+JobStatus Job::status() const {
+  JobState state = transfer_ ? JobState::kExchanging : JobState::kWaiting;
+  if (waiters_.calls().empty()) state = JobState::kIdle;
+  if (membership_.members().empty()) state = JobState::kDone;
+  if (waiters_.has_failed()) state = JobState::kFailed;
+  JobStatus job = waiters_.describe(state);
+  job.size = membership_.size();
+  job.rounds = round_;
+  job.local_ranks = membership_.ranks();
+  return job;
+}
+
+}  // namespace rdzv

@@ -1,0 +1,86 @@
+// One host's side of a job's rounds. In each it tells the root of its ranks' calls, runs the
+// transfer when the root says go, and hands the results on.
+//
+// Only the root decides that a job is over, and from which round; this host reports what it sees.
+// It is done once it has played its part in every earlier round, and ends when its ranks have gone.
+#pragma once
+
+#include <functional>
+
+#include "daemon/core/collective/transfer.hpp"
+#include "daemon/core/group/membership.hpp"
+#include "daemon/core/group/pending_jobs.hpp"
+
+namespace rdzv {
+
+class Job : Waiters::Owner {
+ public:
+  // `ended` is queued news.
+  Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
+      PendingJobs::Handover handover, std::unique_ptr<Inbox> inbox, std::function<void()> ended);
+
+  // Runs round 0.
+  void start(uint32_t relay);
+  void call(OwnedCall call);
+  void leave(MemberId member, mesh::Departure departure);
+
+  void on_go(const mesh::Go& go);
+  void on_data(const mesh::Data& data);
+  void on_end(const mesh::End& end);
+  void on_report(const mesh::Report& report) { waiters_.on_report(report); }
+  void on_unreadable(const std::string& text);
+  void on_delivered(mesh::DaemonId to);
+  void on_lost(const PeerLoss& loss);
+  // Finishes the transfer under way, and no more.
+  void stop();
+
+  const Membership& membership() const { return membership_; }
+  Uid uid() const { return waiters_.name().uid; }
+  JobStatus status() const;
+
+ private:
+  mesh::DaemonId root() const override { return membership_.root(); }
+  RootLabel root_label() const override { return membership_.root_label(); }
+  std::string root_problem() const override { return parts_.peers.problem(root()); }
+  void prepare(mesh::Ask& ask) override;
+  void on_timed_out(const Member& member) override;
+
+  void report_arrivals();
+  void report_trouble();
+  std::string trouble() const;
+  Routine run_round();
+  void work();
+  void send(mesh::HostIndex to, mesh::Data data);
+  void complete();
+  void drop_transfer();
+  void cancel_data();
+  void depart(Rank rank, mesh::Departure departure);
+  void abort(const Error& error);
+  void settle();
+  bool is_over() const { return membership_.is_over(round_); }
+  bool is_active() const { return membership_.state() == Membership::State::kActive && !is_over(); }
+
+  const HostParts parts_;
+  std::function<void()> ended_;
+  Membership membership_;
+  Waiters waiters_;
+  const Schedule schedule_;
+  Charge charge_;
+  std::map<mesh::HostIndex, mesh::Daemon> partners_;
+  std::unique_ptr<Inbox> inbox_;
+  std::shared_ptr<const Placement> placement_;
+
+  mesh::Round round_ = 0;  // so also the number completed here
+  std::vector<mesh::Arrival> unreported_;
+  mesh::Round sent_round_ = 0;
+  std::map<mesh::DaemonId, mesh::HostIndex> undelivered_;  // of sent_round_
+  bool stopping_ = false;
+
+  Task arrivals_;
+  Task trouble_;
+  Task work_;
+  std::unique_ptr<Transfer> transfer_;
+  Routine routine_;  // of the transfer
+};
+
+}  // namespace rdzv

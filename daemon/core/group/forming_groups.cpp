@@ -1,0 +1,78 @@
+#include "daemon/core/group/forming_groups.hpp"
+
+namespace rdzv {
+namespace {
+// How many more groups than max-user-jobs a user may have, since empty ones count as no job.
+constexpr size_t kMostEmpty = 256;
+}  // namespace
+
+void FormingGroups::handle(mesh::DaemonId from, const mesh::Announce& message) {
+  if (stopping_) return;
+  const mesh::JobName& name = message.name;
+  FormingGroup::Owner& owner = *this;
+  FormingGroup& group =
+      groups_[name.uid].try_emplace(name.job, parts_, near_misses_, owner, name).first->second;
+  for (const mesh::Claim& claim : message.claims) group.claim(from, claim);
+}
+
+void FormingGroups::handle(mesh::DaemonId from, const mesh::Withdraw& message) {
+  if (auto* group = find(message.name)) group->withdraw(from, message.seat, message.departure);
+}
+
+void FormingGroups::handle(mesh::DaemonId from, const mesh::Vouch& message) {
+  if (auto* group = find(message.name)) group->vouch(from, message.seat);
+}
+
+void FormingGroups::handle(mesh::DaemonId /*from*/, const mesh::Expect& message) {
+  if (auto* group = find(message.name)) group->expect(message.placement);
+}
+
+void FormingGroups::handle(mesh::DaemonId from, const mesh::Ask& message) {
+  if (auto* group = find(message.name)) group->ask(from, message);
+}
+
+void FormingGroups::on_lost(const PeerLoss& loss) {
+  for (auto& [uid, groups] : groups_) {
+    for (auto& [name, group] : groups) group.lose(loss.peer, loss.reason);
+  }
+}
+
+void FormingGroups::stop() {
+  stopping_ = true;
+  groups_.clear();
+}
+
+std::vector<JobStatus> FormingGroups::status(Uid asker) {
+  std::vector<JobStatus> all;
+  for (auto& [uid, groups] : groups_) {
+    if (!may_see(asker, uid)) continue;
+    for (auto& [name, group] : groups) {
+      if (!group.empty()) all.push_back(group.status());
+    }
+  }
+  return all;
+}
+
+void FormingGroups::on_formed(std::shared_ptr<const View> view, const Tally& tally) {
+  formed_(view, tally);
+  on_expired(view->name);
+}
+
+void FormingGroups::on_expired(const mesh::JobName& name) {
+  auto& groups = groups_[name.uid];
+  groups.erase(name.job);
+  if (groups.empty()) groups_.erase(name.uid);
+}
+
+bool FormingGroups::is_crowded(Uid uid) const {
+  return groups_.at(uid).size() > parts_.net.self.settings.max_user_jobs + kMostEmpty;
+}
+
+FormingGroup* FormingGroups::find(const mesh::JobName& name) {
+  const auto groups = groups_.find(name.uid);
+  if (groups == groups_.end()) return nullptr;
+  const auto found = groups->second.find(name.job);
+  return found == groups->second.end() ? nullptr : &found->second;
+}
+
+}  // namespace rdzv

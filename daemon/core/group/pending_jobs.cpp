@@ -1,0 +1,108 @@
+#include "daemon/core/group/pending_jobs.hpp"
+
+#include <algorithm>
+
+#include "daemon/core/group/view.hpp"
+
+namespace rdzv {
+
+void PendingJobs::admit(const local::PackedJoinMesh& join, OwnedCall call) {
+  const BasicMeshRank<Bytes>& rank = join.member;
+  const bool by_default = rank.root.host.empty() && rank.fallback != RootFallback::kLocal;
+  const HostPort& root = by_default ? parts_.self.settings.default_root : rank.root;
+  const std::string& step = call->step();
+  const Key key{
+      {call->uid(), step.empty() ? rank.job : name_with_step(std::string(job_of(rank.job)), step)},
+      root.text()};
+  auto found = jobs_.find(key);
+  if (found == jobs_.end()) {
+    const auto namesake = jobs_.lower_bound({key.first, ""});
+    std::string counts_as = quota_key(key.first);
+    if (namesake != jobs_.end() && namesake->first.first == key.first) counts_as += key.second;
+    if (auto error = parts_.ledger.check_job(call->uid(), counts_as)) return call->fail(*error);
+    PendingJob::Setup setup{key.first, root, by_default, std::move(counts_as),
+                            [this, key] { drop_if_empty(key); }};
+    auto job = std::make_unique<PendingJob>(parts_, routes_, near_misses_, std::move(setup));
+    found = jobs_.emplace(key, std::move(job)).first;
+  }
+  job_of_[call->member().id] = found->second;
+  found->second->add(join, std::move(call), std::min(usual_ranks_, rank.size));
+}
+
+void PendingJobs::leave(MemberId member, mesh::Departure departure) {
+  const auto entry = job_of_.extract(member);
+  if (const auto job = entry ? entry.mapped().lock() : nullptr) job->leave(member, departure);
+}
+
+PendingJobs::Handover PendingJobs::release(mesh::DaemonId root, const mesh::Start& start) {
+  Handover handover{{parts_.peers.name_of(root)}};
+  const std::vector<PendingJob*> jobs = find(start.name, root);
+  if (!jobs.empty()) handover.root_label = jobs.back()->root_label();
+  for (const mesh::Seat& seat : start.seats) {
+    for (PendingJob* job : jobs) {
+      OwnedCall call = job->release(seat);
+      if (!call) continue;
+      job_of_.erase(call->member().id);
+      handover.calls.push_back(std::move(call));
+      break;
+    }
+  }
+  usual_ranks_ = start.seats.size();
+  return handover;
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Refuse& message) {
+  for (PendingJob* job : find(message.name, from)) job->on_refuse(message);
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Challenge& message) {
+  parts_.peers.send(from, message.name.uid, mesh::Vouch{message.name, message.seat});
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::WantPlacement& message) {
+  if (parts_.peers.congested(from)) return;  // the root asks again
+  for (const PendingJob* job : find(message.name, from)) {
+    if (job->placement().empty()) continue;
+    return parts_.peers.send(from, message.name.uid, mesh::Expect{message.name, job->placement()});
+  }
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Report& message) {
+  for (PendingJob* job : find(message.name, from)) job->on_report(message);
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Unreadable& message) {
+  for (PendingJob* job : find(message.name, from)) {
+    job->turn_all_away({RDZV_UNSUPPORTED, message.text});
+  }
+}
+
+void PendingJobs::on_lost(const PeerLoss& loss) {
+  for (const auto& [key, job] : jobs_) {
+    if (job->root() == loss.peer) job->on_root_lost();
+  }
+}
+
+std::vector<std::pair<JobStatus, mesh::DaemonId>> PendingJobs::status(Uid asker) const {
+  std::vector<std::pair<JobStatus, mesh::DaemonId>> all;
+  for (const auto& [key, job] : jobs_) {
+    if (may_see(asker, key.first.uid)) all.emplace_back(job->status(), job->root());
+  }
+  return all;
+}
+
+std::vector<PendingJob*> PendingJobs::find(const mesh::JobName& name, mesh::DaemonId root) const {
+  std::vector<PendingJob*> found;
+  for (auto at = jobs_.lower_bound({name, ""}); at != jobs_.end() && at->first.first == name;
+       ++at) {
+    if (at->second->root() == root) found.push_back(at->second.get());
+  }
+  return found;
+}
+
+void PendingJobs::drop_if_empty(const Key& key) {
+  const auto found = jobs_.find(key);
+  if (found != jobs_.end() && found->second->empty()) jobs_.erase(found);
+}
+
+}  // namespace rdzv

@@ -1,0 +1,50 @@
+// The jobs that local ranks wait for, by name and root. It hands each message from a root to the
+// right one, and their calls to a job that starts.
+#pragma once
+
+#include "daemon/core/group/pending_job.hpp"
+
+namespace rdzv {
+
+class PendingJobs {
+ public:
+  // What a job starts from.
+  struct Handover {
+    RootLabel root_label;
+    std::vector<OwnedCall> calls;  // fewer than the seats, if some ranks left as the job started
+  };
+
+  PendingJobs(const HostParts& parts, Routes& routes, NearMisses& near_misses)
+      : parts_(parts), routes_(routes), near_misses_(near_misses) {}
+
+  // Takes a rank's first call.
+  void admit(const local::PackedJoinMesh& join, OwnedCall call);
+  void leave(MemberId member, mesh::Departure departure);
+  Handover release(mesh::DaemonId root, const mesh::Start& start);
+
+  void handle(mesh::DaemonId from, const mesh::Refuse& message);
+  void handle(mesh::DaemonId from, const mesh::Challenge& message);
+  void handle(mesh::DaemonId from, const mesh::WantPlacement& message);
+  void handle(mesh::DaemonId from, const mesh::Report& message);
+  void handle(mesh::DaemonId from, const mesh::Unreadable& message);
+  void on_lost(const PeerLoss& loss);
+
+  // Each with its root.
+  std::vector<std::pair<JobStatus, mesh::DaemonId>> status(Uid asker) const;
+
+ private:
+  // Ranks may spell one root in several ways, and each spelling waits on its own.
+  using Key = std::pair<mesh::JobName, std::string>;
+
+  std::vector<PendingJob*> find(const mesh::JobName& name, mesh::DaemonId root) const;
+  void drop_if_empty(const Key& key);
+
+  const HostParts parts_;
+  Routes& routes_;
+  NearMisses& near_misses_;
+  std::map<Key, std::shared_ptr<PendingJob>> jobs_;
+  std::map<MemberId, std::weak_ptr<PendingJob>> job_of_;
+  uint32_t usual_ranks_ = 1;  // on this host, going by its last job
+};
+
+}  // namespace rdzv

@@ -1,0 +1,176 @@
+#include "daemon/core/group/waiters.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "daemon/core/report/wording.hpp"
+
+namespace rdzv {
+namespace {
+// Most waits are over before this, and cost the root nothing.
+constexpr Duration kFirstAsk = 250ms;
+// How long past its deadline a call waits for the root's diagnosis.
+constexpr Duration kGrace = 250ms;
+}  // namespace
+
+Waiters::Waiters(const HostParts& parts, Owner& owner, mesh::JobName name)
+    : parts_(parts),
+      owner_(owner),
+      name_(std::move(name)),
+      step_(step_of(name_.job)),
+      charge_(parts.ledger, name_.uid),
+      changed_at_(parts.scheduler.now()),
+      ask_(parts.scheduler, name_.uid, [this] { ask(); }),
+      progress_(parts.scheduler, name_.uid, [this] { show_progress(); }) {
+  recharge();
+}
+
+void Waiters::add(OwnedCall call, uint32_t size) {
+  const MemberId member = call->member().id;
+  size_ = size;
+  if (first_serial_ == 0) {
+    first_serial_ = parts_.scheduler.next_serial();
+    changed_at_ = parts_.scheduler.now();
+    ask_.start(kFirstAsk);
+  }
+  call->at_deadline([this, member] { on_deadline(member); });
+  calls_[member] = std::move(call);
+}
+
+OwnedCall Waiters::take(MemberId member) {
+  overdue_.erase(member);
+  auto entry = calls_.extract(member);
+  return entry ? std::move(entry.mapped()) : nullptr;
+}
+
+std::vector<OwnedCall> Waiters::take_all() {
+  std::vector<OwnedCall> all;
+  all.reserve(calls_.size());
+  for (auto& [member, call] : std::exchange(calls_, {})) all.push_back(std::move(call));
+  overdue_.clear();
+  first_serial_ = 0;
+  changed_at_ = parts_.scheduler.now();
+  ask_.stop();
+  progress_.stop();
+  forget_report();
+  return all;
+}
+
+void Waiters::fail(std::vector<OwnedCall> calls, const Error& error) {
+  if (calls.empty()) return;
+  parts_.outcomes.fail(std::move(calls), remember(explain(error, "failed")));
+}
+
+void Waiters::on_report(const mesh::Report& report) {
+  if (first_serial_ == 0 || report.serial < first_serial_) return;
+  report_ = report.diagnosis;
+  recharge();
+  answered_serial_ = report.serial;
+  progress_shown_to_ = 0;
+  progress_.start_within(0s);
+  for (const auto& [member, serial] : overdue_) {
+    if (serial < report.serial) calls_.at(member)->move_deadline(0s);
+  }
+}
+
+void Waiters::forget_report() {
+  report_.reset();
+  recharge();
+}
+
+JobStatus Waiters::describe(JobState state) const {
+  JobStatus job{std::string(job_of(name_.job)), name_.uid, false, size_,
+                owner_.root_label().name,       state};
+  job.age_ms = to_ms(parts_.scheduler.now() - changed_at_);
+  job.step = step_;
+  if (state == JobState::kFailed && last_error_) {
+    job.detail = last_error_->message;
+    if (last_error_->code == RDZV_TIMEOUT) job.missing = last_error_->ranks;
+  } else if (!calls_.empty()) {
+    mesh::Diagnosis why = diagnosis();
+    job.missing = std::move(why.missing);
+    job.detail = std::move(why.text);
+  }
+  return job;
+}
+
+Error Waiters::explain(const Error& error, const std::string& outcome) const {
+  const RootLabel root = owner_.root_label();
+  return {error.code,
+          fmt::format("{} {}: {} (root {}{}, uid {})", job_title(job_of(name_.job), step_), outcome,
+                      error.message, root.name, root.choice, name_.uid),
+          error.ranks};
+}
+
+const Error& Waiters::remember(Error error) {
+  last_error_ = std::move(error);
+  recharge();
+  return *last_error_;
+}
+
+mesh::Diagnosis Waiters::diagnosis() const {
+  const std::string problem = owner_.root_problem();
+  if (problem.empty() && report_) return *report_;
+  if (problem.empty()) return {{}, "the root", "the root has not said who is missing"};
+  return {{}, "the root", "the root is down or out of reach: " + problem};
+}
+
+void Waiters::on_deadline(MemberId member) {
+  if (overdue_.contains(member) || !owner_.root_problem().empty()) return time_out(member);
+  overdue_[member] = parts_.scheduler.next_serial();
+  calls_.at(member)->move_deadline(kGrace);
+  ask_.start_within(0s);
+}
+
+void Waiters::time_out(MemberId member) {
+  mesh::Diagnosis why = diagnosis();
+  const auto overdue = overdue_.find(member);
+  if (overdue != overdue_.end() && answered_serial_ < overdue->second &&
+      owner_.root_problem().empty()) {
+    why.text = report_ ? "the root has stopped answering; when it last did, " + why.text
+                       : "the root does not answer. Is its host up, and its daemon running?";
+  }
+  owner_.annotate(why);
+  const OwnedCall call = take(member);
+  call->fail(remember(explain({RDZV_TIMEOUT, why.text, why.missing}, call->timed_out())));
+  owner_.on_timed_out(call->member());
+}
+
+void Waiters::ask() {
+  mesh::Ask question{.name = name_, .serial = parts_.scheduler.next_serial()};
+  question.at_deadline = !overdue_.empty();
+  owner_.prepare(question);
+  if (owner_.root_problem().empty()) {
+    parts_.peers.send(owner_.root(), name_.uid, std::move(question));
+  } else {
+    progress_shown_to_ = 0;
+    progress_.start_within(0s);
+  }
+  // Larger jobs ask less often, so that waiting never keeps the root busier than starting does.
+  ask_.start(1s + size_ * 50us);
+}
+
+void Waiters::show_progress() {
+  const mesh::Diagnosis why = diagnosis();
+  const std::string text =
+      owner_.root_problem().empty()
+          ? fmt::format("{} of {} ranks; waiting for {}",
+                        size_ - std::min<uint64_t>(why.missing.count(), size_), size_, why.brief)
+          : fmt::format("waiting for the root, {}", owner_.root_label().name);
+  progress_.spend(footprint(why) * kEffortPerByte);
+  for (auto at = calls_.upper_bound(progress_shown_to_); at != calls_.end(); ++at) {
+    progress_shown_to_ = at->first;
+    if (!at->second->wants_progress()) continue;
+    at->second->show_progress(text);
+    progress_.spend(kEffortPerMessage);
+    if (progress_.tired()) return progress_.start(0s);
+  }
+}
+
+void Waiters::recharge() {
+  charge_.set(3 * name_.job.size() + step_.size() + (report_ ? footprint(*report_) : 0) +
+              (last_error_ ? footprint(*last_error_) : 0));
+}
+
+}  // namespace rdzv

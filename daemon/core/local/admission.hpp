@@ -1,0 +1,47 @@
+// Checks what a client asks for against the protocol and the limits, before any of it reaches a
+// job. Each function gives the error to refuse with, if there is one.
+#pragma once
+
+#include <optional>
+
+#include "proto/local.hpp"
+#include "proto/settings.hpp"
+
+namespace rdzv {
+
+// The most elements in any list of a request that is not left encoded. It bounds the ranks of a
+// pairwise job, whose connections grow with their square.
+constexpr size_t kLongestRequestList = 16384;
+
+std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settings& settings);
+std::optional<Error> check_join(const PairwiseRank& member, const Settings& settings);
+
+// Checks a call's parts. It owns all that it reads, so run() may be on another thread.
+class CallCheck {
+ public:
+  CallCheck(const local::PackedCall& call, uint32_t size, bool pairwise, const Settings& settings);
+
+  // Whether run() would take longer than a turn of the loop should.
+  bool is_slow() const;
+  void run();
+
+  std::optional<Error> error(const Settings& settings) const;
+  uint64_t payload_bytes() const { return payload_bytes_; }
+
+ private:
+  enum class Flaw : uint8_t { kNone, kTooDeep, kOther };
+
+  void check_parts();
+  void check_payload(Kind kind, std::string_view data) const;
+
+  local::PackedCall call_;
+  uint32_t size_;
+  bool pairwise_;
+  uint64_t max_payload_;
+  size_t max_depth_;
+  uint64_t payload_bytes_ = 0;
+  Flaw flaw_ = Flaw::kNone;
+  Error error_;
+};
+
+}  // namespace rdzv

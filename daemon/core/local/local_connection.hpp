@@ -1,0 +1,116 @@
+// One connection to the local socket. It reads requests, refuses those that are malformed or over a
+// limit, and hands the rest down to the services. Several may be under way, and several ranks may
+// join through it. However it ends, close() releases all that it held.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "daemon/core/local/admission.hpp"
+#include "daemon/core/local/call.hpp"
+#include "daemon/core/local/request_reader.hpp"
+
+namespace rdzv {
+
+// What a connection hands its requests to.
+class Services {
+ public:
+  using Query = std::variant<local::GetStatus, local::GetPeers, local::GetMetrics, local::Probe>;
+
+  virtual ~Services() = default;
+  // Only the rank's first call brings the placement.
+  virtual void call(const local::PackedJoinMesh& join, OwnedCall call) = 0;
+  virtual void call(std::shared_ptr<const PairwiseRank> rank, OwnedCall call) = 0;
+  // Whether the rank's job has started, so that it could not carry on with another daemon.
+  virtual bool has_started(MemberId member) const = 0;
+  virtual void leave(MemberId member, mesh::Departure departure) = 0;
+  virtual void answer(Query query, SharedRequest request) = 0;
+  // Must drop the connection's queries, and may destroy it once the current event has returned.
+  virtual void on_closed(Handle connection) = 0;
+};
+
+class LocalConnection : Handler {
+ public:
+  // What it is charged while it does nothing. The shell's part of it is included.
+  static constexpr size_t kIdleBytes = 2048;
+
+  LocalConnection(Scheduler& scheduler, Io& io, Ledger& ledger, const Self& self,
+                  Services& services, const event::ClientAccepted& accepted);
+
+  // Closes it, so that its client turns to the next daemon, unless one of its ranks could not.
+  void dismiss();
+
+ private:
+  enum class State : uint8_t { kNew, kReading, kPaused, kClosed };
+
+  struct JoinedRank {
+    JoinedRank(Ledger& ledger, Uid uid) : charge(ledger, uid) {}
+    bool calling() const { return !request.expired(); }
+
+    Member member;
+    uint32_t size = 0;
+    std::variant<local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
+    Charge charge;
+    std::optional<Holding> holding;  // each rank after a connection's first counts as another
+    std::weak_ptr<Request> request;  // of its latest call
+    OwnedCall unchecked;
+    std::optional<Computation> check;
+  };
+  // Where a request came from: its id, and that of the join which it concerns.
+  struct Origin {
+    local::RequestId id = 0;
+    local::RequestId join = 0;
+  };
+
+  void on_bytes(std::string_view bytes) override;
+  void on_drained() override;
+  void on_closed(const Fault& /*fault*/) override { close(mesh::Departure::kDied); }
+
+  // Handles a few requests, and gives back the rest.
+  std::string_view read_some(std::string_view bytes);
+  void hold(std::string_view bytes);
+  size_t frame_limit() const;
+  void on_frame(const Bytes& body, Origin origin);
+  void on_skipped(const RequestReader::Skipped& skipped);
+
+  void handle(const local::Hello& hello, Origin origin);
+  void handle(local::Tagged& tagged, Origin origin);
+  void handle(local::PackedJoinMesh& join, Origin origin);
+  void handle(local::JoinPairwise& join, Origin origin);
+  void handle(local::PackedCall& message, Origin origin);
+  void handle(const local::Leave& leave, Origin origin);
+  void handle(Services::Query query, Origin origin);
+
+  JoinedRank* add_rank(Origin origin, Rank rank, uint32_t size, uint64_t bytes,
+                       std::optional<Error> error);
+  void pass_on(JoinedRank& rank, const CallCheck& check);
+  SharedRequest open_request(local::RequestId id);
+  bool has_untagged_call() const;
+  // Refuses one request.
+  void decline(local::RequestId id, const Error& error);
+  // Refuses the whole connection.
+  void reject(const Error& error);
+  void close(mesh::Departure departure);
+
+  Scheduler& scheduler_;
+  Io& io_;
+  Ledger& ledger_;
+  const Self& self_;
+  Services& services_;
+  const Handle handle_;
+  const Uid uid_;
+  const uint32_t pid_;
+  State state_ = State::kNew;
+  Holding holding_;
+  Charge charge_;
+  RequestReader reader_;
+  std::string unread_;  // while it is paused
+  size_t unread_from_ = 0;
+  uint32_t largest_job_ = 0;
+  std::map<local::RequestId, JoinedRank> ranks_;  // by the id of the join
+  std::map<local::RequestId, std::weak_ptr<Request>> requests_;
+  size_t sweep_at_ = 0;
+  OwnedHandle socket_;
+};
+
+}  // namespace rdzv

@@ -1,0 +1,25 @@
+#include "daemon/core/runtime/self.hpp"
+
+#include <algorithm>
+
+namespace rdzv {
+
+uint16_t Self::port() const {
+  if (!machine.listening.empty()) return machine.listening[0].port;
+  return settings.listen.empty() || settings.listen[0].port == 0 ? kDefaultPort
+                                                                 : settings.listen[0].port;
+}
+
+bool Self::is_local(const Address& address) const {
+  const auto& own = machine.interfaces;
+  return address.is_loopback() || address.is_wildcard() ||
+         std::find(own.begin(), own.end(), address.with_port(0)) != own.end();
+}
+
+bool Self::allows(const Address& address) const {
+  return settings.allow.empty() ||
+         std::any_of(settings.allow.begin(), settings.allow.end(),
+                     [&](const Subnet& subnet) { return subnet.contains(address); });
+}
+
+}  // namespace rdzv

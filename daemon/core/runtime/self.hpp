@@ -1,0 +1,40 @@
+// Who and where this daemon is. The parts of the core only read it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/mesh.hpp"
+#include "proto/settings.hpp"
+#include "proto/status.hpp"
+
+namespace rdzv {
+
+// What the shell has found out about the surroundings.
+struct Machine {
+  Security security = Security::kClosed;
+  std::vector<std::string> key_ids;
+  std::vector<Address> listening;
+  std::vector<Address> interfaces;
+  uint64_t descriptor_limit = 0;
+  uint64_t resident_memory = 0;
+  uint64_t memory_limit = UINT64_MAX;  // the most that this process may use
+  uint64_t log_lines_dropped = 0;
+  std::optional<Uid> ambiguous_uid;  // what the kernel reports for every user that it cannot map
+};
+
+struct Self {
+  const std::string& name() const { return settings.name; }
+  // The port that is meant where a host is named without one: this daemon's own.
+  uint16_t port() const;
+  bool is_local(const Address& address) const;
+  bool allows(const Address& address) const;
+
+  Settings settings;
+  Machine machine;
+  mesh::DaemonId id = 0;
+  Features features = mesh::kFeatures;  // a test may take some away
+};
+
+}  // namespace rdzv

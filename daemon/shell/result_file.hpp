@@ -1,0 +1,34 @@
+// A result that is too large for a frame, in a memfd that all its ranks share. It is written in
+// pieces, and sealed when it is first handed over.
+#pragma once
+
+#include <memory>
+
+#include "common/send_queue.hpp"
+
+namespace rdzv {
+
+class ResultFile {
+ public:
+  // The charge lasts until the last client's queue has let go of the file.
+  explicit ResultFile(std::shared_ptr<Lease> charge);
+
+  void append(const Rope& bytes);
+  // Null if anything has failed, and then error() is the errno value.
+  SharedFile sealed();
+  int error() const { return error_; }
+
+ private:
+  struct Charged {
+    Fd file;
+    std::shared_ptr<Lease> charge;
+  };
+
+  void fail();
+
+  std::shared_ptr<Charged> held_;
+  bool sealed_ = false;
+  int error_ = 0;
+};
+
+}  // namespace rdzv
