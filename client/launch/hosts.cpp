@@ -20,8 +20,10 @@ const char* flaw_in(const Address& address) {
   const uint8_t first = address.ip[address.is_v4() ? 12 : 0];
   if (address.is_v4() ? (first & 0xf0) == 0xe0 : first == 0xff) return "is a multicast address";
   if (address == Address::from_literal("255.255.255.255")) return "is the broadcast address";
-  if (address.is_link_local()) return "is a link-local address, which every interface may have";
-  return nullptr;
+  if (!address.is_link_local()) return nullptr;
+  // This host's own is never dialled.
+  const bool own = std::ranges::count(interface_addresses(), address) > 0;
+  return own ? nullptr : "is a link-local address, which every interface may have";
 }
 
 const char* flaw_in(const std::string& host) {
@@ -126,17 +128,17 @@ std::vector<HostSlots> read_hosts(const Given& list, const Given& file,
   }
 }
 
-HostPort read_root(const Given& root) {
+HostPort read_host(const Given& given) {
   std::string objection;
   try {
-    HostPort host = HostPort::parse(root.value);
+    HostPort host = HostPort::parse(given.value);
     objection = objection_to(host, false);
     if (objection.empty()) return host;
   } catch (const ParseError& error) {
-    const char* mistake = mistake_in(trim(root.value));
-    objection = mistake == nullptr ? error.what() : quote(root.value) + " " + mistake;
+    const char* mistake = mistake_in(trim(given.value));
+    objection = mistake == nullptr ? error.what() : quote(given.value) + " " + mistake;
   }
-  throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", root.source, objection));
+  throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", given.source, objection));
 }
 
 std::string short_name(std::string_view host) { return lower(host.substr(0, host.find('.'))); }

@@ -15,8 +15,8 @@ namespace rdzv {
 std::vector<HostSlots> read_hosts(const Given& list, const Given& file,
                                   std::vector<std::string>* warnings = nullptr);
 
-// One host that could be a root. Throws Error.
-HostPort read_root(const Given& root);
+// One host that could be dialled, such as a root. Throws Error.
+HostPort read_host(const Given& given);
 
 // Each host once. Ranks fill the slots in order, which is certain only if they fill them exactly
 // or there is one host.

@@ -7,6 +7,7 @@
 #include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
 #include "client/launch/identity.hpp"
+#include "client/launch/layer.hpp"
 #include "client/launch/torch.hpp"
 #include "client/launch/wording.hpp"
 #include "common/parse_error.hpp"
@@ -16,58 +17,9 @@
 namespace rdzv {
 namespace {
 
-// What the user said in one way: by options, or by variables.
-struct Layer {
-  Given rank, size, job, root, hosts, hostfile, network, step;
-};
-
-Layer from_options(const rdzv_options& options) {
-  const Wording words(options.caller);
-  const auto text = [&](const char* value, const char* name) {
-    return Given{value == nullptr ? "" : value, words.option(name)};
-  };
-  const auto number = [&](int64_t value, int64_t unset, const char* name) {
-    return Given{value == unset ? "" : std::to_string(value), words.option(name)};
-  };
-  return {.rank = number(options.rank, -1, "rank"),
-          .size = number(options.size, 0, "size"),
-          .job = text(options.job, "job"),
-          .root = text(options.root, "root"),
-          .hosts = text(options.hosts, "hosts"),
-          .hostfile = text(options.hostfile, "hostfile"),
-          .network = text(options.network, "network"),
-          .step = text(options.step, "step")};
-}
-
-Layer from_variables(const Environment& environment) {
-  return {.rank = variable(environment, "RDMA_RENDEZVOUS_RANK"),
-          .size = variable(environment, "RDMA_RENDEZVOUS_SIZE"),
-          .job = variable(environment, "RDMA_RENDEZVOUS_JOB"),
-          .root = variable(environment, "RDMA_RENDEZVOUS_ROOT"),
-          .hosts = variable(environment, "RDMA_RENDEZVOUS_HOSTS"),
-          .hostfile = variable(environment, "RDMA_RENDEZVOUS_HOSTFILE"),
-          .network = variable(environment, "RDMA_RENDEZVOUS_NETWORK"),
-          .step = variable(environment, "RDMA_RENDEZVOUS_STEP")};
-}
-
-// What `run` set is a launcher's word, and gives way to a launcher inside it.
-Layer users_variables(const Environment& environment) {
-  Layer variables = from_variables(environment);
-  if (!has_variables_of_run(environment)) return variables;
-  variables.rank = variables.size = {};
-  if (variables.job.value == "run") variables.job = {};
-  return variables;
-}
-
 Told told_by(const Layer& flags, const Layer& variables) {
   return {.rank_and_size = (flags.rank || variables.rank) && (flags.size || variables.size),
           .job = flags.job || variables.job};
-}
-
-Given first_given(std::initializer_list<Given> candidates) {
-  const auto* found = std::find_if(candidates.begin(), candidates.end(),
-                                   [](const Given& given) { return static_cast<bool>(given); });
-  return found == candidates.end() ? Given{} : *found;
 }
 
 Error invalid(std::string message) { return {RDZV_INVALID_ARGUMENT, std::move(message)}; }
@@ -111,9 +63,9 @@ bool keeps_hosts_together(const Placement& placement) {
 // From a placement that is certain.
 void count_neighbours(JobPlan& plan, const std::vector<uint32_t>& host_of, Rank rank) {
   if (rank >= host_of.size()) return;
-  if (!plan.local_rank)
-    plan.local_rank = std::count(host_of.begin(), host_of.begin() + rank, host_of[rank]);
-  if (!plan.local_size) plan.local_size = std::count(host_of.begin(), host_of.end(), host_of[rank]);
+  const auto own = host_of.begin() + rank;
+  if (!plan.local_rank) plan.local_rank = std::count(host_of.begin(), own, *own);
+  if (!plan.local_size) plan.local_size = std::count(host_of.begin(), host_of.end(), *own);
 }
 
 // The file's ports are those of pairwise ranks, not of daemons.
@@ -249,10 +201,8 @@ class Planner {
         throw invalid(
             fmt::format("{} and a network file exclude each other; give one", other.source));
       }
-      const HostPort root = choose_root(first_given({flags_.root,
-                                                     flags_.network ? Given{} : variables_.root,
-                                                     {network.hosts[0].host, file}}),
-                                        size);
+      const Given given = first_given({flags_.root, flags_.network ? Given{} : variables_.root});
+      const HostPort root = choose_root(given ? given : Given{network.hosts[0].host, file}, size);
       plan_.member = MeshRank{.job = job ? job_name(job, root) : network_job_name(network.hosts),
                               .rank = rank,
                               .size = size,
@@ -261,6 +211,10 @@ class Planner {
       return;
     }
     if (step()) throw pairwise_has_no_steps(step().source, words_);
+    // A rank dials only the ranks above it.
+    for (Rank other = rank + 1; other < size; other++) {
+      read_host({network.hosts[other].host, fmt::format("{}, rank {}", file, other)});
+    }
     plan_.network_placement = placement;
     if (!network.warning.empty()) plan_.warnings.push_back(network.warning);
     const Duration delay =
@@ -286,7 +240,7 @@ class Planner {
     if (root) {
       member.root = choose_root(root, member.size);
     } else if (launch_.root) {
-      member.root = read_root(launch_.root);
+      member.root = read_host(launch_.root);
     } else {
       member.fallback = fallback(member.size);
     }
@@ -298,7 +252,7 @@ class Planner {
 
   // The root's own host may call it by the wildcard, and so may a job on one host.
   HostPort choose_root(const Given& given, uint32_t size) {
-    HostPort root = read_root(given);
+    HostPort root = read_host(given);
     const auto address = Address::from_literal(root.host);
     if (address && address->is_wildcard() && size > 1) {
       advise(

@@ -201,6 +201,14 @@ TEST_CASE("a listed host that cannot be one is refused, but in a file only if it
   CHECK(says(plan(listed + later.path()).warnings.at(0), "\"10.0.0.256\" cannot be a host"));
 }
 
+TEST_CASE("a pairwise rank refuses a host that it would dial in vain") {
+  std::string text(kNetwork);
+  const MemoryFile file(text.replace(text.find("\"b\""), 3, "\"224.0.0.1\""));
+  const std::string network = std::string(" RDMA_RENDEZVOUS_NETWORK=") + file.path();
+  CHECK(says(outcome(kByHand + network), ", rank 2: \"224.0.0.1\" cannot be a host"));
+  CHECK(plan(kByHand + network + " RDMA_RENDEZVOUS_RANK=2").device == "d2");
+}
+
 TEST_CASE("a step comes from an option or a variable, and a pairwise job refuses one") {
   const std::string labelled = kByHand + " RDMA_RENDEZVOUS_STEP=v";
   CHECK(plan(labelled).step == "v");

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import CLI, results
+from harness import CLI, SOURCE, results
 from harness.release import host_of, released
 from harness.wire import network_file
 
@@ -162,3 +162,23 @@ def test_a_root_that_cannot_be_one_is_refused_with_no_daemon_asked(cluster):
     ]:
         refused = host.barrier("j", 0, 2, **{option: value})
         refused.failure(2, "invalid_argument", f"--{option}: ", reason)
+
+
+def test_a_link_local_root_works_only_on_its_own_host(cluster):
+    a, b = cluster.daemons("a", "b")
+    a.shell("ip address add fe80::77/64 dev eth0 nodad")
+    a.barrier("j", 0, 1, root="fe80::77").expect(0)
+    b.barrier("j", 0, 1, root="fe80::77").failure(2, "invalid_argument", "link-local")
+
+
+def test_doctor_shows_variables_that_disagree(cluster):
+    (a,) = cluster.daemons("a")
+    shown = a.cli("doctor", env=SLURM | TORCH | {"RANK": 0}).wait().out
+    assert "SLURM_PROCID=1" in shown and "(RANK=0, WORLD_SIZE=2) disagree" in shown
+
+
+def test_the_shell_script_in_the_manual_runs(cluster):
+    page = (SOURCE / "docs/launchers.md").read_text()
+    script = page.partition("### A shell script as a rank")[2].split("```")[1].removeprefix("sh")
+    run = cluster.host("a").cli("run", "-n", "2", "sh", "-c", script).expect(0)
+    assert sorted(run.out.splitlines()) == [f"rank {r} of 2 got [9000,9001]" for r in (0, 1)]

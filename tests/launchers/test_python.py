@@ -211,3 +211,22 @@ def test_errors_speak_of_python_whichever_daemon_words_them(cluster, age, monkey
     monkeypatch.setenv("PMI_SIZE", "2")
     assert "join(job=...)" in message()
     assert "join(root=...)" in message(job="j")
+
+
+def test_misuse_of_a_job_is_worded_for_python(host):
+    with join(host, 0, 2) as job, ThreadPoolExecutor(1) as pool:
+        child = os.fork()
+        if child == 0:
+            try:
+                job.barrier()
+            except rdzv.Error as error:
+                os._exit(0 if "may only call close()" in str(error) else 1)
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+        waiting = pool.submit(job.barrier)
+        host.wait_for_job("job", missing=[1])
+        with pytest.raises(rdzv.Error, match="Wait until it has returned"):
+            job.barrier(step="other")
+        host.barrier("job", 1, 2).expect(0)
+        waiting.result()
