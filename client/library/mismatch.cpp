@@ -46,7 +46,7 @@ class Namer {
     for (const Rank rank : ranks) {
       if (const HostPort* host = host_of(rank)) hosts.insert(printable(host->host));
     }
-    const std::string text = RankSet(ranks).text();
+    std::string text = RankSet(ranks).text();
     if (hosts.empty()) return text;
     if (hosts.size() > kMostHostsShown) return fmt::format("{} (on {} hosts)", text, hosts.size());
     return fmt::format("{} ({})", text, fmt::join(hosts, ", "));

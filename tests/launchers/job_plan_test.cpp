@@ -17,6 +17,10 @@ constexpr std::string_view kNetwork =
 
 void as_mesh(rdzv_options& options) { options.flags = RDZV_NETWORK_AS_MESH; }
 
+std::string outcome_with_root(const std::string& root) {
+  return outcome(kByHand + " RDMA_RENDEZVOUS_ROOT=" + root);
+}
+
 Flags hosts(const char* list) {
   return [=](rdzv_options& options) { options.hosts = list; };
 }
@@ -173,7 +177,7 @@ TEST_CASE("a root that cannot be one is refused, with the reason") {
                                           {"me@a", "user"},
                                           {"10.0.0.0/8", "network"},
                                           {":7477", "HOST:PORT"}}) {
-    const std::string refusal = outcome(kByHand + " RDMA_RENDEZVOUS_ROOT=" + root);
+    const std::string refusal = outcome_with_root(root);
     CAPTURE(refusal);
     CHECK(refusal.starts_with("invalid_argument: RDMA_RENDEZVOUS_ROOT: \""));
     CHECK(says(refusal, reason));
@@ -184,7 +188,7 @@ TEST_CASE("a root that cannot be one is refused, with the reason") {
 TEST_CASE("every form of root that can work is taken") {
   for (const std::string root : {"a.cluster.", "my_host", "3com", "127.1", "2130706433",
                                  "169.254.0.1", "240.0.0.1", "0.0.0.0", "0", "::"}) {
-    CHECK(outcome(kByHand + " RDMA_RENDEZVOUS_ROOT=" + root) == "j 1/3 at " + root);
+    CHECK(outcome_with_root(root) == "j 1/3 at " + root);
   }
   CHECK(says(plan(kByHand + " RDMA_RENDEZVOUS_ROOT=0.0.0.0").advice, "wildcard"));
 }

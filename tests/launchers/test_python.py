@@ -230,3 +230,37 @@ def test_misuse_of_a_job_is_worded_for_python(host):
             job.barrier(step="other")
         host.barrier("job", 1, 2).expect(0)
         waiting.result()
+
+
+def test_later_calls_on_two_hosts_meet_only_with_one_label(cluster):
+    hosts = cluster.daemons("a", "b")
+
+    def work(rank):
+        with join(hosts[rank], rank, 2, root="a") as job:
+            job.barrier()
+            agreed = job.exchange(rank, step="qp"), job.exchange_each({0: rank}, step="each")
+            assert hosts[rank].wait_for_job("job", step="each")
+            job.barrier(step="each")
+            with pytest.raises(rdzv.Error, match='"qp"') as failure:
+                job.exchange(rank, step=["qp", "mr"][rank])
+            return *agreed, failure.value.code
+
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = list(pool.map(work, range(2)))
+    assert outcomes == [([0, 1], {0: 0, 1: 1}, "mismatch"), ([0, 1], {}, "mismatch")]
+
+
+@pytest.mark.parametrize("root", ["a", "b"])
+def test_a_later_label_is_never_ignored_for_a_rank_on_a_daemon_of_release_1_0(cluster, root):
+    hosts = [host_of(cluster, "a", "new"), host_of(cluster, "b", "old")]
+
+    def work(rank):
+        with join(hosts[rank], rank, 2, root=root) as job:
+            job.barrier()
+            job.timeout = 1
+            with pytest.raises(rdzv.Error) as failure:
+                job.exchange(rank, step=["qp", None][rank])
+            return failure.value.code
+
+    with ThreadPoolExecutor(2) as pool:
+        assert next(pool.map(work, range(2))) == {"a": "mismatch", "b": "unsupported"}[root]
