@@ -208,6 +208,11 @@ class Host:
     def plug(self) -> None:
         self.cluster.ip(f"link set {self._cable} master {self.cluster.bridge}")
 
+    def set_mtu(self, mtu: int) -> None:
+        """Of its interface and its cable. Each packet then crosses as it would on a wire."""
+        self.cluster.ip(f"link set {self._cable} mtu {mtu}")
+        self.shell(f"ip link set eth0 mtu {mtu} gso_max_segs 1")
+
     def throttle(self, rate: Optional[str]) -> None:
         """Limits what reaches it to a rate such as "1mbit". None lifts the limit."""
         queue = f"tbf rate {rate} burst 64k latency 200ms" if rate else "pfifo"

@@ -23,6 +23,7 @@ Cluster::Cluster(uint64_t seed, bool tracing)
     Node& node = nodes.emplace_back(world, network, host, settings);
     if (world.chance(20)) node.other_interfaces.push_back(Network::shared_address());
     if (world.chance(10)) node.other_interfaces.push_back(Network::dead_address());
+    if (host % 3 == 2) node.features = 0;
     node.start();
   }
 }

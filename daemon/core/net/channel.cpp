@@ -51,8 +51,8 @@ bool Channel::take(std::unique_ptr<Link> link) {
   };
   const bool keep_old = link_ && net_.scheduler.now() - link_changed_at_ < kSameMoment &&
                         by_smaller_id(*link_) && !by_smaller_id(*link);
-  // It answers a new link, though nothing comes over the old one.
-  const bool half_works = link_ && needed() && silence() >= 2 * beat();
+  // It answers a new link, though nothing has come over the old one.
+  const bool half_works = had_link_ && needed() && silence() >= 2 * beat();
   if (!keep_old) link.swap(link_);
   if (link) link->close();
   net_.scheduler.retire(std::move(link));

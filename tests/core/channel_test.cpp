@@ -1,0 +1,118 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "tests/core/fixture.hpp"
+
+namespace rdzv::test {
+namespace {
+
+struct TwoNodes {
+  TwoNodes() { network.connect(a, b); }
+
+  void send_bulk(Uid uid, mesh::JobId job, size_t bytes) {
+    a.peers.send_data(b.daemon(), {.job = job, .uid = uid, .bytes = Rope(std::string(bytes, 'x'))});
+  }
+
+  Network network{2};
+  Node& a = network.nodes[0];
+  Node& b = network.nodes[1];
+};
+
+TEST_CASE_FIXTURE(TwoNodes, "messages arrive once and in order while links break") {
+  const Peers::Pin pin = b.peers.pin(a.self.id);  // or it would forget the channel with the link
+  for (mesh::JobId job = 1; job <= 20; job++) {
+    a.peers.send(b.self.id, kUser, mesh::Done{job});
+    if (job % 3 == 0) network.run_for(0s);
+    if (job % 2 == 0) network.break_links();
+  }
+  network.run_for(1s);
+  const std::vector<mesh::Done> heard = b.all<mesh::Done>();
+  REQUIRE(heard.size() == 20);
+  for (size_t i = 0; i < heard.size(); i++) CHECK(heard[i].job == i + 1);
+  CHECK(a.losses.empty());
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "a message is charged until it is acknowledged") {
+  network.paused = &b;
+  send_bulk(kUser, 7, 60'000);
+  network.run_for(300ms);
+  CHECK(a.ledger.memory() >= 60'000);
+  network.paused = nullptr;
+  network.run_for(1s);
+  CHECK(a.ledger.memory() == 0);
+  CHECK(a.delivered == std::vector<mesh::JobId>{7});
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "users share a link before their jobs do") {
+  for (mesh::JobId job = 1; job <= 200; job++) send_bulk(kUser, job, 64 << 10);
+  send_bulk(kUser + 1, 999, 8);
+  network.run_for(2s);
+  const std::vector<mesh::Data> heard = b.all<mesh::Data>();
+  const auto small = std::find_if(heard.begin(), heard.end(), [](auto& d) { return d.job == 999; });
+  CHECK(heard.size() == 201);
+  CHECK(small - heard.begin() <= Outbox::kWindow / (64 << 10) + 1);
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "a silent peer is lost after peer-timeout, if it is needed") {
+  const Peers::Pin pin = a.peers.pin(b.self.id);
+  network.paused = &b;
+  network.run_for(9s);
+  CHECK(a.losses.empty());
+  CHECK(a.peers.problem(b.self.id).find("silent") != std::string::npos);
+  network.run_for(2s);
+  REQUIRE(a.losses.size() == 1);
+  CHECK(a.losses[0].kind == PeerLoss::Kind::kGone);
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "a daemon's own pause is not a peer's silence") {
+  const Peers::Pin pin = a.peers.pin(b.self.id);
+  network.paused = &a;
+  network.run_for(30s);
+  network.paused = nullptr;
+  network.run_for(5s);
+  CHECK(a.losses.empty());
+}
+
+TEST_CASE_FIXTURE(TwoNodes,
+                  "a path that drops large packets is named, and a dead job's data goes") {
+  network.largest_frame = 1500;
+  send_bulk(kUser, 7, 3000);
+  network.run_for(2s);
+  CHECK(a.peers.problem(b.self.id).find("MTU") != std::string::npos);
+  a.peers.cancel_data(b.self.id, kUser, 7);
+  send_bulk(kUser, 8, 10);
+  network.run_for(300ms);
+  REQUIRE(b.all<mesh::Data>().size() == 1);
+  CHECK(b.all<mesh::Data>()[0].job == 8);
+  CHECK(a.peers.problem(b.self.id).empty());
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "a message that cannot be decoded concerns its job, not the channel") {
+  network.meddle = [](std::string& frame) {
+    if (const size_t at = frame.find("\x06poison"); at != std::string::npos) frame[at] = 0x7f;
+  };
+  a.peers.send(b.self.id, kUser, mesh::Abort{5, 0, 0, {RDZV_IO, "poison"}});
+  a.peers.send(b.self.id, kUser, mesh::Done{6});
+  network.run_for(1s);
+  for (const Node* node : {&a, &b}) {
+    REQUIRE(node->all<mesh::Unreadable>().size() == 1);
+    CHECK(node->all<mesh::Unreadable>()[0].job == 5);
+    CHECK(node->losses.empty());
+  }
+  CHECK(b.all<mesh::Done>().size() == 1);
+  CHECK(a.io.metrics().links_made == 1);
+}
+
+TEST_CASE("daemons learn each other's features") {
+  Network network(2);
+  Node& newer = network.nodes[0];
+  Node& older = network.nodes[1];
+  older.self.features = 0;
+  network.connect(newer, older);
+  CHECK_FALSE(newer.peers.has_features(older.self.id, mesh::kSteps));
+  CHECK(older.peers.has_features(newer.self.id, mesh::kSteps | mesh::kUnreadable));
+}
+
+}  // namespace
+}  // namespace rdzv::test
