@@ -31,6 +31,7 @@ FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Owne
       form_(parts.net.scheduler, name_.uid, [this] { try_form(); }),
       challenge_(parts.net.scheduler, name_.uid, [this] { challenge(); }),
       judge_(parts.net.scheduler, name_.uid, [this] { give_verdict(); }),
+      refuse_(parts.net.scheduler, name_.uid, [this] { send_refusal(); }),
       investigate_(parts.net.scheduler, name_.uid, [this] { investigate(); }),
       answer_(parts.net.scheduler, name_.uid, [this] { answer(); }),
       expire_(parts.net.scheduler, name_.uid, [this] {
@@ -50,7 +51,10 @@ void FormingGroup::claim(mesh::DaemonId host, const mesh::Claim& claim) {
   }
   if (!error) error = parts_.ledger.check_job(name_.uid, quota_key(name_));
   if (!error) error = parts_.ledger.check_memory(name_.uid, kBytesPerEntry);
-  if (error) return refuse(newcomer, *error);
+  if (error) {
+    refuse(newcomer, share(*error));
+    return changed();
+  }
 
   const auto held = holders_.find(rank);
   if (held == holders_.end()) {
@@ -157,7 +161,7 @@ void FormingGroup::vouch(mesh::DaemonId host, const mesh::Seat& seat) {
   if (contender == end) return;
   const Holder& holder = holders_.at(seat.rank);
   if (holder.host != host || holder.claim.ticket != seat.ticket) return;
-  refuse(contender->second, duplicate(holder, contender->second));
+  refuse(contender->second, share(duplicate(holder, contender->second)));
   exit(contender->second.host);
   contenders_.erase(contender);
   changed();
@@ -195,24 +199,39 @@ void FormingGroup::promote(Rank rank) {
   challenge_.start(kChallengeDelay);
 }
 
-void FormingGroup::refuse(const Holder& holder, const Error& error) {
-  parts_.peers.send(holder.host, name_.uid,
-                    mesh::Refuse{name_, {holder.claim.arrival.rank, holder.claim.ticket}, error});
+std::shared_ptr<const FormingGroup::SharedError> FormingGroup::share(const Error& error) {
+  return std::make_shared<SharedError>(
+      SharedError{{parts_.ledger, name_.uid, sizeof(SharedError) + footprint(error)}, error});
+}
+
+void FormingGroup::refuse(const Holder& holder, std::shared_ptr<const SharedError> why) {
+  refusals_.push_back(
+      {holder.host, {holder.claim.arrival.rank, holder.claim.ticket}, std::move(why)});
+  refuse_.start_within(0s);
+}
+
+void FormingGroup::send_refusal() {
+  const Refusal& first = refusals_.front();
+  refuse_.spend(footprint(first.why->error) * 8 * kEffortPerByte);
+  parts_.peers.send(first.host, name_.uid, mesh::Refuse{name_, first.seat, first.why->error});
+  refusals_.pop_front();
+  refusals_.empty() ? changed() : refuse_.start(0s);
 }
 
 // The job cannot start as it is, so nobody is left waiting.
 void FormingGroup::refuse_all(const Error& error, const Holder* newcomer) {
   const Cause cause = remember("had been turned away: " + error.message);
+  const auto why = share(error);
   for (const auto& [rank, contender] : std::exchange(contenders_, {})) {
-    refuse(contender, error);
+    refuse(contender, why);
     exit(contender.host);
   }
   while (!holders_.empty()) {
-    refuse(holders_.begin()->second, error);
+    refuse(holders_.begin()->second, why);
     unseat(holders_.begin()->first, cause, Blame::kExcused);
   }
   if (newcomer == nullptr) return;
-  refuse(*newcomer, error);
+  refuse(*newcomer, why);
   const Rank rank = newcomer->claim.arrival.rank;
   if (rank >= tally_.size()) return;
   absences_[rank] = {cause, parts_.peers.name_of(newcomer->host), Blame::kExcused, attempt_};
@@ -258,7 +277,8 @@ void FormingGroup::changed() {
     placement_ = {};
     investigate_.stop();
     judge_.stop();
-    expire_.start_within(absences_.empty() || owner_.is_crowded(name_.uid) ? 0s : kLinger);
+    const bool worth_keeping = !absences_.empty() && !owner_.is_crowded(name_.uid);
+    refusals_.empty() ? expire_.start_within(worth_keeping ? kLinger : 0s) : expire_.stop();
   } else {
     if (!holding_) {
       holding_.emplace(parts_.ledger, name_.uid, Ledger::Resource::kJob, quota_key(name_));
@@ -271,7 +291,8 @@ void FormingGroup::changed() {
       judge_.start_within(!tally_.agrees() && tally_.decided() ? 0s : Tally::kVotingTime);
     }
   }
-  const size_t entries = holders_.size() + contenders_.size() + absences_.size() + hosts_.size();
+  const size_t entries =
+      holders_.size() + contenders_.size() + absences_.size() + hosts_.size() + refusals_.size();
   charge_.set(2 * sizeof(*this) + 4 * name_.job.size() + entries * kBytesPerEntry +
               tally_.footprint() + diagnosis_.footprint() + earlier_bytes_ +
               (verdict_ ? footprint(*verdict_) : 0));
@@ -279,6 +300,7 @@ void FormingGroup::changed() {
 
 void FormingGroup::try_form() {
   if (empty() || !tally_.complete() || !tally_.agrees() || !contenders_.empty()) return;
+  if (!refusals_.empty()) return;
   // A host that is out of touch may be restarting, and its ranks would then come back to no group.
   const bool all_answer = std::all_of(hosts_.begin(), hosts_.end(), [&](const auto& entry) {
     return parts_.peers.problem(entry.first).empty();

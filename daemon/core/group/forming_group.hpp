@@ -3,6 +3,7 @@
 // stays for a minute, so that a rank which comes late learns what became of the others.
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "daemon/core/group/expectation.hpp"
@@ -52,6 +53,15 @@ class FormingGroup {
     std::string name;
     size_t claims = 0;
   };
+  struct SharedError {
+    Charge charge;
+    Error error;
+  };
+  struct Refusal {
+    mesh::DaemonId host;
+    mesh::Seat seat;
+    std::shared_ptr<const SharedError> why;
+  };
   struct Question {
     uint64_t serial = 0;
     bool at_deadline = false;
@@ -67,7 +77,9 @@ class FormingGroup {
   void end_absence(Rank rank);
   void unseat(Rank rank, const Cause& cause, Findings::Blame blame);
   void promote(Rank rank);
-  void refuse(const Holder& holder, const Error& error);
+  std::shared_ptr<const SharedError> share(const Error& error);
+  void refuse(const Holder& holder, std::shared_ptr<const SharedError> why);
+  void send_refusal();
   void refuse_all(const Error& error, const Holder* newcomer = nullptr);
   void give_verdict();
   void enter(mesh::DaemonId host);
@@ -109,12 +121,14 @@ class FormingGroup {
   uint64_t earlier_bytes_ = 0;
   Bytes placement_;  // until it is decoded
   std::unique_ptr<Expectation> expectation_;
+  std::list<Refusal> refusals_;  // that have yet to be sent
   std::map<mesh::DaemonId, Question> questions_;
   CachedDiagnosis diagnosis_;
 
   Task form_;
   Task challenge_;
   Task judge_;
+  Task refuse_;
   Task investigate_;
   Task answer_;
   Task expire_;

@@ -49,6 +49,11 @@ std::optional<Error> check_join(const PairwiseRank& member, const Settings& sett
                              settings.name, kUseMesh));
   }
   if (auto error = check_rank(member.rank, member.hosts.size(), settings)) return error;
+  if (member.hosts.size() > kLargestPairwiseJob) {
+    return Error(RDZV_TOO_LARGE,
+                 fmt::format("a pairwise job of {} ranks is over the limit of {}. Use {}",
+                             member.hosts.size(), kLargestPairwiseJob, kUseMesh));
+  }
   const auto valid = [](const HostPort& each) { return is_valid_host(each.host); };
   if (!std::all_of(member.hosts.begin(), member.hosts.end(), valid) || member.file.size() > 4096) {
     return Error(RDZV_INVALID_ARGUMENT, "the network's name or one of its hosts is malformed");

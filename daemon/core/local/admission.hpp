@@ -9,9 +9,10 @@
 
 namespace rdzv {
 
-// The most elements in any list of a request that is not left encoded. It bounds the ranks of a
-// pairwise job, whose connections grow with their square.
-constexpr size_t kLongestRequestList = 16384;
+// The most elements in any list of a request that is not left encoded.
+constexpr size_t kLongestRequestList = 1 << 17;
+// Its connections grow with the square of this, and each call goes through its list of hosts.
+constexpr size_t kLargestPairwiseJob = 16384;
 
 std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settings& settings);
 std::optional<Error> check_join(const PairwiseRank& member, const Settings& settings);
