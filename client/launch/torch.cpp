@@ -83,7 +83,7 @@ void complete_script(Launch& script, const Launch* around) {
     script.doubt = fmt::format(
         "WORLD_SIZE={} is set, but RANK is not, and it does not follow from LOCAL_RANK={} and {}",
         printable(script.size.value), printable(script.local_rank.value),
-        script.node ? fmt::format("NODE_RANK={} with no LOCAL_WORLD_SIZE above LOCAL_RANK",
+        script.node ? fmt::format("NODE_RANK={}, which takes a LOCAL_WORLD_SIZE that fits them",
                                   printable(script.node.value))
                     : "no NODE_RANK");
   }

@@ -237,7 +237,7 @@ ResultBuffer JobClient::take_result(const Call& call, const local::Result& resul
 Error JobClient::explain(Error error) const {
   std::string& message = error.message;
   const auto replace = [&](const std::string& old, const std::string& with) {
-    const size_t at = message.find(old);
+    const size_t at = message.rfind(old);
     if (at != std::string::npos) message.replace(at, old.size(), with);
     return at != std::string::npos;
   };
@@ -247,9 +247,11 @@ Error JobClient::explain(Error error) const {
             fmt::format("{}, step {}", quote(name()), quote(first_step_)));
   }
   const std::string root = words_.option("root", "HOST");
-  if (!replace("the same --root HOST", "the same " + root) &&
-      !replace("the same --root", "the same " + words_.option("root"))) {
-    replace("the same root", fmt::format("the same root ({} or RDMA_RENDEZVOUS_ROOT=HOST)", root));
+  const std::string advice =
+      fmt::format("the same root, with {} or RDMA_RENDEZVOUS_ROOT=HOST", root);
+  for (const char* phrase : {"the same --root HOST or RDMA_RENDEZVOUS_ROOT=HOST", "the same --root",
+                             "the same root, as with RDMA_RENDEZVOUS_ROOT=HOST", "the same root"}) {
+    if (replace(phrase, advice)) break;
   }
   if (is_pairwise() && !replace(" --mesh if", fmt::format(" {} if", words_.mesh()))) {
     replace("the mesh protocol", fmt::format("the mesh protocol ({})", words_.mesh()));

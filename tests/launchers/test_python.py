@@ -210,7 +210,8 @@ def test_errors_speak_of_python_whichever_daemon_words_them(cluster, age, monkey
     monkeypatch.setenv("PMI_RANK", "0")
     monkeypatch.setenv("PMI_SIZE", "2")
     assert "join(job=...)" in message()
-    assert "join(root=...)" in message(job="j")
+    advice = "the same root, with join(root=...) or RDMA_RENDEZVOUS_ROOT=HOST, or set default-root"
+    assert advice in message(job="j")
 
 
 def test_misuse_of_a_job_is_worded_for_python(host):
