@@ -41,7 +41,7 @@ void check_options(const rdzv_verbs_options& options, const ibv_pd* pd) {
           "or srq");
   require((options.flags & RDZV_VERBS_CHANNEL) == 0 || options.send_cq == nullptr ||
               options.recv_cq == nullptr,
-          "the option channel is for the mesh's own completion queue, but with both send_cq and "
+          "a completion channel is for the mesh's own completion queue, but with both send_cq and "
           "recv_cq it makes none");
 }
 

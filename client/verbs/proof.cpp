@@ -15,9 +15,9 @@ constexpr size_t kLargestMtu = 4096;
 Proof::Proof(const Mesh& mesh, const Tuning& tuning)
     : mesh_(mesh), writable_((tuning.access & IBV_ACCESS_REMOTE_WRITE) != 0), scrap_(kLargestMtu) {
   if (!writable_ && (tuning.access & IBV_ACCESS_REMOTE_READ) == 0) {
-    throw Error(
-        RDZV_INVALID_ARGUMENT,
-        "the option prove needs IBV_ACCESS_REMOTE_WRITE or IBV_ACCESS_REMOTE_READ in access");
+    throw Error(RDZV_INVALID_ARGUMENT,
+                "proving the connections needs IBV_ACCESS_REMOTE_WRITE or IBV_ACCESS_REMOTE_READ "
+                "in access");
   }
   for (const Mesh::Rail& rail : mesh.rails) {
     registrations_.push_back(register_memory(rail.pd, scrap_.data(), scrap_.size(), {}));
@@ -64,9 +64,9 @@ size_t Proof::poll(ibv_cq* cq) {
         completion.wr_id < transfers_.size() ? &transfers_[completion.wr_id] : nullptr;
     if (transfer == nullptr || !transfer->pending ||
         completion.qp_num != mesh_.connections.at(transfer->peer)[transfer->index].qp->qp_num) {
-      throw Error(
-          RDZV_INVALID_ARGUMENT,
-          "the option prove took a completion of other work from send_cq, which must be idle");
+      throw Error(RDZV_INVALID_ARGUMENT,
+                  "proving the connections took a completion of other work from send_cq, which "
+                  "must be idle");
     }
     transfer->pending = false;
     if (completion.status != IBV_WC_SUCCESS)

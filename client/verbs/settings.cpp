@@ -74,13 +74,13 @@ uint64_t parse_decimal_or_hex(std::string_view text, uint64_t most) {
   throw ParseError(fmt::format("{} is not a whole number from 0 to {}", quote(text), most));
 }
 
+}  // namespace
+
 uint16_t parse_pkey(std::string_view text) {
   const uint16_t key = parse_decimal_or_hex(text, UINT16_MAX);
   if (partition_of(key) != 0) return key;
   throw ParseError(quote(text) + " is no partition key. Give a key such as 0x8001, not its index");
 }
-
-}  // namespace
 
 rdzv_verbs_options read_options(const rdzv_verbs_options* given) {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
@@ -146,7 +146,10 @@ Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job) {
   return read_wish(options, job == nullptr ? "" : rdzv_job_device(job), secure_getenv);
 }
 
-std::optional<uint32_t> launchers_local_rank(const rdzv_job*) { return std::nullopt; }
+std::optional<uint32_t> launchers_local_rank(const rdzv_job* job) {
+  const int64_t rank = job == nullptr ? -1 : rdzv_job_local_rank(job);
+  return rank < 0 ? std::nullopt : std::optional<uint32_t>(rank);
+}
 
 Tuning read_tuning(const rdzv_verbs_options& options, const Variables& variables) {
   if (options.mtu != -1 && !is_mtu(options.mtu)) {

@@ -70,6 +70,9 @@ constexpr uint32_t kMostQueuePairs = 1024;
 
 using Variables = std::function<const char*(const char*)>;
 
+// Decimal or hexadecimal. Throws ParseError.
+uint16_t parse_pkey(std::string_view text);
+
 // These throw Error.
 
 // The caller's struct, of whichever release, as this release's. It may be null.

@@ -1,17 +1,25 @@
-add_executable(verbs-unit-tests assignment_test.cpp attributes_test.cpp check_report_test.cpp
-  compare_test.cpp endpoint_test.cpp port_choice_test.cpp settings_test.cpp
-  ${PROJECT_SOURCE_DIR}/client/cli/check_report.cpp)
+add_executable(verbs-unit-tests assignment_test.cpp attributes_test.cpp compare_test.cpp
+  endpoint_test.cpp port_choice_test.cpp settings_test.cpp)
 target_link_libraries(verbs-unit-tests PRIVATE rdzv_verbs rdma_rendezvous_verbs rdzv_doctest)
 add_test(NAME verbs.unit COMMAND verbs-unit-tests)
+
+add_library(rdzv_made_up STATIC check/made_up.cpp)
+target_link_libraries(rdzv_made_up PUBLIC rdzv_check)
+add_executable(check-unit-tests check/report_test.cpp check/verdicts_test.cpp)
+target_link_libraries(check-unit-tests PRIVATE rdzv_made_up rdzv_doctest)
+add_test(NAME verbs.check COMMAND check-unit-tests)
+set_tests_properties(verbs.check PROPERTIES TIMEOUT 900)
+add_executable(check-made-up check/show.cpp)
+target_link_libraries(check-made-up PRIVATE rdzv_made_up)
 
 add_executable(verbs-rank rank.cpp)
 target_link_libraries(verbs-rank PRIVATE rdma_rendezvous_verbs)
 set_target_properties(verbs-rank PROPERTIES CXX_STANDARD 17) # all that the public headers may need
 
 add_library(verbs-faults MODULE faults.c)
-target_link_libraries(verbs-faults PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(verbs-faults PRIVATE rdma_rendezvous ${CMAKE_DL_LIBS})
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_no_device.py)
+rdzv_add_pytest(test_no_device.py test_page.py)
 # The guests' first start downloads a kernel, and they reach nothing but each other.
 rdzv_add_pytest(test_soft_roce LABELS once TIMEOUT 1500 NOT_ISOLATED)

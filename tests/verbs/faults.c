@@ -4,11 +4,13 @@
  *   fail-rtr     the move to RTR fails
  *   die-rtr      the process is killed at the move to RTR
  *   fail-qp      the second queue pair cannot be created
+ *   tell-exchanges    nothing fails, but each exchange prints a line on standard error
  *   short-write, short-read, short-send    that request succeeds, but moves only half its bytes */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <rdma_rendezvous/rendezvous.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -36,6 +38,20 @@ int ibv_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attributes, int mask) {
     }
   }
   return REAL(ibv_modify_qp)(qp, attributes, mask);
+}
+
+#define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+
+rdzv_code rdzv_exchange(rdzv_job* job, rdzv_kind kind, const void* data, size_t size,
+                        rdzv_result** result, rdzv_error** error) {
+  if (fault("tell-exchanges")) fputs("all\n", stderr);
+  return NEXT(rdzv_exchange)(job, kind, data, size, result, error);
+}
+
+rdzv_code rdzv_exchange_each(rdzv_job* job, const rdzv_part* parts, size_t count,
+                             rdzv_result** result, rdzv_error** error) {
+  if (fault("tell-exchanges")) fputs("each\n", stderr);
+  return NEXT(rdzv_exchange_each)(job, parts, count, result, error);
 }
 
 static int (*real_post_send)(struct ibv_qp*, struct ibv_send_wr*, struct ibv_send_wr**);

@@ -93,7 +93,6 @@ void note_attributes(ibv_qp* qp) {
   note("rnr_retry", +found.rnr_retry);
   note("rnr_timer", +found.min_rnr_timer);
   note("traffic_class", +found.ah_attr.grh.traffic_class);
-  note("service_level", +found.ah_attr.sl);
   note("gid_index", +found.ah_attr.grh.sgid_index);
   note("send_psn", found.sq_psn);
 }
@@ -160,6 +159,7 @@ void use(Job& job, const verbs::Mesh& mesh, Slots& slots, const ibv_mr* mine) {
   note_list("peers", mesh.peers());
   note("port", verbs::Endpoint::copy_of(*mesh.rail(0).port).to_json());
   if (!mesh.peers().empty()) note_attributes(mesh.qp(mesh.peers().back()));
+  if (given.count("idle") != 0) return job.barrier();
   for (const Rank peer : mesh.peers()) {
     slots.write(mesh.qp(peer), mine != nullptr ? *mine : *mesh.mr(), mesh.remote(peer));
   }

@@ -39,7 +39,30 @@ def test_check_still_says_so_when_the_others_never_come(host):
     assert "no RDMA device" in alone.err and "timed out" in alone.err
 
 
-@pytest.mark.parametrize("option", [{"gid_index": "x"}, {"gid_subnet": "eth0"}, {"mtu": 1500}])
+def test_check_goes_on_with_the_ranks_that_came_and_names_the_rest(host, tmp_path):
+    page = tmp_path / "page.html"
+    options = dict(job="job", size=5, timeout="2s", report=page)
+    first, *others = [host.cli("check", "--json", rank=rank, **options) for rank in (1, 2, 4)]
+    report = first.failure(3, "timeout", "ranks 1-2,4 (a): no RDMA device", "never arrived")
+    assert report["missing"] == [0, 3]
+    assert [port["rank"] for port in report["ports"]] == [1, 2, 4]
+    assert "never arrived" in page.read_text()
+    for other in others:
+        assert other.json(3)["missing"] == [0, 3] and "see rank 1's output" in other.err
+
+
+def test_check_refuses_a_report_that_cannot_be_written_before_it_starts(host):
+    refused = host.cli("check", job="job", rank=0, size=1, report="/nowhere/page.html").expect(1)
+    assert "cannot write /nowhere/page.html: No such file" in refused.err
+
+
+def test_check_refuses_options_for_bandwidth_without_it(host):
+    assert "only for --bandwidth" in host.cli("check", "--quick").expect(2).err
+
+
+@pytest.mark.parametrize(
+    "option", [{"gid_index": "x"}, {"gid_subnet": "eth0"}, {"mtu": 1500}, {"pkey": "0x8000"}]
+)
 def test_check_refuses_a_bad_option(host, option):
     refused = host.cli("check", job="job", rank=0, size=1, **option).expect(2)
     assert str(*option.values()) in refused.err

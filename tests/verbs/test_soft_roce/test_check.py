@@ -29,14 +29,16 @@ def test_check_names_the_pairs_when_the_udp_port_is_blocked(a, b):
     out = outcomes[0].out
     assert re.search(r"^0 +- +\d+\.\d +FAIL +FAIL$", out, re.M)
     assert "FAIL rank 1 (node1) with rank 3 (node2): write: transport retry counter exceeded" in out
-    assert "UDP port 4791" in out
+    assert "UDP port 4791" in out and "smaller MTU" not in out
+    assert "node1 rxe0:1, node2 rxe0:1 are suspect" in out
 
 
 def test_check_catches_a_link_that_drops_only_full_packets(a, b):
     with dropping(b, "udp dport 4791 meta length > 600"):
-        large = job((a, f"{CHECK} --json --ack-timeout 14"), (b, f"{CHECK} --ack-timeout 14"))
+        large = job((a, f"{CHECK} --json"), (b, CHECK))
         small = job((a, f"{CHECK} --mtu 512"), (b, CHECK))
     assert failed_pairs(large[0].json(status=1)) == [[0, 1]]
+    assert all("smaller MTU" in port["advice"] for port in large[0].json(status=1)["verdicts"])
     assert [outcome.status for outcome in small] == [0, 0]
 
 
@@ -77,6 +79,22 @@ def test_check_summarises_a_large_job(a):
     assert re.search(r"^0-16 +node1 +rxe0:1", out, re.M)
     assert re.search(r"least [\d.]+, median [\d.]+, most [\d.]+", out)
     assert "136 of 136 pairs passed" in out
+
+
+def test_check_tests_the_ranks_that_came_and_names_the_one_that_did_not(a, b):
+    command = f"{CHECK} --json --timeout 15s"
+    first, second = job((a, command), None, (b, command))
+    report = first.json(status=3)
+    assert (report["missing"], report["passed"], report["failed"]) == ([1], 1, 0)
+    assert report["pairs"][0]["ranks"] == [0, 2]
+    assert "rank 1 never arrived" in second.json(status=3)["message"]
+
+
+def test_check_blames_a_port_whose_rank_cannot_lock_memory(a, b):
+    limited = f"ulimit -l 4; setpriv --bounding-set -ipc_lock {CHECK}"
+    report = job((a, f"{CHECK} --json"), (b, limited))[0].json(status=1)
+    assert "The memlock limit is 4 KiB" in report["ports"][1]["detail"]
+    assert [port["verdict"] for port in report["verdicts"]] == ["untested", "unusable"]
 
 
 def test_check_works_on_the_pairwise_protocol(a, b):

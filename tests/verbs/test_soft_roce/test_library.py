@@ -185,6 +185,12 @@ def test_proving_works_with_a_small_queue_of_the_callers_and_leaves_nothing(a):
     assert held(ranks[1], "during") == [4, 1, 1, 1]
 
 
+def test_proving_reads_from_a_peer_that_allows_no_write_and_needs_one_of_the_two(a):
+    command = "verbs-rank mesh prove idle"
+    assert reports((a, f"{command} access=5"), (a, command))[1]["peers"] == [0]
+    assert "needs IBV_ACCESS_REMOTE_WRITE or" in reports((a, f"{command} access=1"))[0]["message"]
+
+
 def losing_arp_requests(guest):
     """Of those that arrive, the first two, so that the kernel's look-up surely gives up."""
     requests = "arp operation request arp daddr ip 10.79.0.0/24"

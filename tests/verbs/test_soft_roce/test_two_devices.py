@@ -1,8 +1,11 @@
 """Guests with rxe0 and rxe1: on one network, or on rails that do not reach each other."""
 
+import re
+
 import pytest
 
-from guests import changed, one_network, port_down, reports, separate_rails, sysctls
+from guests import CHECK, changed, dropping, faulty, job, reports
+from guests import one_network, port_down, separate_rails, sysctls
 
 MESH = "verbs-rank mesh"
 
@@ -16,6 +19,16 @@ def assert_every_queue_pair_moved_data(ranks, count):
     for me, rank in enumerate(ranks):
         words = [100 * r + i + 1 for r in range(len(ranks)) if r != me for i in range(count)]
         assert rank["in_buffer"] == rank["in_shared"] == words
+
+
+def check(guests, options, status):
+    """Rank 0's JSON, and the ports that are not ok with whether each is blamed."""
+    outcomes = job(*[(guest, f"{CHECK} --json {options}") for guest in guests])
+    report = outcomes[0].json(status)
+    assert [outcome.status for outcome in outcomes] == [status] * len(guests)
+    assert len(report["verdicts"]) == 4
+    odd = [port for port in report["verdicts"] if port["verdict"] != "ok" or port["blamed"]]
+    return report, {f"{p['host']} {p['device']}": (p["verdict"], p["blamed"]) for p in odd}
 
 
 class TestOneNetwork:
@@ -49,11 +62,51 @@ class TestOneNetwork:
         ranks = reports(*[(guest, listed) for guest in (a, b, b, a)])
         assert devices(ranks) == ["rxe1", "rxe1", "rxe0", "rxe0"]
 
+    def test_the_launchers_local_rank_counts_if_it_is_known(self, a, b):
+        mpirun = """export OMPI_COMM_WORLD_{RANK=$RDMA_RENDEZVOUS_RANK,SIZE=2,LOCAL_RANK=1}
+            unset RDMA_RENDEZVOUS_RANK"""
+        ranks = reports(*[(guest, f"{mpirun}; {MESH} device=rxe0,rxe1") for guest in (a, b)])
+        assert devices(ranks) == ["rxe1", "rxe1"]
+
     def test_a_listed_port_that_is_down_fails_the_rank_that_gets_it(self, b):
         with port_down(b):
             ranks = reports(*[(b, f"{MESH} device=rxe0,rxe1")] * 2)
         assert [rank["error"] for rank in ranks] == ["peer_failed", "verbs"]
         assert "rank 1 (node2): rxe1:1 cannot be used: its state is DOWN" in ranks[0]["message"]
+
+    def test_check_tests_the_ports_that_a_job_would_use(self, a, b):
+        report, odd = check((a, a, b), "", 0)
+        assert [port["device"] for port in report["ports"]] == ["rxe0", "rxe1", "rxe0"]
+        assert odd == {"node2 rxe1": ("untested", False)}
+
+    def test_check_names_a_port_that_is_down(self, a, b):
+        with port_down(b):
+            _, odd = check((a, b), "--all-devices", 1)
+            plain = job((a, CHECK), (b, CHECK))[0]
+        assert odd == {"node2 rxe1": ("down", True)}
+        assert plain.status == 0
+        assert "NOTE node2 rxe1:1 is down" in plain.out
+        assert "NOTE node1 rxe1:1 is not tested" in plain.out
+
+    def test_check_blames_a_port_that_cannot_be_reached_and_not_its_partner(self, a, b):
+        with dropping(b, "iifname eth1 udp dport 4791"):
+            report, odd = check((a, b), "--all-devices", 1)
+        assert odd == {"node2 rxe1": ("unreachable", True)}
+        assert report["message"] == "1 of 2 pairs failed: node2 rxe1:1 is unreachable"
+        assert report["verdicts"][3]["counters"]["retry_exceeded_err"] > 0
+
+    def test_check_blames_a_throttled_port_and_not_its_partner(self, a, b):
+        throttle = "tc qdisc add dev eth1 root tbf rate 300kbit burst 4k limit 1m"
+        options = "--all-devices --bandwidth --quick --report /run/share/page.html"
+        patient = f"{CHECK} --ack-timeout 20"
+        with changed(b, throttle, "tc qdisc del dev eth1 root"):
+            first, _ = job((a, f"{patient} {options}"), (b, patient))
+        assert first.status == 1
+        [line] = re.findall("^FAIL .*", first.out, re.M)
+        assert re.match(r"FAIL node2 rxe1:1 is slow: .* it sends 0\.\d+ Mb/s", line), first.out
+        assert "WARN the MTU is 1024 on node2 rxe1:1" in first.out
+        assert "rdma-rendezvous: measuring" in first.err
+        assert "<td>node2</td><td>rxe1:1</td><td>slow</td>" in (a.share / "page.html").read_text()
 
 
 class TestSeparateRails:
@@ -76,6 +129,11 @@ class TestSeparateRails:
         assert_every_queue_pair_moved_data(ranks, 4)
         assert [ranks[0][f"after_{kind}"] for kind in ("qp", "cq", "mr", "pd")] == [0] * 4
 
+    def test_rails_take_no_more_exchanges(self, a, b):
+        command = faulty("tell-exchanges", f"{MESH} rails=2 queue_pairs=3")
+        first, _ = job((a, command), (b, command))
+        assert (first.json()["writers"], first.err.split()) == ([1], ["all", "each", "all"])
+
     def test_a_host_that_lacks_a_rail_is_named(self, a, b):
         with port_down(b):
             ranks = reports(*[(guest, "verbs-rank every rails=2") for guest in (a, b)])
@@ -86,3 +144,15 @@ class TestSeparateRails:
         command = "RDMA_RENDEZVOUS_TIMEOUT=60s verbs-rank mesh answer_timeout=1500 device="
         ranks = reports((a, f"{command}rxe0"), (b, f"{command}rxe1"))
         assert "to node2 rxe1:1 10.78.0.2 into RTR" in ranks[0]["message"]
+
+    def test_check_measures_every_rail_and_finds_nothing_wrong(self, a, b):
+        report, odd = check((a, a, b), "--all-devices --bandwidth", 0)
+        assert odd == {}
+        assert [(port["rank"], port["rail"]) for port in report["ports"]] == [
+            (0, "rxe0:1"),
+            (1, "rxe1:1"),
+            (2, "rxe0:1"),
+            (2, "rxe1:1"),
+        ]
+        assert [pair["ports"] for pair in report["bandwidth"]] == [[0, 2], [1, 3]]
+        assert all(port["bandwidth_gbps"] > 0 for port in report["verdicts"])

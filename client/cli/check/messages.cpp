@@ -1,0 +1,169 @@
+#include "client/cli/check/messages.hpp"
+
+#include <algorithm>
+
+#include "client/verbs/fields.hpp"
+
+namespace rdzv::check {
+namespace {
+
+using namespace verbs::fields;
+
+std::string encode_port(const PortFacts& port) {
+  return json::object({{"address", verbs::to_json(port.address)},
+                       {"state", json::string(port.state)},
+                       {"problem", json::string(port.problem)},
+                       {"network", json::string(port.network)},
+                       {"model", json::string(port.model)},
+                       {"firmware", json::string(port.firmware)},
+                       {"rate", std::to_string(port.rate_mbps)},
+                       {"near", boolean(port.near)},
+                       {"solitary", boolean(port.solitary)},
+                       {"emulated", boolean(port.emulated)},
+                       {"wanted", boolean(port.wanted)},
+                       {"required", boolean(port.required)}});
+}
+
+PortFacts decode_port(const json::Value& port) {
+  return {.address = verbs::parse_endpoint(required(port, "address")),
+          .state = printable(text(port, "state")),
+          .problem = printable(text(port, "problem")),
+          .network = printable(text(port, "network")),
+          .model = printable(text(port, "model")),
+          .firmware = printable(text(port, "firmware")),
+          .rate_mbps = static_cast<uint32_t>(number(port, "rate", UINT32_MAX)),
+          .near = flag(port, "near"),
+          .solitary = flag(port, "solitary"),
+          .emulated = flag(port, "emulated"),
+          .wanted = flag(port, "wanted"),
+          .required = flag(port, "required")};
+}
+
+template <class T>
+T cell(const json::Value& row, size_t index, T most) {
+  if (index >= row.children.size()) throw ParseError("a row is too short");
+  return static_cast<T>(parse_number(row.children[index].raw, static_cast<uint64_t>(most)));
+}
+
+}  // namespace
+
+std::string encode(const Inventory& inventory) {
+  return json::object(
+      {{"host", json::string(inventory.host)},
+       {"problem", json::string(inventory.problem)},
+       {"ports", array_of(inventory.ports, encode_port)},
+       {"eligible", json::numbers(inventory.eligible)},
+       {"listed", boolean(inventory.listed)},
+       {"local_rank", inventory.local_rank ? std::to_string(*inventory.local_rank) : "null"}});
+}
+
+Inventory decode_inventory(const std::string& encoded) {
+  const json::Value object = json::parse(encoded);
+  Inventory inventory{.host = printable(text(object, "host")),
+                      .problem = printable(text(object, "problem")),
+                      .listed = flag(object, "listed")};
+  for (const json::Value& port : required(object, "ports").children)
+    inventory.ports.push_back(decode_port(port));
+  for (const json::Value& slot : required(object, "eligible").children)
+    inventory.eligible.push_back(parse_number(slot.raw, UINT32_MAX));
+  if (member(object, "local_rank") != nullptr)
+    inventory.local_rank = number(object, "local_rank", UINT32_MAX);
+  return inventory;
+}
+
+std::string encode(const Orders& orders) {
+  return json::object({{"kind", std::to_string(static_cast<int>(orders.kind))},
+                       {"tasks", array_of(orders.tasks, [](const Task& task) {
+                          return fmt::format("[{},{},{},{:d}]", task.id, task.peer, task.slot,
+                                             task.leads);
+                        })}});
+}
+
+Orders decode_orders(const std::string& encoded) {
+  const json::Value object = json::parse(encoded);
+  Orders orders{static_cast<Kind>(number(object, "kind", static_cast<uint64_t>(Kind::kSpeed)))};
+  for (const json::Value& row : required(object, "tasks").children) {
+    orders.tasks.push_back({cell(row, 0, UINT32_MAX), cell(row, 1, UINT32_MAX),
+                            cell(row, 2, UINT32_MAX), cell(row, 3, true)});
+  }
+  return orders;
+}
+
+// Release 1.0 writes and reads the first four cells of a row.
+std::string encode(const Findings& findings) {
+  return array_of(findings, [](const auto& entry) {
+    const Finding& found = entry.second;
+    return fmt::format("[{},{},{},{},{},{}]", entry.first, static_cast<int>(found.step),
+                       found.round_trip_ns, json::string(found.cause),
+                       static_cast<int>(found.fault), found.kbps);
+  });
+}
+
+Findings decode_findings(const std::string& encoded) {
+  Findings findings;
+  for (const json::Value& row : json::parse(encoded).children) {
+    if (row.children.size() < 4) throw ParseError("a finding is too short");
+    const bool full = row.children.size() > 4;
+    findings[cell(row, 0, UINT32_MAX)] = {
+        cell(row, 1, Step::kPassed), full ? cell(row, 4, Fault::kLocal) : Fault::kOther,
+        printable(row.children[3].string), cell(row, 2, UINT64_MAX),
+        full ? cell(row, 5, UINT64_MAX) : 0};
+  }
+  return findings;
+}
+
+std::string encode(const RisenCounters& counters) {
+  std::vector<std::string> rows;
+  for (const auto& [slot, risen] : counters) {
+    for (const auto& [name, rise] : risen)
+      rows.push_back(fmt::format("[{},{},{}]", slot, json::string(name), rise));
+  }
+  return json::array(rows);
+}
+
+RisenCounters decode_counters(const std::string& encoded) {
+  RisenCounters counters;
+  for (const json::Value& row : json::parse(encoded).children) {
+    const uint64_t rise = cell(row, 2, UINT64_MAX);
+    counters[cell(row, 0, UINT32_MAX)][printable(row.children[1].string)] = rise;
+  }
+  return counters;
+}
+
+std::map<Rank, Orders> make_orders(const Fabric& fabric, size_t first) {
+  std::map<Rank, Orders> orders;
+  for (auto id = static_cast<uint32_t>(first); id < fabric.trials.size(); id++) {
+    const Trial& trial = fabric.trials[id];
+    if (!fabric.can_run(trial)) continue;
+    for (size_t end = 0; end < (trial.testers[0] == trial.testers[1] ? 1U : 2U); end++) {
+      const Tester& tester = fabric.testers[trial.testers[end]];
+      orders[tester.rank].kind = trial.kind;
+      orders[tester.rank].tasks.push_back(
+          {id, fabric.testers[trial.testers[1 - end]].rank, tester.slot, end == 0});
+    }
+  }
+  return orders;
+}
+
+void file_findings(Fabric& fabric, Rank rank, const Findings& findings) {
+  for (const auto& [id, finding] : findings) {
+    Trial& trial = fabric.trials.at(id);
+    for (size_t end = 0; end < 2; end++) {
+      if (fabric.testers[trial.testers[end]].rank == rank) trial.found[end] = finding;
+    }
+  }
+}
+
+// Ranks that share a port each saw the same counters.
+void file_counters(Fabric& fabric, const std::map<Rank, RisenCounters>& by_rank) {
+  for (const Tester& tester : fabric.testers) {
+    const auto own = by_rank.find(tester.rank);
+    if (!tester.port || own == by_rank.end() || !own->second.contains(tester.slot)) continue;
+    for (const auto& [name, rise] : own->second.at(tester.slot)) {
+      uint64_t& most = fabric.ports[*tester.port].risen[name];
+      most = std::max(most, rise);
+    }
+  }
+}
+
+}  // namespace rdzv::check
