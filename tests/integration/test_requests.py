@@ -25,13 +25,19 @@ def tagged(request_id, request, join=0, needs=0):
     return frame(b"\x0a" + bytes([request_id, needs, join]) + sized(request[4:]))
 
 
+def first_number(data):
+    """Its bytes."""
+    return data[: 1 + next(i for i, byte in enumerate(data) if byte < 0x80)]
+
+
 def answers(client, count):
     """The next outcomes, by the id of their request."""
     found = {}
     while len(found) < count:
         body = read_frame(client)
         assert body[0] == ANSWER
-        reply = body[3 + next(i for i, byte in enumerate(body[2:]) if byte < 0x80) :]
+        start = 2 + len(first_number(body[2:]))
+        reply = body[start:]
         if reply[0] != COMMITTED:
             found[body[1]] = reply
     return found
@@ -137,8 +143,7 @@ def test_a_message_that_cannot_be_decoded_fails_its_job_and_not_the_link(cluster
     peer.sendall(mesh_hello(1, 1) + frame(b"\2\1\0"))
     name = sized(b"\0" + sized(b"job"))
     carry(b"\x10" + name + b"\1" + sized(sized(b"\1\0\1") + b"\2\x09\1\0\0"))
-    after_name = await_message(32).partition(name)[2]
-    job_id = after_name[: 1 + next(i for i, byte in enumerate(after_name) if byte < 0x80)]
+    job_id = first_number(await_message(32).partition(name)[2])
     carry(b"\x30" + job_id + b"\xff")
     rank.failure(2, "unsupported", "cannot understand", "mock", "Upgrade")
 
