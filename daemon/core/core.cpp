@@ -65,8 +65,8 @@ struct Core::Parts final : Services, Peers::Listener {
   const RootParts as_root{net, ledger, peers, records};
   Coordinators coordinators{as_root};
   FormingGroups forming{as_root, near_misses,
-                        [this](std::shared_ptr<const View> view, const Tally& first) {
-                          coordinators.start(std::move(view), first);
+                        [this](const std::shared_ptr<const View>& view, const Tally& first) {
+                          coordinators.start(view, first);
                         }};
 
   const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};

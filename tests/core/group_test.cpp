@@ -44,8 +44,9 @@ struct AtTheRoot {
   JobRecords records{history};
   RootParts parts{root.net, root.ledger, root.peers, records};
   std::optional<Group> group;
-  FormingGroups forming{parts, near_misses,
-                        [this](auto view, const Tally& /*first*/) { group.emplace(parts, view); }};
+  FormingGroups forming{parts, near_misses, [this](const auto& view, const Tally& /*first*/) {
+                          group.emplace(parts, view);
+                        }};
 };
 
 bool has(const std::string& text, std::string_view part) { return text.find(part) != text.npos; }

@@ -10,9 +10,8 @@ class Coordinators {
  public:
   explicit Coordinators(const RootParts& parts) : parts_(parts) {}
 
-  void start(std::shared_ptr<const View> view, const Tally& first) {
-    const mesh::JobId id = view->id;
-    jobs_.try_emplace(id, parts_, std::move(view)).first->second.start(first);
+  void start(const std::shared_ptr<const View>& view, const Tally& first) {
+    jobs_.try_emplace(view->id, parts_, view).first->second.start(first);
   }
 
   template <class Message>
