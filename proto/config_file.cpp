@@ -1,6 +1,7 @@
 #include "proto/config_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -168,9 +169,10 @@ const Key& find_key(Text written) {
     return edit_distance(name, a.name) < edit_distance(name, b.name);
   });
   const bool close = 2 * edit_distance(name, nearest.name) <= nearest.name.size();
-  throw ParseError(fmt::format("unknown key {}; {}", quote(written),
-                               close ? fmt::format("did you mean \"{}\"?", nearest.name)
-                                     : "the keys are " + join(config_keys(), ", ")));
+  throw ParseError(
+      fmt::format("unknown key {}; {}", quote(written),
+                  close ? fmt::format("did you mean \"{}\"?", nearest.name)
+                        : fmt::format("the keys are {}", fmt::join(config_keys(), ", "))));
 }
 
 Text unquote(Text value) {

@@ -45,6 +45,8 @@ constexpr std::array kScalars{
     Scalar{"quota_memory_bytes", "Memory charged to users' quotas.", &Metrics::payload_memory},
     Scalar{"history_memory_bytes", "Memory that holds finished jobs.", &Metrics::history_memory},
     Scalar{"resident_memory_bytes", "The daemon's resident memory.", &Metrics::resident_memory},
+    Scalar{"log_lines_dropped_total", "Log lines that standard error had no room for.",
+           &Metrics::log_lines_dropped},
 };
 
 constexpr const char* kLatency = "call_duration_seconds";

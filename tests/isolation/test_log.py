@@ -92,6 +92,7 @@ def test_dropped_lines_are_counted_and_the_log_resumes(cluster, output):
         fail_a_job(host, f"lost{j}")
     report = wait_until(lambda: re.search(r"dropped (\d+) lines", output.read()), "the count")
     assert int(report[1]) == 1 + 3  # the first says that the daemon is ready
+    wait_until(lambda: host.metric("log_lines_dropped_total") == 4, "the metric")
     fail_a_job(host, "kept")
     wait_until(lambda: '"kept"' in output.read(), "a later line")
     assert "lost" not in output.text
