@@ -26,10 +26,12 @@ bool disturbs_display(std::string_view character) {
 }  // namespace
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return text.substr(0, 0);
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  // Not find_first_not_of, which makes a call for each byte: a payload may end in megabytes of
+  // these.
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  text.remove_suffix(std::find_if_not(text.rbegin(), text.rend(), is_space) - text.rbegin());
+  text.remove_prefix(std::find_if_not(text.begin(), text.end(), is_space) - text.begin());
+  return text;
 }
 
 std::string lower(std::string_view text) {

@@ -19,6 +19,12 @@ void require(bool condition) {
   if (!condition) throw ParseError("the data does not fit the job");
 }
 
+// Empties the rope, so that no piece is looked at twice.
+void set_aside(Rope& rope, std::vector<Bytes>& pieces, Ledger& ledger, Uid uid) {
+  ledger.charge(uid, rope);
+  for (Bytes& piece : std::exchange(rope, {}).pieces()) pieces.push_back(std::move(piece));
+}
+
 }  // namespace
 
 Transfer::Transfer(Task& task, Ledger& ledger, const Self& self, const Schedule& schedule,
@@ -84,6 +90,7 @@ Routine Transfer::gather(const std::vector<Given>& given) {
 // Only a plain exchange has payloads in it. For the others it tells which ranks are here.
 Routine Transfer::make_own_share(const std::vector<Given>& given) {
   Rope share;
+  std::vector<Bytes> pieces;
   wire::Writer writer(share);
   writer(schedule_.self(), plan_.placement ? std::string() : self_.name(), given.size());
   for (const Given& each : given) {
@@ -95,10 +102,12 @@ Routine Transfer::make_own_share(const std::vector<Given>& given) {
     part.rank = each.rank;
     append_part_head(share, part);
     part.data().move_to(share, part.size);
-    if (share.own_footprint() >= BatchWriter::kPieceSize) ledger_.charge(plan_.uid, share);
+    if (share.own_footprint() >= BatchWriter::kPieceSize)
+      set_aside(share, pieces, ledger_, plan_.uid);
     co_await task_.pace(kEffortPerItem + std::min<size_t>(part.size, Rope::kWorthSharing));
   }
-  co_await take_share(storage_->keep(std::move(share).pieces()));
+  set_aside(share, pieces, ledger_, plan_.uid);
+  co_await take_share(storage_->keep(std::move(pieces)));
 }
 
 Routine Transfer::take_share(Cursor share) {
@@ -170,7 +179,10 @@ void Transfer::take_parcel(const Parcel& parcel, uint32_t first_step) {
   if (host == schedule_.self()) {
     const auto [entry, added] = routed_.try_emplace(parcel.to, storage_);
     if (added) charge_.require(2 * sizeof(Table));
+    const uint64_t before = storage_->charge().bytes();
     entry->second.add(parcel.part);
+    // The tables of all local ranks tend to grow together, and each moves to fresh pages.
+    task_.spend(10 * (storage_->charge().bytes() - before) * kEffortPerByte);
     if (entry->second.payload_bytes() <= self_.settings.max_result) return;
     throw result_too_large(self_.settings);
   }

@@ -85,11 +85,12 @@ void LocalConnection::on_drained() {
 
 std::string_view LocalConnection::read_some(std::string_view bytes) {
   try {
-    for (unsigned count = 0; count < kRequestsAtOnce && !bytes.empty() && socket_.is_open();) {
+    for (requests_taken_ = 0;
+         requests_taken_ < kRequestsAtOnce && !bytes.empty() && socket_.is_open();) {
       const RequestReader::Item item = reader_.read(bytes, frame_limit());
       if (const auto* body = std::get_if<Bytes>(&item)) on_frame(*body, {});
       if (const auto* skipped = std::get_if<RequestReader::Skipped>(&item)) on_skipped(*skipped);
-      count += std::holds_alternative<std::monostate>(item) ? 0 : 1;
+      requests_taken_ += std::holds_alternative<std::monostate>(item) ? 0 : 1;
     }
   } catch (const ParseError& error) {
     io_.count_refusal(cause_name(Fault::Cause::kGarbage));
@@ -250,6 +251,8 @@ void LocalConnection::handle(const local::Leave& leave, Origin origin) {
 }
 
 void LocalConnection::handle(Services::Query query, Origin origin) {
+  // This one looks at every job, so the next request waits for another turn.
+  if (std::holds_alternative<local::GetStatus>(query)) requests_taken_ += kRequestsAtOnce;
   services_.answer(std::move(query), open_request(origin.id));
 }
 

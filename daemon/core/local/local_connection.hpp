@@ -106,6 +106,7 @@ class LocalConnection : Handler {
   RequestReader reader_;
   std::string unread_;  // while it is paused
   size_t unread_from_ = 0;
+  unsigned requests_taken_ = 0;  // in the current read_some
   uint32_t largest_job_ = 0;
   std::map<local::RequestId, JoinedRank> ranks_;  // by the id of the join
   std::map<local::RequestId, std::weak_ptr<Request>> requests_;
