@@ -3,10 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/disposal.hpp"
+
 namespace rdzv {
 
-Bytes::Bytes(std::string text)
-    : owner_(std::make_shared<Buffer>(std::move(text))), view_(owner_->text) {}
+Bytes::Bytes(std::string text) {
+  if (text.capacity() < Disposal::kLargeBuffer) {
+    owner_ = std::make_shared<Buffer>(std::move(text));
+  } else {
+    owner_.reset(new Buffer(std::move(text)), [](Buffer* buffer) {
+      const size_t bytes = buffer->text.capacity();
+      Disposal::take({buffer, [](void* same) { delete static_cast<Buffer*>(same); }}, bytes);
+    });
+  }
+  view_ = owner_->text;
+}
 
 size_t Bytes::footprint() const { return owner_ ? sizeof(Buffer) + owner_->text.capacity() : 0; }
 

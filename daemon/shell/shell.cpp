@@ -103,16 +103,18 @@ void Shell::deliver(const Event& event) {
 }
 
 void Shell::end_turn() {
+  disposal_.next_turn();
   sockets_.end_turn();
   const auto busy = [this] { return must_advance_ || sockets_.needs_flush(); };
-  if (!busy() && !sockets_.has_waiting_clients()) return;
+  const auto backlog = [this] { return sockets_.has_waiting_clients() || disposal_.busy(); };
+  if (!busy() && !backlog()) return;
   for (int pass = 0; pass < kPassesPerTurn && busy(); pass++) {
     if (std::exchange(must_advance_, false)) core_->advance(monotonic_now());
     for (Action& action : core_->take_actions()) perform(action);
     sockets_.flush();
   }
   const Time now = monotonic_now();
-  const bool unfinished = busy() || core_->busy() || sockets_.has_waiting_clients();
+  const bool unfinished = busy() || core_->busy() || backlog();
   if (const Time due = unfinished ? now : core_->deadline(); due == Time::max()) {
     deadline_.cancel();
   } else {

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "common/disposal.hpp"
 #include "daemon/core/core.hpp"
 #include "daemon/shell/options.hpp"
 #include "daemon/shell/resolver.hpp"
@@ -34,6 +35,7 @@ class Shell {
   void keep_what_needs_restart(Configuration& next);
   void stop();
 
+  Disposal disposal_;
   Options options_;
   Settings settings_;
   Machine machine_;
