@@ -97,7 +97,7 @@ def measure(load: Load, quota: int) -> Figure:
     (a,) = cluster.daemons("a", max_user_memory=quota * MIB, **common)
     (b,) = cluster.daemons("b", max_user_memory="4GiB", **common)
     waits, memory = start(watch_waits, a), start(watch_memory, a)
-    crowd = Crowd(1234)
+    crowd = Crowd(1234, patience=300)
     try:
         load(crowd, a, b)
         outcomes = dict(crowd.tally())

@@ -141,8 +141,9 @@ class Client:
 class Crowd:
     """The clients of one user."""
 
-    def __init__(self, uid: int) -> None:
+    def __init__(self, uid: int, patience: float = PATIENCE) -> None:
         self.uid = uid
+        self.patience = patience
         self.clients: list[Client] = []
         self._watched: dict[int, Client] = {}
         self._poll = select.epoll()
@@ -180,8 +181,8 @@ class Crowd:
         """With `stall`, it gives up after that many seconds in which nothing happens, since a
         daemon may hold a user back. Returns whether `until` came true."""
         while not until():
-            if not self.step(stall or PATIENCE):
-                assert stall, f"waited {PATIENCE}s in vain, with {self.tally()}"
+            if not self.step(stall or self.patience):
+                assert stall, f"waited {self.patience}s in vain, with {self.tally()}"
                 return False
         return True
 

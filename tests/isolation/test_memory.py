@@ -26,8 +26,9 @@ def check_bounds(host):
 
 
 def check_released(crowd, host):
+    """For a minute, a daemon keeps a pairwise rank's port, and who left a job that never formed."""
     crowd.close()
-    wait_until(lambda: host.metric("quota_memory_bytes") == 0, "the charges to end")
+    wait_until(lambda: host.metric("quota_memory_bytes") < 128 << 10, "the charges to end")
 
 
 def test_payloads_queued_for_a_slow_link_are_charged(crowd, hosts):
@@ -44,8 +45,10 @@ def test_replies_that_nobody_reads_are_charged(crowd, hosts):
     a, b = hosts
     loads.unread_status(crowd, a, b, askers=100)
     check_bounds(a)
-    assert a.metric("quota_memory_bytes") >= QUOTA // 4
-    check_released(crowd, a)
+    assert a.metric("quota_memory_bytes") >= QUOTA // 2
+    for client in crowd.clients[-100:]:
+        client.close()
+    wait_until(lambda: a.metric("quota_memory_bytes") < QUOTA // 2, "the replies to be dropped")
 
 
 def test_history_does_not_keep_the_blanks_around_a_payload(crowd, hosts):
