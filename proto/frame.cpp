@@ -24,8 +24,11 @@ std::optional<Bytes> FrameReader::read(std::string_view& input, size_t limit) {
   if (length_ > limit) throw FrameTooLarge(length_, limit);
   const size_t count = std::min(input.size(), length_ - body_.size());
   if (body_.size() + count > body_.capacity()) {
+    // The whole, a quarter, a sixteenth and so on, so that no step copies more than a quarter.
+    size_t capacity = length_;
+    while (capacity / 4 >= body_.size() + count) capacity /= 4;
     std::string larger;  // reserving in body_ itself would round up
-    larger.reserve(std::min(4 * (body_.size() + count), length_));
+    larger.reserve(capacity);
     larger.append(body_).swap(body_);
   }
   body_.append(input.substr(0, count));
