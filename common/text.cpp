@@ -52,12 +52,6 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return items;
 }
 
-std::string join(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < items.size(); i++) text.append(i ? separator : "").append(items[i]);
-  return text;
-}
-
 size_t utf8_length(std::string_view text) {
   rapidjson::MemoryStream stream(text.data(), text.size());
   unsigned code = 0;

@@ -10,7 +10,6 @@ namespace rdzv {
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
-std::string join(const std::vector<std::string>& items, std::string_view separator);
 
 // The length of the well-formed UTF-8 character that `text` starts with, or 0.
 size_t utf8_length(std::string_view text);

@@ -1,4 +1,6 @@
 #include <doctest/doctest.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/text.hpp"
 #include "proto/host_file.hpp"
@@ -12,7 +14,7 @@ namespace {
 std::string expanded(std::string_view list) {
   std::vector<std::string> names;
   for (const HostPort& host : expand_host_list(list)) names.push_back(host.text());
-  return join(names, " ");
+  return fmt::format("{}", fmt::join(names, " "));
 }
 
 std::string slots_in(const std::string& bytes) {
@@ -20,7 +22,7 @@ std::string slots_in(const std::string& bytes) {
   for (const HostSlots& entry : parse_host_file(bytes, "f")) {
     entries.push_back(entry.host.text() + "*" + std::to_string(entry.slots));
   }
-  return join(entries, " ");
+  return fmt::format("{}", fmt::join(entries, " "));
 }
 
 Error refusal_in(const std::string& text) {

@@ -9,12 +9,11 @@
 using namespace rdzv;
 using namespace std::string_literals;
 
-TEST_CASE("trim, split and join keep empty items") {
+TEST_CASE("trim takes only white space, and split keeps empty items") {
   CHECK(trim(" \t a b\r\n") == "a b");
   CHECK(trim(" \n").empty());
   CHECK(split("a,,b,", ',') == std::vector<std::string_view>{"a", "", "b", ""});
   CHECK(split("", ',').size() == 1);
-  CHECK(join({"", "a", ""}, ", ") == ", a, ");
   CHECK(lower("Node-É1") == "node-É1");
 }
 
