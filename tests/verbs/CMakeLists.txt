@@ -7,8 +7,9 @@ add_library(rdzv_made_up STATIC check/made_up.cpp)
 target_link_libraries(rdzv_made_up PUBLIC rdzv_check)
 add_executable(check-unit-tests check/report_test.cpp check/verdicts_test.cpp)
 target_link_libraries(check-unit-tests PRIVATE rdzv_made_up rdzv_doctest)
-add_test(NAME verbs.check COMMAND check-unit-tests)
-set_tests_properties(verbs.check PROPERTIES TIMEOUT 900)
+add_test(NAME verbs.check COMMAND check-unit-tests --test-suite-exclude=large)
+add_test(NAME verbs.check_large COMMAND check-unit-tests --test-suite=large)
+set_tests_properties(verbs.check_large PROPERTIES LABELS once) # too slow for the sanitizers
 add_executable(check-made-up check/show.cpp)
 target_link_libraries(check-made-up PRIVATE rdzv_made_up)
 

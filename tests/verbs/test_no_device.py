@@ -51,6 +51,26 @@ def test_check_goes_on_with_the_ranks_that_came_and_names_the_rest(host, tmp_pat
         assert other.json(3)["missing"] == [0, 3] and "see rank 1's output" in other.err
 
 
+@pytest.mark.parametrize("source", ["slurm", "network"])
+def test_the_ranks_that_came_find_each_other_across_hosts(host, cluster, tmp_path, source):
+    hosts = {0: host, 2: cluster.daemons("c")[0]}
+    network = tmp_path / "network.json"
+    entries = [dict(hostname=n, port=10000, ibdev="x", rankid=r) for r, n in enumerate("abc")]
+    network.write_text(json.dumps({"hosts": entries}))
+
+    def start(rank):
+        command = ["rdma-rendezvous", "check", "--json", "--timeout", "2s"]
+        if source == "network":
+            return hosts[rank].spawn(*command, "--mesh", "--network", network, "--rank", str(rank))
+        step = dict(JOB_ID=1, STEP_ID=0, STEP_NUM_TASKS=3, STEP_NODELIST="a,b,c")
+        step |= dict(STEP_TASKS_PER_NODE="1(x3)", PROCID=rank, NODEID=rank, LOCALID=0)
+        return hosts[rank].spawn(*command, env={f"SLURM_{k}": v for k, v in step.items()})
+
+    first, _ = start(0), start(2)
+    report = first.failure(3, "timeout", "rank 1 (b) never arrived")
+    assert [port["host"] for port in report["ports"]] == ["a", "c"]
+
+
 def test_check_refuses_a_report_that_cannot_be_written_before_it_starts(host):
     refused = host.cli("check", job="job", rank=0, size=1, report="/nowhere/page.html").expect(1)
     assert "cannot write /nowhere/page.html: No such file" in refused.err

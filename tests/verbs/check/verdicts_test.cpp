@@ -52,7 +52,8 @@ TEST_CASE("the rounds hold every pair once, and nobody twice in one") {
   }
 }
 
-TEST_CASE("among 500 hosts each faulty port is blamed for its own fault, and no other port is") {
+TEST_CASE("among 500 hosts each faulty port is blamed for its own fault, and no other port is" *
+          doctest::test_suite("large")) {
   MadeUp cluster(500, 2);
   cluster.broken = {{{7, 1}, Fault::kSilent},
                     {{8, 1}, Fault::kLargeLost},
@@ -109,7 +110,8 @@ TEST_CASE("most ports may be dead, and the rest are still not blamed") {
   CHECK(count(fabric, Verdict::kOk) == 10);
 }
 
-TEST_CASE("hosts behind a switch that lost its uplink are named, but not blamed") {
+TEST_CASE("hosts behind a switch that lost its uplink are named, but not blamed" *
+          doctest::test_suite("large")) {
   MadeUp cluster(4096, 1);
   cluster.path = [](Place a, Place b, const Trial&) {
     return (a.host / 32 == 3) == (b.host / 32 == 3);
@@ -228,7 +230,8 @@ TEST_CASE("ranks that reach each other within a host do not clear its port") {
   CHECK(verdicts(cluster.run({}, false)) == Lines{"n2 mlx5_0:1 unreachable!"});
 }
 
-TEST_CASE("4,096 ranks stay within the bounds, and the fault is still found") {
+TEST_CASE("4,096 ranks stay within the bounds, and the fault is still found" *
+          doctest::test_suite("large")) {
   for (const bool all_devices : {false, true}) {
     MadeUp cluster(512, 8, 8, true);
     cluster.broken[{77, 5}] = Fault::kSilent;
