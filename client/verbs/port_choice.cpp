@@ -205,7 +205,7 @@ Choice choose_port(const std::vector<Port>& ports, const Wish& wish, uint32_t lo
 Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank) {
   std::vector<DeviceName>& list = wish.devices;
   if (list.empty()) return wish;
-  std::ranges::rotate(list, list.begin() + local_rank % list.size());
+  std::rotate(list.begin(), list.begin() + local_rank % list.size(), list.end());
   std::erase_if(list, [&](const DeviceName& name) { return name.device != device; });
   if (!list.empty()) list.resize(1);
   return wish;

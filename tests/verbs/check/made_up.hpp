@@ -14,7 +14,10 @@ struct Place {
   unsigned host;
   unsigned port;
 
-  auto operator<=>(const Place&) const = default;
+  bool operator==(const Place&) const = default;
+  bool operator<(const Place& other) const {
+    return std::pair(host, port) < std::pair(other.host, other.port);
+  }
 };
 
 class MadeUp {
