@@ -59,9 +59,6 @@ std::vector<JobStatus> Queries::jobs(Uid asker) {
 }
 
 void Queries::answer(const local::GetPeers& query, const SharedRequest& request) {
-  if (query.network.size() > kLargestPairwiseJob) {
-    return request->decline(no_exchange(query, request->uid()));
-  }
   std::vector<std::string> keys;
   if (!query.job.empty()) keys.push_back(query.job);
   if (!query.network.empty()) keys.push_back(History::key_of(query.network));

@@ -4,9 +4,22 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 namespace rdzv {
+
+// If no client holds the file any more, closing it frees all its pages, which takes long.
+ResultFile::Charged::~Charged() {
+  constexpr size_t kLargestQuickClose = 32 << 20;
+  if (size <= kLargestQuickClose) return;
+  try {
+    std::thread([last = std::move(file)] {}).detach();
+  } catch (const std::system_error& /*no_thread*/) {
+    return;  // it has been closed here
+  }
+}
 
 ResultFile::ResultFile(std::shared_ptr<Lease> charge) : held_(std::make_shared<Charged>()) {
   held_->charge = std::move(charge);
@@ -15,6 +28,7 @@ ResultFile::ResultFile(std::shared_ptr<Lease> charge) : held_(std::make_shared<C
 }
 
 void ResultFile::append(const Rope& bytes) {
+  if (held_) held_->size += bytes.size();
   bytes.for_each([&](std::string_view piece) {
     while (held_ && !piece.empty()) {
       const ssize_t count = write(held_->file.get(), piece.data(), piece.size());

@@ -20,6 +20,8 @@ class ResultFile {
 
  private:
   struct Charged {
+    ~Charged();
+    size_t size = 0;
     Fd file;
     std::shared_ptr<Lease> charge;
   };

@@ -210,8 +210,8 @@ def absent_roots(crowd: Crowd, a: Host, b: Host) -> None:
 
 
 def pairwise_absent(crowd: Crowd, a: Host, b: Host) -> None:
-    """20 pairwise ranks each dial 16,000 closed ports"""
-    absent = [(b.address, 10000 + rank) for rank in range(16_000)]
+    """20 pairwise ranks each dial 200,000 closed ports"""
+    absent = [(b.address, 10000 + rank % 50_000) for rank in range(200_000)]
     for job in range(20):
         hosts = host_list([(a.name, 10000 + job), *absent])
         crowd.connect(a, join_pairwise(0, hosts), call(EXCHANGE, [(0, b"0")], JSON, 2000))

@@ -198,3 +198,11 @@ def test_a_hundred_clients_meet_a_limit_of_64_descriptors(cluster):
     assert (
         results([a.exchange("job", 0, 2, 0), b.exchange("job", 1, 2, 1, root="a")]) == [[0, 1]] * 2
     )
+
+
+def test_a_pairwise_job_may_list_very_many_ranks(cluster):
+    a, b = cluster.daemons("a", "b")
+    network = network_file([a] + [b] * 50_000)
+    rank = a.cli("barrier", "--json", network=network, rank=0, timeout=f"{1 + SLACK}s")
+    assert rank.failure(3, "timeout", "refuses")["missing"] == [1]
+    a.cli("peers", "--json", network=network).failure(1, "not_found")

@@ -28,8 +28,11 @@ class Inbox {
     Batch(Ledger& ledger, Uid uid) : charge(ledger, uid, 2 * sizeof(Batch)) {}
     Charge charge;
     State state = State::kComing;
+    uint32_t pieces_seen = 0;
     std::vector<Bytes> pieces;
   };
+
+  void join_latest(std::vector<Bytes>& pieces);
 
   Ledger& ledger_;
   Uid uid_;

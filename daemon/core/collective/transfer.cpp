@@ -161,7 +161,7 @@ Routine Transfer::route(const std::vector<Given>& given) {
       Parcel parcel{PartRef::read(fields)};
       parcel.to = std::exchange(parcel.part.rank, each.rank);
       take_parcel(parcel, 0);
-      co_await task_.pace(2 * kEffortPerItem);
+      co_await task_.pace(4 * kEffortPerItem);
     }
   }
   for (uint32_t step = 0; step < schedule_.steps(); step++) {
@@ -239,7 +239,7 @@ Routine Transfer::receive(Hosts sources, std::optional<uint32_t> next_route_step
       Cursor fields = batch.sized();
       const auto to = static_cast<Rank>(fields.number(UINT32_MAX));
       take_parcel({PartRef::read(fields), to}, *next_route_step);
-      co_await task_.pace(2 * kEffortPerItem);
+      co_await task_.pace(4 * kEffortPerItem);
     }
   }
   step_++;

@@ -15,6 +15,7 @@ namespace rdzv {
 namespace {
 
 constexpr size_t kLargestQuickCheck = 32 << 10;
+constexpr const char* kOutOfMemory = "the daemon is out of memory. Send less, or raise its limit";
 constexpr const char* kUseMesh = "the mesh protocol if no ibverbs-rs rank is in the job";
 
 Error misfit() {
@@ -49,11 +50,6 @@ std::optional<Error> check_join(const PairwiseRank& member, const Settings& sett
                              settings.name, kUseMesh));
   }
   if (auto error = check_rank(member.rank, member.hosts.size(), settings)) return error;
-  if (member.hosts.size() > kLargestPairwiseJob) {
-    return Error(RDZV_TOO_LARGE,
-                 fmt::format("a pairwise job of {} ranks is over the limit of {}. Use {}",
-                             member.hosts.size(), kLargestPairwiseJob, kUseMesh));
-  }
   const auto valid = [](const HostPort& each) { return is_valid_host(each.host); };
   if (!std::all_of(member.hosts.begin(), member.hosts.end(), valid) || member.file.size() > 4096) {
     return Error(RDZV_INVALID_ARGUMENT, "the network's name or one of its hosts is malformed");
@@ -68,6 +64,31 @@ std::optional<Error> check_join(const PairwiseRank& member, const Settings& sett
                  {rank});
   }
   return std::nullopt;
+}
+
+bool RequestCheck::is_slow(const Bytes& body) {
+  if (body.size() <= kLargestQuickCheck) return false;
+  const auto type = static_cast<uint8_t>(body.view()[0]);
+  return type == local::JoinPairwise::kType || type == local::GetPeers::kType ||
+         type == local::Probe::kType;
+}
+
+void RequestCheck::run() {
+  try {
+    request = decode_message<local::PackedRequest>(body_,
+                                                   std::max(settings_.max_ranks, kDefaultMaxRanks));
+    const auto* join = request ? std::get_if<local::JoinPairwise>(&*request) : nullptr;
+    if (join != nullptr) error = check_join(join->member, settings_);
+  } catch (const ParseError& cause) {
+    error = not_understood(cause);
+  } catch (const std::bad_alloc&) {
+    error.emplace(RDZV_LIMIT, kOutOfMemory);
+  }
+}
+
+Error not_understood(const ParseError& error) {
+  return {RDZV_INVALID_ARGUMENT,
+          fmt::format("the daemon cannot understand the request: {}", error.what())};
 }
 
 CallCheck::CallCheck(const local::PackedCall& call, uint32_t size, bool pairwise,
@@ -104,7 +125,7 @@ void CallCheck::run() {
   } catch (const ParseError&) {
     error_ = misfit();
   } catch (const std::bad_alloc&) {
-    error_ = {RDZV_LIMIT, "the daemon is out of memory. Send less, or raise its limit"};
+    error_ = {RDZV_LIMIT, kOutOfMemory};
   }
 }
 

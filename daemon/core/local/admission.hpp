@@ -9,13 +9,30 @@
 
 namespace rdzv {
 
-// The most elements in any list of a request that is not left encoded.
-constexpr size_t kLongestRequestList = 1 << 17;
-// Its connections grow with the square of this, and each call goes through its list of hosts.
-constexpr size_t kLargestPairwiseJob = 16384;
-
 std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settings& settings);
 std::optional<Error> check_join(const PairwiseRank& member, const Settings& settings);
+
+Error not_understood(const ParseError& error);
+
+// Decodes a request, and checks it if it is a pairwise join. It owns all that it reads, so run()
+// may be on another thread.
+class RequestCheck {
+ public:
+  RequestCheck(Bytes body, const Settings& settings)
+      : body_(std::move(body)), settings_(settings) {}
+
+  // Whether that request has a list which would take longer to decode than a turn of the loop
+  // should.
+  static bool is_slow(const Bytes& body);
+  void run();
+
+  std::optional<local::PackedRequest> request;
+  std::optional<Error> error;
+
+ private:
+  Bytes body_;
+  Settings settings_;
+};
 
 // Checks a call's parts. It owns all that it reads, so run() may be on another thread.
 class CallCheck {

@@ -17,17 +17,15 @@ constexpr size_t kLargestJoin = 32 << 20;
 // A placement only improves messages, and may have to cross a link that other users share.
 constexpr size_t kLargestPlacement = 4 << 20;
 constexpr size_t kPartOverhead = 16;
+constexpr size_t kLongestQuickList = 1 << 15;
+// A list of hosts takes this many times as much memory as on the wire, while it is decoded.
+constexpr size_t kListGrowth = 12;
 constexpr size_t kRankBytes = 1024;
 // A few bytes of request can ask for megabytes of reply, so more wait until those have been read.
 constexpr unsigned kRequestsAtOnce = 8;
 
 Error unknown_request() {
   return {RDZV_UNSUPPORTED, "this daemon does not know that request. Upgrade it"};
-}
-
-Error not_understood(const ParseError& error) {
-  return {RDZV_INVALID_ARGUMENT,
-          fmt::format("the daemon cannot understand the request: {}", error.what())};
 }
 
 }  // namespace
@@ -72,7 +70,7 @@ void LocalConnection::hold(std::string_view bytes) {
 }
 
 void LocalConnection::on_drained() {
-  if (state_ != State::kPaused) return;
+  if (state_ != State::kPaused || decoding_) return;
   unread_from_ = unread_.size() - read_some(std::string_view(unread_).substr(unread_from_)).size();
   if (state_ == State::kClosed) return;
   if (unread_from_ < unread_.size()) return io_.perform(action::Pause{handle_});
@@ -86,7 +84,7 @@ void LocalConnection::on_drained() {
 std::string_view LocalConnection::read_some(std::string_view bytes) {
   try {
     for (requests_taken_ = 0;
-         requests_taken_ < kRequestsAtOnce && !bytes.empty() && socket_.is_open();) {
+         requests_taken_ < kRequestsAtOnce && !bytes.empty() && socket_.is_open() && !decoding_;) {
       const RequestReader::Item item = reader_.read(bytes, frame_limit());
       if (const auto* body = std::get_if<Bytes>(&item)) on_frame(*body, {});
       if (const auto* skipped = std::get_if<RequestReader::Skipped>(&item)) on_skipped(*skipped);
@@ -108,15 +106,55 @@ size_t LocalConnection::frame_limit() const {
 }
 
 void LocalConnection::on_frame(const Bytes& body, Origin origin) {
-  auto request = decode_message<local::PackedRequest>(body, kLongestRequestList);
+  if (RequestCheck::is_slow(body)) return decode_slowly(body, origin);
+  auto request = decode_message<local::PackedRequest>(body, kLongestQuickList);
   if ((state_ == State::kNew) != (request && std::holds_alternative<local::Hello>(*request))) {
     throw ParseError("Hello must come first, and once");
   }
   if (request) {
-    std::visit([&](auto& message) { handle(message, origin); }, *request);
+    dispatch(*request, origin);
   } else if (origin.id != 0 || !has_untagged_call()) {
     decline(origin.id, unknown_request());
   }
+}
+
+void LocalConnection::dispatch(local::PackedRequest& request, Origin origin) {
+  std::visit(
+      [&]<class Message>(Message& message) {
+        if constexpr (std::is_constructible_v<Services::Query, Message>) {
+          handle(Services::Query(std::move(message)), origin);
+        } else {
+          handle(message, origin);
+        }
+      },
+      request);
+}
+
+void LocalConnection::decode_slowly(const Bytes& body, Origin origin) {
+  const auto charge = std::make_shared<Charge>(ledger_, uid_);
+  if (auto error = charge->try_set(kListGrowth * body.size())) {
+    return origin.id == 0 ? reject(*error) : decline(origin.id, *error);
+  }
+  const auto check = std::make_shared<RequestCheck>(body, self_.settings);
+  decoding_.emplace(
+      io_, uid_, [check, charge] { check->run(); },
+      [this, check, origin] { on_decoded(*check, origin); });
+}
+
+void LocalConnection::on_decoded(RequestCheck& check, Origin origin) {
+  decoding_.reset();
+  try {
+    if (!check.request) {
+      origin.id == 0 ? reject(*check.error) : decline(origin.id, *check.error);
+    } else if (auto* join = std::get_if<local::JoinPairwise>(&*check.request)) {
+      add_pairwise(std::move(join->member), origin, check.error);
+    } else {
+      dispatch(*check.request, origin);
+    }
+  } catch (const ParseError& error) {
+    reject(not_understood(error));
+  }
+  if (state_ == State::kPaused) io_.perform(action::Pause{handle_});
 }
 
 void LocalConnection::on_skipped(const RequestReader::Skipped& skipped) {
@@ -176,11 +214,14 @@ void LocalConnection::handle(local::PackedJoinMesh& join, Origin origin) {
 }
 
 void LocalConnection::handle(local::JoinPairwise& join, Origin origin) {
-  PairwiseRank& member = join.member;
+  const std::optional<Error> error = check_join(join.member, self_.settings);
+  add_pairwise(std::move(join.member), origin, error);
+}
+
+void LocalConnection::add_pairwise(PairwiseRank member, Origin origin, std::optional<Error> error) {
   uint64_t bytes = member.file.size() + member.hosts.capacity() * sizeof(HostPort);
   for (const HostPort& host : member.hosts) bytes += host.host.capacity();
-  JoinedRank* rank =
-      add_rank(origin, member.rank, member.hosts.size(), bytes, check_join(member, self_.settings));
+  JoinedRank* rank = add_rank(origin, member.rank, member.hosts.size(), bytes, std::move(error));
   if (rank != nullptr) rank->join = std::make_shared<const PairwiseRank>(std::move(member));
 }
 
@@ -288,6 +329,7 @@ void LocalConnection::reject(const Error& error) {
 void LocalConnection::close(mesh::Departure departure) {
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
   socket_.close();
+  decoding_.reset();
   for (const auto& [id, rank] : std::exchange(ranks_, {})) {
     services_.leave(rank.member.id, departure);
   }

@@ -71,6 +71,9 @@ class LocalConnection : Handler {
   void hold(std::string_view bytes);
   size_t frame_limit() const;
   void on_frame(const Bytes& body, Origin origin);
+  void dispatch(local::PackedRequest& request, Origin origin);
+  void decode_slowly(const Bytes& body, Origin origin);
+  void on_decoded(RequestCheck& check, Origin origin);
   void on_skipped(const RequestReader::Skipped& skipped);
 
   void handle(const local::Hello& hello, Origin origin);
@@ -81,6 +84,7 @@ class LocalConnection : Handler {
   void handle(const local::Leave& leave, Origin origin);
   void handle(Services::Query query, Origin origin);
 
+  void add_pairwise(PairwiseRank member, Origin origin, std::optional<Error> error);
   JoinedRank* add_rank(Origin origin, Rank rank, uint32_t size, uint64_t bytes,
                        std::optional<Error> error);
   void pass_on(JoinedRank& rank, const CallCheck& check);
@@ -104,7 +108,8 @@ class LocalConnection : Handler {
   Holding holding_;
   Charge charge_;
   RequestReader reader_;
-  std::string unread_;  // while it is paused
+  std::optional<Computation> decoding_;  // of a request, which those after it wait for
+  std::string unread_;                   // while it is paused
   size_t unread_from_ = 0;
   unsigned requests_taken_ = 0;  // in the current read_some
   uint32_t largest_job_ = 0;

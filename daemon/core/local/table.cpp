@@ -15,7 +15,7 @@ PartRef PartRef::read(Cursor& fields) {
 
 Cursor Storage::keep(std::vector<Bytes> pieces) {
   for (const Bytes& piece : pieces) ledger_.charge(uid_, piece);
-  charge_.add(2 * sizeof pieces + pieces.capacity() * sizeof(Bytes));
+  charge_.add(2 * sizeof(std::vector<Bytes>) + pieces.capacity() * sizeof(Bytes));
   return Cursor(pieces_.emplace_back(std::move(pieces)));
 }
 

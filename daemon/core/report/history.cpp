@@ -26,9 +26,12 @@ History::History(Scheduler& scheduler, const Self& self)
     : scheduler_(scheduler), self_(self), timer_(scheduler, [this] { expire(); }) {}
 
 std::string History::key_of(const std::vector<HostPort>& network) {
-  std::string text;
-  for (const HostPort& host : network) text += host.text() + ',';
-  return '\0' + std::to_string(std::hash<std::string>()(text));
+  uint64_t hash = 0;
+  for (const HostPort& host : network) {
+    hash = (hash ^ (std::hash<std::string>()(host.host) + host.port)) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29;
+  }
+  return '\0' + std::to_string(hash);
 }
 
 void History::record_exchange(const std::string& key, Exchange exchange) {
