@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "common/page_allocator.hpp"
 #include "daemon/core/runtime/cursor.hpp"
 #include "daemon/core/runtime/ledger.hpp"
 #include "proto/result_table.hpp"
@@ -44,6 +45,8 @@ class Storage {
 
 class Table {
  public:
+  using Parts = std::vector<PartRef, PageAllocator<PartRef>>;
+
   Table() = default;
   explicit Table(std::shared_ptr<Storage> storage) : storage_(std::move(storage)) {}
 
@@ -54,7 +57,7 @@ class Table {
   void put(const PartRef& part);
   void sort();
 
-  const std::vector<PartRef>& parts() const { return parts_; }
+  const Parts& parts() const { return parts_; }
   uint64_t payload_bytes() const { return payload_bytes_; }
   // As proto/result_table.hpp lays it out.
   uint64_t encoded_size() const { return table_layout::index_size(parts_.size()) + padded_bytes_; }
@@ -63,7 +66,7 @@ class Table {
   void count(const PartRef& part);
 
   std::shared_ptr<Storage> storage_;
-  std::vector<PartRef> parts_;
+  Parts parts_;
   uint64_t payload_bytes_ = 0;
   uint64_t padded_bytes_ = 0;
 };
