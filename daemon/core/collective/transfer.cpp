@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kTransferBytes = 4096;  // with its routines
 constexpr size_t kParcelBytes = 40;
-constexpr size_t kPartsPerPage = 4096 / sizeof(PartRef);
+constexpr size_t kPageSize = 4096;
 constexpr size_t kListBytes = 1024;
 constexpr size_t kLongestHostName = 1024;
 
@@ -184,7 +184,8 @@ void Transfer::take_parcel(const Parcel& parcel, uint32_t first_step) {
     entry->second.add(parcel.part);
     // The tables of all local ranks tend to grow together, and so touch fresh pages together.
     task_.spend(10 * (storage_->charge().bytes() - before) * kEffortPerByte);
-    if (entry->second.parts().size() % kPartsPerPage == 0) task_.spend(kEffortPerMessage);
+    const size_t filled = entry->second.parts().size() * sizeof(PartRef);
+    if ((filled - 1) % kPageSize < sizeof(PartRef)) task_.spend(kEffortPerMessage);
     if (entry->second.payload_bytes() <= self_.settings.max_result) return;
     throw result_too_large(self_.settings);
   }
