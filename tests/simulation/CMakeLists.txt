@@ -16,3 +16,5 @@ else()
 endif()
 # A dead daemon's announcement arrives after its successor's.
 add_test(NAME simulation-late-claim COMMAND rdzv-simulate 1 34127)
+# A job starts while one of its calls is already past its deadline.
+add_test(NAME simulation-overdue-start COMMAND rdzv-simulate 1 37653)

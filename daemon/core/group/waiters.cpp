@@ -117,9 +117,10 @@ mesh::Diagnosis Waiters::diagnosis() const {
 }
 
 void Waiters::on_deadline(MemberId member) {
-  if (overdue_.contains(member) || !owner_.root_problem().empty()) return time_out(member);
+  if (!owner_.root_problem().empty() || !calls_.at(member)->grant_grace(kGrace)) {
+    return time_out(member);
+  }
   overdue_[member] = parts_.scheduler.next_serial();
-  calls_.at(member)->move_deadline(kGrace);
   ask_.start_within(0s);
 }
 

@@ -39,6 +39,12 @@ void Call::move_deadline(Duration from_now) {
   alarm_.start_at(deadline_);
 }
 
+bool Call::grant_grace(Duration from_now) {
+  if (std::exchange(had_grace_, true)) return false;
+  move_deadline(from_now);
+  return true;
+}
+
 void Call::decide() {
   alarm_.stop();
   message_.parts = {};

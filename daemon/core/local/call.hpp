@@ -42,6 +42,8 @@ class Call {
   // Replaces the function before. It may end the call.
   void at_deadline(std::function<void()> ring);
   void move_deadline(Duration from_now);
+  // Moves it only once in the call's life, whoever owns the call, and tells whether it did.
+  bool grant_grace(Duration from_now);
   // For a call whose outcome is known, and only waits to be sent.
   void decide();
 
@@ -64,6 +66,7 @@ class Call {
   uint64_t payload_bytes_ = 0;
   Time began_;
   Time deadline_;
+  bool had_grace_ = false;
   size_t progress_shown_ = 0;  // a hash
   Charge charge_;
   std::function<void()> ring_;
