@@ -228,8 +228,8 @@ def wait_for_zero(hosts, *gauges):
 
 
 def settle(hosts):
-    """With no fault, every name must work at every root. That also ends the rolls that never
-    closed, which a root would keep for a minute. Then the daemons must forget everything."""
+    """With no fault, every name must work at every root. That also ends the groups that never
+    formed, which a root would keep for a minute. Then the daemons must forget everything."""
     wait_for_zero(hosts, "jobs", "links")
     ranks = [ScriptedRank(host) for host in hosts]
     for driver, root in itertools.product(range(DRIVERS), hosts):

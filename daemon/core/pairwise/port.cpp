@@ -22,7 +22,10 @@ Port::Port(const Surroundings& net, Ledger& ledger, Uid uid, std::function<void(
       listener_(net.io, *this),
       relisten_(net.scheduler, uid, [this] { listen(); }),
       answer_(net.scheduler, uid, [this] { answer(); }),
-      expire_(net.scheduler, uid, std::move(expired)) {}
+      expire_(net.scheduler, uid, [this, expired = std::move(expired)] {
+        if (callers_.empty() || net_.scheduler.now() >= released_at_ + kLinger) return expired();
+        expire_.start(kShortSilence);
+      }) {}
 
 void Port::serve(std::vector<Address> addresses, std::vector<Address> if_possible,
                  Service service) {
@@ -55,7 +58,8 @@ void Port::release(bool timed_out) {
   stop_serving();
   holder_.reset();
   timed_out_ = timed_out;
-  expire_.start(kLinger);
+  released_at_ = net_.scheduler.now();
+  expire_.start(std::clamp(net_.self.settings.history_time, kShortSilence, kLinger));
 }
 
 void Port::listen() {

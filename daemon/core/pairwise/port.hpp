@@ -1,4 +1,5 @@
-// A rank's port, on which it serves the lower ranks. It outlives each exchange by a minute.
+// A rank's port, on which it serves the lower ranks. It outlives each exchange by a minute, or
+// only by history-time if no caller waits.
 //
 // The protocol has no round number, and the listener speaks first. A lower rank can only be back
 // for its next exchange once every lower rank has been spoken to. So callers are answered only
@@ -60,6 +61,7 @@ class Port : Handler, Conversation::Owner {
   std::vector<Address> addresses_;
   std::vector<Address> if_possible_;
   Time serving_since_;
+  Time released_at_;
   std::list<std::unique_ptr<Conversation>> callers_;  // oldest first
   OwnedHandle listener_;
   Task relisten_;
