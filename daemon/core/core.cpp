@@ -169,7 +169,7 @@ void Core::stop(Time now) {
   parts.forming.stop();
   parts.coordinators.stop();
   parts.peers.ping_all();
-  advance(now);
+  parts.scheduler.settle();
 }
 
 bool Core::drained() const {

@@ -30,7 +30,7 @@ class Core {
   void update(Settings settings);
   void update(Machine machine);
 
-  // Turns clients away, but goes on forwarding what other hosts still need.
+  // Turns clients away, but goes on forwarding what other hosts still need. Call advance() next.
   void stop(Time now);
   // After stop(): whether nothing of that is left.
   bool drained() const;

@@ -18,3 +18,5 @@ endif()
 add_test(NAME simulation-late-claim COMMAND rdzv-simulate 1 34127)
 # A job starts while one of its calls is already past its deadline.
 add_test(NAME simulation-overdue-start COMMAND rdzv-simulate 1 37653)
+# A daemon dies between telling one rank its result and another that it is committed.
+add_test(NAME simulation-half-committed COMMAND rdzv-simulate 1 82491)

@@ -91,8 +91,13 @@ Routine Job::run_round() {
     call.commit();
     co_await work_.pace(kEffortPerMessage);
   }
+  const bool committed_several = round_ == 0 && given.size() > 1;
+  const uint64_t turn = parts_.scheduler.turn();
   Routine transferring = transfer_->run(std::move(given));
   co_await transferring;
+  // Writes to clients may leave in any order. If the daemon died between two, one rank could have
+  // its result while another, not knowing that it is committed, joined the next attempt.
+  if (committed_several && turn == parts_.scheduler.turn()) co_await work_.pace(kEffortPerTurn);
 }
 
 void Job::on_data(const mesh::Data& data) {

@@ -39,6 +39,7 @@ void Scheduler::run_turn() {
     }
   }
   lanes_with_work_.swap(tired);
+  turn_++;
   own_.spent = 0;
   for (auto& [uid, lane] : lanes_) lane.spent = 0;
   std::erase_if(lanes_,

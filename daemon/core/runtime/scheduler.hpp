@@ -47,6 +47,8 @@ class Scheduler {
 
   // Runs the tasks that are due, as far as their users' effort reaches, and ends the turn.
   void run_turn();
+  // Counts the turns. The actions of one are carried out before the next begins.
+  uint64_t turn() const { return turn_; }
   // Whether a task had to wait for the next turn.
   bool busy() const { return !lanes_with_work_.empty(); }
   Time next_due() const { return timed_.empty() ? Time::max() : timed_.begin()->first; }
@@ -67,6 +69,7 @@ class Scheduler {
   Time now_;
   uint64_t random_state_;
   uint64_t serial_ = 0;
+  uint64_t turn_ = 0;
   std::multimap<Time, Task*> timed_;
   Lane own_;
   std::map<Uid, Lane> lanes_;
