@@ -18,3 +18,5 @@ set_tests_properties(service.observing PROPERTIES FIXTURES_REQUIRED promtool)
 add_library(consumer-sources OBJECT EXCLUDE_FROM_ALL
   consumer/in_c.c consumer/in_cpp.cpp consumer/with_verbs.cpp)
 target_link_libraries(consumer-sources PRIVATE rdma_rendezvous)
+# Its two guests each need a processor.
+set_tests_properties(service.systemd PROPERTIES PROCESSORS 2)
