@@ -31,6 +31,8 @@ constexpr std::array kTable{
     Row{RDZV_NOT_FOUND, "not_found", 1},
     Row{RDZV_VERBS, "verbs", 1},
     Row{RDZV_INTERNAL, "internal", 1},
+    Row{RDZV_KEY_OWNED, "key_owned", 5},
+    Row{RDZV_STORE_LOST, "store_lost", 5},
 };
 
 Row row(rdzv_code code) {

@@ -19,7 +19,8 @@ using RequestId = uint64_t;
 constexpr Features kWelcome = 1;     // the client wants a Welcome, or the daemon gives one
 constexpr Features kRequestIds = 2;  // Tagged and Answer
 constexpr Features kSteps = 4;       // Call::step
-constexpr Features kFeatures = kWelcome | kRequestIds | kSteps;
+constexpr Features kStores = 32;     // StoreRequest and StoreReply
+constexpr Features kFeatures = kWelcome | kRequestIds | kSteps | kStores;
 
 // From the client
 
@@ -115,13 +116,21 @@ struct Tagged {
   }
 };
 
+// A request to a store (see store.hpp). It needs an id, and is answered by StoreReplies or a
+// Failure.
+struct StoreRequest {
+  static constexpr uint32_t kType = 16;
+  Rope message;
+  static void fields(auto& self, auto& visit) { visit(self.message); }
+};
+
 using Request = std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers,
-                             GetMetrics, Probe, Tagged>;
+                             GetMetrics, Probe, Tagged, StoreRequest>;
 // A Request as the daemon reads it, with the lists that may be long still encoded.
 using PackedJoinMesh = BasicJoinMesh<Bytes>;
 using PackedCall = BasicCall<wire::Packed<Part>>;
 using PackedRequest = std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave,
-                                   GetStatus, GetPeers, GetMetrics, Probe, Tagged>;
+                                   GetStatus, GetPeers, GetMetrics, Probe, Tagged, StoreRequest>;
 
 // From the daemon
 
@@ -193,8 +202,14 @@ struct Answer {
   static void fields(auto& self, auto& visit) { visit(self.id, self.reply); }
 };
 
+struct StoreReply {
+  static constexpr uint32_t kType = 48;
+  Rope message;
+  static void fields(auto& self, auto& visit) { visit(self.message); }
+};
+
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
-                           MetricsReply, ProbeReply, Welcome, Answer>;
+                           MetricsReply, ProbeReply, Welcome, Answer, StoreReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);

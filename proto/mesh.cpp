@@ -33,6 +33,7 @@ std::optional<Unreadable> subject_of(const Bytes& message) try {
     case Ask::kType:
     case Start::kType:
     case Report::kType: reader(subject.name, subject.job); break;
+    case StoreData::kType:
     case Unreadable::kType: return std::nullopt;
     default: reader(subject.job);
   }

@@ -22,7 +22,8 @@ using HostIndex = uint32_t;  // a job's hosts, ordered by their lowest rank
 
 constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
 constexpr Features kUnreadable = 2;  // it acts on Unreadable
-constexpr Features kFeatures = kSteps | kUnreadable;
+constexpr Features kStores = 32;     // StoreData
+constexpr Features kFeatures = kSteps | kUnreadable | kStores;
 
 struct Daemon {
   DaemonId id = 0;
@@ -332,6 +333,15 @@ struct Unreadable {
   static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.text); }
 };
 
+// A piece of a message about one of a user's stores (see store.hpp). It needs kStores.
+struct StoreData {
+  static constexpr uint32_t kType = 64;
+  Uid uid = 0;
+  bool last = false;
+  Rope bytes;
+  static void fields(auto& self, auto& visit) { visit(self.uid, self.last, self.bytes); }
+};
+
 // What one host's ranks give to everyone.
 struct Share {
   HostIndex host = 0;
@@ -357,7 +367,7 @@ struct Batch {
 
 using Message =
     std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
-                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable>;
+                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable, StoreData>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);

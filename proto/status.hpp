@@ -49,6 +49,33 @@ struct LinkStatus {
   }
 };
 
+// A store that is open on this host, or else has its root here.
+struct StoreStatus {
+  std::string name;  // any bytes, like a job's
+  Uid uid = 0;
+  bool of_job = false;
+  std::string root;
+  uint64_t handles = 0;  // open on this host
+  uint64_t cached = 0;   // keys and absences, on this host
+  std::string detail;    // what is wrong
+  bool rooted = false;   // here, so that what follows is known
+  uint64_t hosts = 0;
+  uint64_t keys = 0;
+  uint64_t owned = 0;
+  uint64_t bytes = 0;  // of keys and values
+  uint64_t revision = 0;
+  uint64_t watchers = 0;
+  uint64_t connections = 0;  // open or waiting
+  uint64_t reads = 0;        // of keys, by hosts
+
+  bool operator==(const StoreStatus&) const = default;
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.uid, self.of_job, self.root, self.handles, self.cached, self.detail,
+          self.rooted, self.hosts, self.keys, self.owned, self.bytes, self.revision, self.watchers,
+          self.connections, self.reads);
+  }
+};
+
 enum class Security : uint8_t { kClosed = 0, kKeyed = 1, kInsecure = 2 };
 
 struct Status {
@@ -64,11 +91,12 @@ struct Status {
   std::vector<JobStatus> jobs;  // the caller's; all of them for root
   std::vector<LinkStatus> links;
   uint64_t max_payload = 0;
+  std::vector<StoreStatus> stores;  // the caller's; all of them for root
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.release, self.id, self.uptime_ms, self.security, self.key_ids,
           self.listening, self.default_root, self.descriptor_limit, self.jobs, self.links,
-          self.max_payload);
+          self.max_payload, wire::added(self.stores));
   }
 };
 

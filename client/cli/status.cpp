@@ -4,6 +4,7 @@
 #include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/query.hpp"
+#include "client/cli/store_status.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
 
@@ -48,6 +49,7 @@ std::string status_json(const Status& status) {
                        {"security", json::string(security_name(status.security))},
                        {"listening", json::array(map_to_text(status.listening, address_json))},
                        {"jobs", json::array(map_to_text(status.jobs, job_json))},
+                       {"stores", json::array(map_to_text(status.stores, store_json))},
                        {"links", json::array(map_to_text(status.links, link_json))}});
 }
 
@@ -100,6 +102,7 @@ int show_status(const DaemonOptions& arguments) {
   print("\n");
   print_jobs(status.jobs);
   print("\n");
+  print_stores(status.stores);
   print_links(status.links);
   return 0;
 }

@@ -1,4 +1,5 @@
-add_library(rdma_rendezvous SHARED api.cpp arguments.cpp job_client.cpp mismatch.cpp wakeup.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(rdma_rendezvous SHARED ${sources})
 target_include_directories(rdma_rendezvous PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/proto/include>)

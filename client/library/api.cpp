@@ -7,6 +7,7 @@
 #include <new>
 
 #include "client/library/arguments.hpp"
+#include "client/library/guarded.hpp"
 #include "client/library/job_client.hpp"
 #include "proto/version.hpp"
 
@@ -19,48 +20,10 @@ struct rdzv_result {
   rdzv::Origin origin;
 };
 
-struct rdzv_error {
-  rdzv_code code;
-  std::string message;
-  std::vector<uint32_t> ranks;
-};
-
 namespace {
 
+using rdzv::guarded;
 using rdzv::require_pointer;
-
-// The one error that can be reported without memory. It is never freed.
-rdzv_error* out_of_memory() {
-  static rdzv_error error{RDZV_INTERNAL, "out of memory", {}};
-  return &error;
-}
-
-rdzv_code report(const std::exception& cause, rdzv_error** out) {
-  const auto* known = dynamic_cast<const rdzv::Error*>(&cause);
-  const rdzv_code code = known != nullptr ? known->code : RDZV_INTERNAL;
-  if (out == nullptr) return code;
-  *out = out_of_memory();
-  if (dynamic_cast<const std::bad_alloc*>(&cause) != nullptr) return code;
-  try {
-    *out = new rdzv_error{code, cause.what(),
-                          known != nullptr ? known->ranks.list() : std::vector<uint32_t>()};
-    return code;
-  } catch (const std::bad_alloc&) {
-    return RDZV_INTERNAL;
-  }
-}
-
-// Everything that we throw is a std::exception. Catching more would also catch pthread_cancel's
-// unwinding, and abort the process.
-template <class Body>
-rdzv_code guarded(rdzv_error** error, Body body) {
-  if (error != nullptr) *error = nullptr;
-  try {
-    return body();
-  } catch (const std::exception& cause) {
-    return report(cause, error);
-  }
-}
 
 // Runs a blocking call that `start` begins.
 template <class Start>
@@ -270,7 +233,7 @@ rdzv_error* rdzv_error_new(rdzv_code code, const char* message, const uint32_t* 
 }
 
 void rdzv_error_free(rdzv_error* error) {
-  if (error != out_of_memory()) delete error;
+  if (error != rdzv::out_of_memory()) delete error;
 }
 
 const char* rdzv_code_name(rdzv_code code) { return rdzv::code_name(code); }

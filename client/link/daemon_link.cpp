@@ -182,6 +182,13 @@ std::optional<local::Reply> DaemonLink::next(local::RequestId id) {
   return std::nullopt;
 }
 
+std::optional<local::Reply> DaemonLink::next_as_sent() {
+  if (replies_.empty()) return std::nullopt;
+  local::Reply reply = std::move(replies_.front());
+  replies_.pop_front();
+  return reply;
+}
+
 ResultBuffer DaemonLink::open_result(const local::Result& result) {
   const Fd memfd = std::move(memfd_);
   try {

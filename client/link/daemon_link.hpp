@@ -50,6 +50,8 @@ class DaemonLink {
   bool read();
   // A reply to the Tagged request `id` comes unwrapped. Throws Error.
   std::optional<local::Reply> next(local::RequestId id = 0);
+  // For a client with several requests under way: the next reply, still in its Answer.
+  std::optional<local::Reply> next_as_sent();
   bool lost() const { return lost_; }
   // The table of the Result that next() just gave. Throws Error.
   ResultBuffer open_result(const local::Result& result);

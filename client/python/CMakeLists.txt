@@ -8,5 +8,5 @@ cmake_path(ABSOLUTE_PATH module BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VA
 file(RELATIVE_PATH to_library ${full_module} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(CONFIGURE OUTPUT library-folder CONTENT "${to_library}\n")
 
-install(FILES rdma_rendezvous/__init__.py rdma_rendezvous/_abi.py rdma_rendezvous/py.typed
-  ${CMAKE_CURRENT_BINARY_DIR}/library-folder DESTINATION ${module})
+file(GLOB sources CONFIGURE_DEPENDS rdma_rendezvous/*.py)
+install(FILES ${sources} rdma_rendezvous/py.typed ${CMAKE_CURRENT_BINARY_DIR}/library-folder DESTINATION ${module})

@@ -35,7 +35,11 @@ struct Core::Parts final : Services, Peers::Listener {
   void answer(Query query, SharedRequest request) override {
     std::visit([&](auto& each) { queries.answer(each, request); }, query);
   }
+  void use_store(const Bytes& message, SharedRequest request, uint32_t pid) override {
+    stores.serve(message, std::move(request), pid);
+  }
   void on_closed(Handle connection) override {
+    stores.close(connection);
     queries.drop_queries_of(connection);
     scheduler.post([this, connection] { connections.erase(connection); });
   }
@@ -47,6 +51,7 @@ struct Core::Parts final : Services, Peers::Listener {
     coordinators.on_lost(loss);
     pending.on_lost(loss);
     jobs.on_lost(loss);
+    stores.on_lost(loss);
   }
 
   Self self;
@@ -73,9 +78,10 @@ struct Core::Parts final : Services, Peers::Listener {
   PendingJobs pending{as_host, routes, near_misses};
   Jobs jobs{as_host, pending};
   PairwiseService pairwise{net, ledger, outcomes, history};
+  StoreService stores{net, ledger, peers, routes};
 
   Queries queries{{net, ledger, peers, history, outcomes, pending, jobs, forming, coordinators,
-                   pairwise, [this] { return connections.size(); }}};
+                   pairwise, stores, [this] { return connections.size(); }}};
   std::map<Handle, LocalConnection> connections;
   bool stopping = false;
 };
@@ -118,6 +124,7 @@ void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) 
                  [&](const mesh::Report& report) {
                    report.job == 0 ? offer(report, pending) : offer(report, jobs);
                  },
+                 [&](const mesh::StoreData& data) { stores.handle(from, data); },
                  [&](const auto& each) { offer(each, forming, coordinators, pending, jobs); }},
       message);
 }
@@ -164,6 +171,7 @@ void Core::stop(Time now) {
   Parts& parts = *parts_;
   parts.scheduler.set_time(now);
   parts.stopping = true;
+  parts.stores.stop();
   for (auto& [handle, connection] : parts.connections) connection.dismiss();
   parts.jobs.stop();
   parts.forming.stop();

@@ -36,7 +36,8 @@ void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& req
       {self.name(), release(), self.id,
        static_cast<uint64_t>(to_ms(from_.net.scheduler.now() - started_)), machine.security,
        machine.key_ids, machine.listening, self.settings.default_root, machine.descriptor_limit,
-       jobs(request->uid()), from_.peers.status(), self.settings.max_payload}});
+       jobs(request->uid()), from_.peers.status(), self.settings.max_payload,
+       from_.stores.status(request->uid())}});
 }
 
 std::vector<JobStatus> Queries::jobs(Uid asker) {

@@ -6,6 +6,7 @@
 #include "daemon/core/collective/jobs.hpp"
 #include "daemon/core/group/forming_groups.hpp"
 #include "daemon/core/pairwise/service.hpp"
+#include "daemon/core/store/service.hpp"
 
 namespace rdzv {
 
@@ -22,6 +23,7 @@ class Queries {
     FormingGroups& forming;
     Coordinators& coordinators;
     const PairwiseService& pairwise;
+    const StoreService& stores;
     std::function<size_t()> clients;
   };
 

@@ -53,6 +53,7 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Hello{1, 1, kWelcome | kRequestIds | kSteps}, "\1\1\1\7"},
       {Call{Operation::kBarrier, 3, 0, false, {}, "qp"}, "\4\2\3\0\0\0\2qp"s},
       {tag(Leave{true}, 7, kSteps, 6), "\x0a\7\4\6\2\5\1"},
+      {StoreRequest{Rope("m")}, "\x10\1m"},
   });
 }
 
@@ -76,6 +77,7 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
        "\x26\x1b\1\3\1x\1\1\3\1y\2\1\3\1z\3\1\4\5\6\7\x08\x09\x0a\x0b\x0c\x0d\x0e"},
       {ProbeReply{{{true, "n", "r", "p"}}}, "\x27\1\7\1\1n\1r\1p"},
       // Since 1.1
+      {StoreReply{Rope("m")}, "\x30\1m"},
       {Welcome{7, "r"}, "\x28\7\1r"},
       {Answer{9, encode_message(Committed{})}, "\x29\x09\1\x20"},
       {PeersReply{{.step = "s"}}, "\x25\x0f\0\0\0\0\0\0\0\0\1\0\1\0\0\1s\2\0\0"s},
@@ -125,6 +127,7 @@ TEST_CASE("version-1 messages between daemons are sent and understood") {
       // Since 1.1
       {Arrive{5, 6, {{1, Operation::kBarrier, 8, "qp"}}}, "\x14\5\6\1\6\1\2\x08\2qp"},
       {Ask{roll, 5, 6, 4, "t", {2}, true}, "\x18\3\7\1j\5\6\4\1t\1\2\1"},
+      {StoreData{7, true, Rope("m")}, "\x40\7\1\1m"},
       {Unreadable{roll, 5, "t"}, "\x31\3\7\1j\5\1t"},
   });
 }

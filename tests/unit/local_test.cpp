@@ -45,7 +45,7 @@ TEST_CASE("errors have the exit statuses of the contract") {
 
 TEST_CASE("every code has a name of its own, and a later release's code is still an error") {
   std::set<std::string> names{code_name(RDZV_CODE_MAX)};
-  for (int code = RDZV_OK; code <= RDZV_INTERNAL; code++) {
+  for (int code = RDZV_OK; code <= RDZV_STORE_LOST; code++) {
     CHECK(names.insert(code_name(static_cast<rdzv_code>(code))).second);
   }
   CHECK(exit_status(RDZV_CODE_MAX) == 1);

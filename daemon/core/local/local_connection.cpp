@@ -164,7 +164,7 @@ void LocalConnection::on_skipped(const RequestReader::Skipped& skipped) {
              : Error(RDZV_TOO_LARGE,
                      fmt::format("a request is over the limit of {} bytes", skipped.limit)));
   if (joined) io_.count_failure(error.code);
-  joined ? decline(skipped.id, error) : reject(error);
+  joined || uses_store_ ? decline(skipped.id, error) : reject(error);
 }
 
 void LocalConnection::handle(const local::Hello& hello, Origin /*origin*/) {
@@ -289,6 +289,12 @@ void LocalConnection::handle(const local::Leave& leave, Origin origin) {
   const auto rank = ranks_.extract(origin.join);
   if (!rank) throw ParseError("no rank has joined under that id");
   services_.leave(rank.mapped().member.id, departure);
+}
+
+void LocalConnection::handle(local::StoreRequest& request, Origin origin) {
+  if (origin.id == 0) throw ParseError("a request to a store needs an id");
+  uses_store_ = true;
+  services_.use_store(std::move(request.message).to_bytes(), open_request(origin.id), pid_);
 }
 
 void LocalConnection::handle(Services::Query query, Origin origin) {

@@ -25,6 +25,7 @@ class Services {
   virtual bool has_started(MemberId member) const = 0;
   virtual void leave(MemberId member, mesh::Departure departure) = 0;
   virtual void answer(Query query, SharedRequest request) = 0;
+  virtual void use_store(const Bytes& message, SharedRequest request, uint32_t pid) = 0;
   // Must drop the connection's queries, and may destroy it once the current event has returned.
   virtual void on_closed(Handle connection) = 0;
 };
@@ -82,6 +83,7 @@ class LocalConnection : Handler {
   void handle(local::JoinPairwise& join, Origin origin);
   void handle(local::PackedCall& message, Origin origin);
   void handle(const local::Leave& leave, Origin origin);
+  void handle(local::StoreRequest& request, Origin origin);
   void handle(Services::Query query, Origin origin);
 
   void add_pairwise(PairwiseRank member, Origin origin, std::optional<Error> error);
@@ -113,6 +115,7 @@ class LocalConnection : Handler {
   size_t unread_from_ = 0;
   unsigned requests_taken_ = 0;  // in the current read_some
   uint32_t largest_job_ = 0;
+  bool uses_store_ = false;
   std::map<local::RequestId, JoinedRank> ranks_;  // by the id of the join
   std::map<local::RequestId, std::weak_ptr<Request>> requests_;
   size_t sweep_at_ = 0;

@@ -52,6 +52,8 @@ void Outbox::restart() {
     Entry& entry = numbered_.back();
     if (entry.job != 0) waiting_[entry.uid].jobs[entry.job].push_front(std::move(entry));
   }
+  for (auto& [uid, user] : waiting_) user.jobs.erase(kStores);
+  std::erase_if(waiting_, [](const auto& entry) { return entry.second.jobs.empty(); });
   unsent_ = numbered_.end();
   in_flight_.clear();
   sequence_ = numbered_bytes_ = 0;

@@ -14,6 +14,8 @@ namespace rdzv {
 class Outbox {
  public:
   static constexpr size_t kWindow = 1 << 20;
+  // In place of a job: messages that share the window, but end with their epoch like control ones.
+  static constexpr mesh::JobId kStores = UINT64_MAX;
 
   struct Entry {
     Uid uid = 0;

@@ -44,6 +44,12 @@ void Peers::send_data(const mesh::Daemon& to, mesh::Data data) {
   queue(channel_to(to), uid, job, std::move(data));
 }
 
+void Peers::send_in_turn(mesh::DaemonId to, mesh::StoreData data) {
+  const Uid uid = data.uid;
+  if (to == net_.self.id) return post(to, std::move(data));
+  if (Channel* channel = find(to)) queue(*channel, uid, Outbox::kStores, std::move(data));
+}
+
 void Peers::queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message) {
   Rope bytes = mesh::encode_carried(message);
   if (bytes.own_footprint() >= Rope::kWorthSharing) bytes.seal_tail();

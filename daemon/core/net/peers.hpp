@@ -45,6 +45,8 @@ class Peers : Link::Owner, Channel::Owner {
   // Charged to `uid` until it is acknowledged. Dropped if the peer is not known.
   void send(mesh::DaemonId to, Uid uid, mesh::Message message);
   void send_data(const mesh::Daemon& to, mesh::Data data);
+  // Like send(), but a user's messages wait their turn in the window, in order.
+  void send_in_turn(mesh::DaemonId to, mesh::StoreData data);
   void cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job);
   Pin pin(mesh::DaemonId id);
   void ping_all();

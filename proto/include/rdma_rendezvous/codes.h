@@ -22,6 +22,8 @@ typedef enum rdzv_code {
   RDZV_NOT_FOUND = 16,       /* no such job */
   RDZV_VERBS = 17,           /* an RDMA device is missing, unusable or refused an operation */
   RDZV_INTERNAL = 18,        /* out of memory, or a defect */
+  RDZV_KEY_OWNED = 19,       /* another live process owns this key of a store */
+  RDZV_STORE_LOST = 20,      /* a store's root has gone, or has lost the store */
   /* Later releases may add codes. This one only keeps the type wide enough for them. */
   RDZV_CODE_MAX = 0x7fffffff
 } rdzv_code;

@@ -1,0 +1,35 @@
+// Stores: those that clients of this daemon have open, and those whose root it is. It hands each
+// request and message to the right one.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/core/local/request.hpp"
+#include "daemon/core/net/routes.hpp"
+
+namespace rdzv {
+
+class StoreService {
+ public:
+  StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes);
+  ~StoreService();
+
+  // Throws ParseError.
+  void serve(const Bytes& message, SharedRequest request, uint32_t pid);
+  void close(Handle connection);
+  void handle(mesh::DaemonId from, const mesh::StoreData& data);
+  void on_lost(const PeerLoss& loss);
+  // The connections that close from now on will come back through the next daemon.
+  void stop();
+
+  // Whether a client here has a store open, or anybody has one open whose root is here.
+  bool in_use() const;
+  std::vector<StoreStatus> status(Uid asker) const;
+
+ private:
+  struct Stores;
+  std::unique_ptr<Stores> stores_;
+};
+
+}  // namespace rdzv
