@@ -3,9 +3,9 @@
 //   static void fields(auto& self, auto& visit) { visit(self.rank, self.name); }
 //
 // Integers, enums and booleans are LEB128. Strings and structs are a length and then their bytes;
-// vectors are a count and then their elements. A reader ignores the bytes past the last member
-// that it knows, so every struct can grow at its end. Members that a later release adds go last,
-// inside one added():
+// vectors are a count and then their elements, and an optional is a vector of at most one. A reader
+// ignores the bytes past the last member that it knows, so every struct can grow at its end.
+// Members that a later release adds go last, inside one added():
 //
 //   visit(self.rank, self.name, wire::added(self.step, self.features));
 //
@@ -17,6 +17,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -88,6 +89,11 @@ class Writer {
     for (const T& item : items) write(item);
   }
   template <class T>
+  void write(const std::optional<T>& item) {
+    number(item ? 1 : 0);
+    if (item) write(*item);
+  }
+  template <class T>
   void write(const Packed<T>& list) {
     number(list.count);
     sink_.append(list.elements);
@@ -101,6 +107,10 @@ class Writer {
     if (!(is_set(first) || ... || is_set(rest))) return;
     write(first);
     if constexpr (sizeof...(rest) > 0) write_while_set(rest...);
+  }
+  template <class T>
+  static bool is_set(const std::optional<T>& value) {
+    return value.has_value();
   }
   template <class T>
   static bool is_set(const T& value) {
@@ -182,6 +192,10 @@ class Reader {
     if (count > longest_list_) throw ParseError("a list in the message is too long");
     items.reserve(std::min<size_t>(count, 1024));
     for (size_t i = 0; i < count; i++) read(items.emplace_back());
+  }
+  template <class T>
+  void read(std::optional<T>& item) {
+    if (number(1) == 1) read(item.emplace());
   }
   template <class T>
   void read(Packed<T>& list) {

@@ -23,13 +23,28 @@ constexpr Duration kDefaultTimeout = 60s;
 constexpr Duration kDefaultRetryDelay = 1s;
 constexpr uint32_t kDefaultMaxRanks = 1 << 20;
 
-enum class Operation : uint8_t { kExchange = 0, kEach = 1, kBarrier = 2 };
+enum class Operation : uint8_t {
+  kExchange = 0,
+  kEach = 1,
+  kBarrier = 2,
+  // These are no rounds. They end with the roster of the job's successor.
+  kShrink = 3,
+  kReplace = 4,
+  kEnter = 5,  // a newcomer's side of kReplace
+};
+
+inline bool is_succession(Operation operation) {
+  return operation == Operation::kShrink || operation == Operation::kReplace;
+}
 
 inline const char* operation_name(Operation operation) {
   switch (operation) {
     case Operation::kExchange: return "exchange";
     case Operation::kEach: return "per-peer exchange";
     case Operation::kBarrier: return "barrier";
+    case Operation::kShrink: return "shrink";
+    case Operation::kReplace:
+    case Operation::kEnter: return "replace";
   }
   return "unknown operation";
 }

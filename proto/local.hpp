@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "proto/frame.hpp"
-#include "proto/job.hpp"
+#include "proto/losses.hpp"
+#include "proto/roster.hpp"
 #include "proto/status.hpp"
 
 namespace rdzv::local {
@@ -19,8 +20,9 @@ using RequestId = uint64_t;
 constexpr Features kWelcome = 1;     // the client wants a Welcome, or the daemon gives one
 constexpr Features kRequestIds = 2;  // Tagged and Answer
 constexpr Features kSteps = 4;       // Call::step
+constexpr Features kLasting = 8;     // rosters, Rejoin, Abandon, Watch, Drain and succession
 constexpr Features kStores = 32;     // StoreRequest and StoreReply
-constexpr Features kFeatures = kWelcome | kRequestIds | kSteps | kStores;
+constexpr Features kFeatures = kWelcome | kRequestIds | kSteps | kLasting | kStores;
 
 // From the client
 
@@ -40,7 +42,10 @@ struct BasicJoinMesh {
   static constexpr uint32_t kType = 2;
   BasicMeshRank<PlacementForm> member;
   Ticket ticket = 0;
-  static void fields(auto& self, auto& visit) { visit(self.member, self.ticket); }
+  bool lasting = false;  // the client keeps a roster, and rejoins with it
+  static void fields(auto& self, auto& visit) {
+    visit(self.member, self.ticket, wire::added(self.lasting));
+  }
 };
 using JoinMesh = BasicJoinMesh<Placement>;
 
@@ -50,7 +55,14 @@ struct JoinPairwise {
   static void fields(auto& self, auto& visit) { visit(self.member); }
 };
 
-// Answered by a Result or a Failure.
+// The one successor of its job that a rank has agreed to.
+struct Commitment {
+  mesh::JobId successor = 0;
+  Bytes roster;
+  static void fields(auto& self, auto& visit) { visit(self.successor, self.roster); }
+};
+
+// Answered by a Result, a Successor or a Failure.
 template <class Parts>
 struct BasicCall {
   static constexpr uint32_t kType = 4;
@@ -60,9 +72,10 @@ struct BasicCall {
   bool wants_progress = false;
   Parts parts;       // exchange: one; each: in ascending order of destination; barrier: none
   std::string step;  // of a call after a job's first. It needs kSteps
+  std::optional<Commitment> commitment;  // of a shrink or a replace
   static void fields(auto& self, auto& visit) {
     visit(self.operation, self.timeout_ms, self.elapsed_ms, self.wants_progress, self.parts,
-          wire::added(self.step));
+          wire::added(self.step, self.commitment));
   }
 };
 using Call = BasicCall<std::vector<Part>>;
@@ -124,13 +137,48 @@ struct StoreRequest {
   static void fields(auto& self, auto& visit) { visit(self.message); }
 };
 
-using Request = std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers,
-                             GetMetrics, Probe, Tagged, StoreRequest>;
+// Joins a lasting job that has started, in place of a JoinMesh.
+struct Rejoin {
+  static constexpr uint32_t kType = 11;
+  Roster roster;
+  Rank rank = 0;
+  mesh::Round rounds = 0;  // that the rank has completed
+  static void fields(auto& self, auto& visit) { visit(self.roster, self.rank, self.rounds); }
+};
+
+// The rank's call has failed, or is given up, but the rank stays in its lasting job.
+struct Abandon {
+  static constexpr uint32_t kType = 12;
+  mesh::Round rounds = 0;
+  Error error;
+  static void fields(auto& self, auto& visit) { visit(self.rounds, self.error); }
+};
+
+// Answered by a Lost, and by another whenever more is known. It replaces the connection's last.
+struct Watch {
+  static constexpr uint32_t kType = 13;
+  std::optional<Roster> roster;  // in a connection's first
+  Rank rank = 0;
+  uint64_t wait_ms = 0;  // for how long this counts as waiting on the job's hosts
+  static void fields(auto& self, auto& visit) { visit(self.roster, self.rank, self.wait_ms); }
+};
+
+// Has the daemon refuse new jobs, or take them again. Answered by a StatusReply.
+struct Drain {
+  static constexpr uint32_t kType = 14;
+  bool on = false;
+  static void fields(auto& self, auto& visit) { visit(self.on); }
+};
+
+using Request =
+    std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers, GetMetrics, Probe,
+                 Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest>;
 // A Request as the daemon reads it, with the lists that may be long still encoded.
 using PackedJoinMesh = BasicJoinMesh<Bytes>;
 using PackedCall = BasicCall<wire::Packed<Part>>;
-using PackedRequest = std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave,
-                                   GetStatus, GetPeers, GetMetrics, Probe, Tagged, StoreRequest>;
+using PackedRequest =
+    std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave, GetStatus, GetPeers,
+                 GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest>;
 
 // From the daemon
 
@@ -208,8 +256,32 @@ struct StoreReply {
   static void fields(auto& self, auto& visit) { visit(self.message); }
 };
 
-using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
-                           MetricsReply, ProbeReply, Welcome, Answer, StoreReply>;
+// Comes before a lasting job's first Result.
+struct Members {
+  static constexpr uint32_t kType = 42;
+  Bytes roster;
+  std::string root;  // as messages name it
+  static void fields(auto& self, auto& visit) { visit(self.roster, self.root); }
+};
+
+// Unless it is `decided`, the client commits to it, and calls again.
+struct Successor {
+  static constexpr uint32_t kType = 43;
+  Bytes roster;
+  bool decided = false;
+  static void fields(auto& self, auto& visit) { visit(self.roster, self.decided); }
+};
+
+struct Lost {
+  static constexpr uint32_t kType = 44;
+  Losses losses;
+  bool answers = false;  // a Watch; otherwise it is news
+  static void fields(auto& self, auto& visit) { visit(self.losses, self.answers); }
+};
+
+using Reply =
+    std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply, MetricsReply,
+                 ProbeReply, Welcome, Answer, Members, Successor, Lost, StoreReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);

@@ -29,6 +29,8 @@ std::optional<Unreadable> subject_of(const Bytes& message) try {
     case Expect::kType:
     case Refuse::kType:
     case Challenge::kType:
+    case Apply::kType:
+    case Admit::kType:
     case WantPlacement::kType: reader(subject.name); break;
     case Ask::kType:
     case Start::kType:

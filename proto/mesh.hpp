@@ -3,34 +3,22 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 #include <variant>
 #include <vector>
 
 #include "proto/frame.hpp"
-#include "proto/job.hpp"
+#include "proto/mesh_census.hpp"
 
 namespace rdzv::mesh {
 
 constexpr uint32_t kVersion = 1;
 constexpr std::string_view kMagic = "rdma-rendezvous";
 
-using DaemonId = uint64_t;   // new at each start; never 0
-using JobId = uint64_t;      // chosen by the root when the job starts; never 0
-using Round = uint32_t;      // a job's calls, counted from 0
-using HostIndex = uint32_t;  // a job's hosts, ordered by their lowest rank
-
 constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
 constexpr Features kUnreadable = 2;  // it acts on Unreadable
+constexpr Features kLasting = 4;     // the messages of mesh_census.hpp
 constexpr Features kStores = 32;     // StoreData
-constexpr Features kFeatures = kSteps | kUnreadable | kStores;
-
-struct Daemon {
-  DaemonId id = 0;
-  std::string name;
-  std::vector<Address> addresses;
-  static void fields(auto& self, auto& visit) { visit(self.id, self.name, self.addresses); }
-};
+constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores;
 
 // On a link
 
@@ -83,53 +71,6 @@ struct Padding {
 using LinkMessage = std::variant<Hello, Resume, Ack, Carry, Padding>;
 
 // Carried from a host to the root
-
-// Identifies a job that has not started, at one root. The name may hold a step.
-struct JobName {
-  Uid uid = 0;
-  std::string job;
-  bool operator==(const JobName&) const = default;
-  bool operator<(const JobName& other) const {
-    return std::tie(uid, job) < std::tie(other.uid, other.job);
-  }
-  static void fields(auto& self, auto& visit) { visit(self.uid, self.job); }
-};
-
-struct Arrival {
-  Rank rank = 0;
-  Operation operation = Operation::kExchange;
-  uint64_t bytes = 0;
-  std::string step;  // in a later round. It needs kSteps of the root
-  static void fields(auto& self, auto& visit) {
-    visit(self.rank, self.operation, self.bytes, wire::added(self.step));
-  }
-};
-
-struct Claim {
-  Arrival arrival;
-  uint32_t size = 0;
-  Ticket ticket = 0;
-  uint32_t pid = 0;
-  bool has_placement = false;
-  uint64_t elapsed_ms = 0;  // as in the rank's Call, so it grows each time that the rank reconnects
-  static void fields(auto& self, auto& visit) {
-    visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms);
-  }
-};
-
-struct Seat {
-  Rank rank = 0;
-  Ticket ticket = 0;
-  static void fields(auto& self, auto& visit) { visit(self.rank, self.ticket); }
-};
-
-enum class Departure : uint8_t {
-  kLeft = 0,
-  kDied = 1,
-  kCancelled = 2,
-  kTimedOut = 3,
-  kDaemonStopped = 4
-};
 
 struct Announce {
   static constexpr uint32_t kType = 16;
@@ -224,6 +165,17 @@ struct Partner {
   static void fields(auto& self, auto& visit) { visit(self.index, self.daemon); }
 };
 
+// What makes a job outlive its daemons. Its rounds then run in sessions, each with an id of its
+// own.
+struct Lasting {
+  JobId roster = 0;
+  std::optional<Round> resumed_from;  // the job's round that is this session's round 0
+  std::vector<Address> addresses;     // of this host, as the root knows them; in the first session
+  static void fields(auto& self, auto& visit) {
+    visit(self.roster, self.resumed_from, self.addresses);
+  }
+};
+
 // Fixes the members, and starts round 0.
 struct Start {
   static constexpr uint32_t kType = 32;
@@ -237,9 +189,10 @@ struct Start {
   std::vector<Partner> partners;  // the hosts that this one may send to
   uint32_t relay = 0;             // see Go
   uint32_t root_host = 0;         // 1 + the root's own index; 0 if it has no rank
+  std::optional<Lasting> lasting;
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
-          self.partners, self.relay, self.root_host);
+          self.partners, self.relay, self.root_host, wire::added(self.lasting));
   }
 };
 
@@ -274,6 +227,13 @@ struct Go {
   static void fields(auto& self, auto& visit) { visit(self.job, self.round, self.relay); }
 };
 
+// What becomes of a lasting job when its session ends.
+enum class Sequel : uint8_t {
+  kNone = 0,
+  kRepeat = 1,   // it goes on, and calls for that round are made again
+  kCarryOn = 2,  // it goes on, unless a host has not completed that round
+};
+
 // The job is over from this round on, and whoever calls for it gets the error. A job that ends well
 // ends so too, from the first round that nobody calls for.
 struct End {
@@ -281,7 +241,10 @@ struct End {
   JobId job = 0;
   Round round = 0;
   Error error;
-  static void fields(auto& self, auto& visit) { visit(self.job, self.round, self.error); }
+  Sequel sequel = Sequel::kNone;
+  static void fields(auto& self, auto& visit) {
+    visit(self.job, self.round, self.error, wire::added(self.sequel));
+  }
 };
 
 struct Diagnosis {
@@ -342,7 +305,7 @@ struct StoreData {
   static void fields(auto& self, auto& visit) { visit(self.uid, self.last, self.bytes); }
 };
 
-// What one host's ranks give to everyone.
+// What one host's ranks give to everyone. In a lasting job's first round, a Roster::Host follows.
 struct Share {
   HostIndex host = 0;
   std::string name;  // in round 0
@@ -367,7 +330,8 @@ struct Batch {
 
 using Message =
     std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
-                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable, StoreData>;
+                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable, Attend, Found, Apply,
+                 WantRoster, Standing, Inquire, Successor, Admit, StoreData>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);

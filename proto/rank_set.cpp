@@ -35,6 +35,45 @@ void RankSet::merge(const RankSet& other) {
   }
 }
 
+RankSet RankSet::without(const RankSet& other) const {
+  RankSet rest;
+  auto cut = other.ranges_.begin();
+  for (const auto [first, count] : ranges_) {
+    const Rank end = first + count;
+    Rank from = first;
+    for (; cut != other.ranges_.end() && cut->first < end; ++cut) {
+      if (cut->first > from) rest.append(from, cut->first - from);
+      from = std::max(from, cut->first + cut->count);
+      if (from > end) break;
+    }
+    if (from < end) rest.append(from, end - from);
+  }
+  return rest;
+}
+
+bool RankSet::has(Rank rank) const {
+  const auto after = std::partition_point(ranges_.begin(), ranges_.end(),
+                                          [&](const Range& range) { return range.first <= rank; });
+  return after != ranges_.begin() && rank - std::prev(after)->first < std::prev(after)->count;
+}
+
+uint32_t RankSet::count_below(Rank rank) const {
+  uint32_t total = 0;
+  for (const auto [first, count] : ranges_) {
+    if (first < rank) total += std::min(count, rank - first);
+  }
+  return total;
+}
+
+bool RankSet::is_within(uint32_t size) const {
+  uint64_t end = 0;
+  for (const auto [first, count] : ranges_) {
+    if (first < end || count == 0) return false;
+    end = uint64_t{first} + count;
+  }
+  return end <= size;
+}
+
 uint64_t RankSet::count() const {
   uint64_t total = 0;
   for (const Range& range : ranges_) total += range.count;

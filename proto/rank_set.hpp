@@ -30,7 +30,12 @@ class RankSet {
   void append(Rank first, uint32_t count = 1);
   // Adds any ranks.
   void merge(const RankSet& other);
+  RankSet without(const RankSet& other) const;
 
+  bool has(Rank rank) const;
+  uint32_t count_below(Rank rank) const;
+  // Whether its ranges ascend, and are all in a job of that size. One off the wire may not.
+  bool is_within(uint32_t size) const;
   size_t footprint() const { return ranges_.capacity() * sizeof(Range); }
   bool empty() const { return ranges_.empty(); }
   uint64_t count() const;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proto/job.hpp"
+#include "proto/losses.hpp"
 
 namespace rdzv {
 
@@ -27,10 +28,12 @@ struct JobStatus {
   RankSet missing;
   std::string detail;  // why it waits or failed
   std::string step;    // of the call under way, or else of the latest
+  Losses lost;
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.pairwise, self.size, self.root, self.state, self.age_ms,
-          self.rounds, self.local_ranks, self.missing, self.detail, wire::added(self.step));
+          self.rounds, self.local_ranks, self.missing, self.detail,
+          wire::added(self.step, self.lost));
   }
 };
 
@@ -92,11 +95,13 @@ struct Status {
   std::vector<LinkStatus> links;
   uint64_t max_payload = 0;
   std::vector<StoreStatus> stores;  // the caller's; all of them for root
+  bool draining = false;
+  std::string restart_due;  // why, if one is
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.release, self.id, self.uptime_ms, self.security, self.key_ids,
           self.listening, self.default_root, self.descriptor_limit, self.jobs, self.links,
-          self.max_payload, wire::added(self.stores));
+          self.max_payload, wire::added(self.stores, self.draining, self.restart_due));
   }
 };
 

@@ -51,6 +51,16 @@ std::optional<Status> check_daemon(const Arguments& arguments, Duration patience
     std::string message = fmt::format("{} answers, with release {}", status.name, status.release);
     if (status.release != release()) message += fmt::format(" (this command is {})", release());
     report.push_back({"daemon", Verdict::kOk, message});
+    if (!status.restart_due.empty()) {
+      report.push_back({"restart", Verdict::kWarning, "a restart is due: " + status.restart_due,
+                        "Run \"rdma-rendezvous drain\", and then \"systemctl restart "
+                        "rdma-rendezvousd\". After an upgrade, that happens once no job is left."});
+    }
+    if (status.draining) {
+      report.push_back({"drain", Verdict::kFailed,
+                        "the daemon is being drained, and takes no new job",
+                        "Run \"rdma-rendezvous drain --undo\", or restart it."});
+    }
     return status;
   } catch (const Error& error) {
     if (error.code == RDZV_INVALID_ARGUMENT) throw;

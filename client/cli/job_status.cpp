@@ -58,6 +58,9 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
           {"local_ranks", json::numbers(job.local_ranks.list())},
           {"missing", json::numbers(first_ranks(job.missing))},
           {"missing_count", std::to_string(job.missing.count())},
+          {"lost", json::object({{"died", json::numbers(first_ranks(job.lost.died))},
+                                 {"left", json::numbers(first_ranks(job.lost.left))},
+                                 {"host_lost", json::numbers(first_ranks(job.lost.host_lost))}})},
           {"detail", json::string(job.detail)},
           {"step", step_of(job).empty() ? "null" : json::string(step_of(job))}};
 }

@@ -42,15 +42,18 @@ std::string link_json(const LinkStatus& link) {
 }
 
 std::string status_json(const Status& status) {
-  return json::object({{"name", json::string(status.name)},
-                       {"version", json::string(status.release)},
-                       {"id", json::string(fmt::format("{:016x}", status.id))},
-                       {"uptime_ms", std::to_string(status.uptime_ms)},
-                       {"security", json::string(security_name(status.security))},
-                       {"listening", json::array(map_to_text(status.listening, address_json))},
-                       {"jobs", json::array(map_to_text(status.jobs, job_json))},
-                       {"stores", json::array(map_to_text(status.stores, store_json))},
-                       {"links", json::array(map_to_text(status.links, link_json))}});
+  return json::object(
+      {{"name", json::string(status.name)},
+       {"version", json::string(status.release)},
+       {"id", json::string(fmt::format("{:016x}", status.id))},
+       {"uptime_ms", std::to_string(status.uptime_ms)},
+       {"security", json::string(security_name(status.security))},
+       {"listening", json::array(map_to_text(status.listening, address_json))},
+       {"draining", status.draining ? "true" : "false"},
+       {"restart_due", status.restart_due.empty() ? "null" : json::string(status.restart_due)},
+       {"jobs", json::array(map_to_text(status.jobs, job_json))},
+       {"stores", json::array(map_to_text(status.stores, store_json))},
+       {"links", json::array(map_to_text(status.links, link_json))}});
 }
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
@@ -62,6 +65,10 @@ void print_daemon(const Status& status) {
       format_age(status.uptime_ms), security_name(status.security),
       addresses.empty() ? "serving only this host"
                         : fmt::format("listening on {}", fmt::join(addresses, ", "))));
+  if (status.draining) print("It is being drained, and takes no new job.\n");
+  if (!status.restart_due.empty()) {
+    print(fmt::format("A restart is due: {}.\n", printable(status.restart_due)));
+  }
 }
 
 void print_jobs(const std::vector<JobStatus>& jobs) {

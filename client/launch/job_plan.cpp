@@ -93,7 +93,7 @@ class Planner {
         rank_(first_given({own_rank_, launch_.rank})) {}
 
   JobPlan plan() {
-    if ((options_.flags & ~uint64_t{RDZV_NETWORK_AS_MESH}) != 0) {
+    if ((options_.flags & ~uint64_t{RDZV_NETWORK_AS_MESH | RDZV_REPLACE}) != 0) {
       throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
     }
     plan_.socket = choose_socket(options_.socket, environment_);

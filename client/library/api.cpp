@@ -8,17 +8,8 @@
 
 #include "client/library/arguments.hpp"
 #include "client/library/guarded.hpp"
-#include "client/library/job_client.hpp"
+#include "client/library/handles.hpp"
 #include "proto/version.hpp"
-
-struct rdzv_job : rdzv::JobClient {
-  using JobClient::JobClient;
-};
-
-struct rdzv_result {
-  rdzv::ResultBuffer buffer;
-  rdzv::Origin origin;
-};
 
 namespace {
 
@@ -68,11 +59,6 @@ void rdzv_leave(rdzv_job* job) { delete job; }
 uint32_t rdzv_job_rank(const rdzv_job* job) { return job->rank(); }
 
 uint32_t rdzv_job_size(const rdzv_job* job) { return job->size(); }
-
-int64_t rdzv_job_local_rank(const rdzv_job* job) {
-  const std::optional<uint32_t> rank = job->local_rank();
-  return rank ? int64_t{*rank} : -1;
-}
 
 const char* rdzv_job_name(const rdzv_job* job) { return job->name().c_str(); }
 

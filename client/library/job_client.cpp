@@ -34,9 +34,31 @@ JobClient::JobClient(const rdzv_options& options)
       on_notice_(options.on_notice),
       context_(options.context),
       owner_(getpid()),
-      link_(plan_.socket) {
+      link_(plan_.socket),
+      enters_((options.flags & RDZV_REPLACE) != 0),
+      timeout_(plan_.timeout) {
+  if (enters_ && is_pairwise()) {
+    throw Error(RDZV_UNSUPPORTED, "the pairwise protocol cannot replace a rank");
+  }
+  if (enters_) ticket_ = new_ticket();
   for (const std::string& warning : plan_.warnings) notify(RDZV_WARNING, warning);
   link_.connect();
+}
+
+JobClient::JobClient(const JobClient& parent, std::shared_ptr<const Place> place)
+    : plan_{.member = MeshRank{place->roster().job, place->rank(), place->roster().size},
+            .socket = parent.plan_.socket},
+      words_(parent.words_),
+      on_notice_(parent.on_notice_),
+      context_(parent.context_),
+      owner_(parent.owner_),
+      link_(plan_.socket),
+      timeout_(parent.timeout()) {
+  set_place(std::move(place));
+  // So that the daemon sees at once if this process dies. A call would try again.
+  if (link_.try_connect() != 0) return;
+  join();
+  link_.flush();
 }
 
 JobClient::~JobClient() {
@@ -77,23 +99,26 @@ auto JobClient::ending_call_on_failure(Step step) {
 }
 
 void JobClient::start(local::Call request) {
-  require_owner();
-  if (call_) {
-    throw Error(RDZV_INVALID_ARGUMENT,
-                fmt::format("another call of this job is under way. {}", words_.finish_the_call()));
-  }
+  require_no_call();
   if (broken_) throw Error(*broken_);
-  if (ever_committed_) {
-    request.step = step_;
+  if (ever_committed_ || enters_) {
+    if (!step_.empty()) request.step = step_;
   } else if (!is_pairwise()) {
     ticket_ = new_ticket();
     first_step_ = step_.empty() ? plan_.step : step_;
   }
-  request.timeout_ms = to_ms(plan_.timeout);
+  begin(std::move(request));
+}
+
+void JobClient::begin(local::Call request) {
+  const Duration limit = timeout();
+  request.timeout_ms = to_ms(limit);
   request.wants_progress = on_notice_ != nullptr;
   const Time now = monotonic_now();
-  Call& call = call_.emplace(Call{std::move(request), now, now + plan_.timeout, false, now});
-  if (!call.request.step.empty()) call.id = ++last_id_;
+  Call& call = call_.emplace(Call{std::move(request), now, now + limit, false, now});
+  calling_ = true;
+  next_place_.reset();
+  if (!call.request.step.empty() || is_succession(call.request.operation)) call.id = ++last_id_;
   ending_call_on_failure([&] {
     if (!wakeup_.is_cancelled()) link_.is_open() ? send(call) : dial(call);
     update_descriptor();
@@ -173,28 +198,37 @@ void JobClient::Call::back_off(int cause, Time now) {
   pause = std::min(pause * 2, kLongestPause);
 }
 
-void JobClient::send(Call& call) {
-  if (!link_.has_spoken()) {
-    if (is_pairwise()) {
-      link_.queue(local::JoinPairwise{std::get<PairwiseRank>(plan_.member)});
-    } else {
-      local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_};
-      join.member.job = name_with_step(name(), first_step_);
-      link_.queue(std::move(join));
-    }
-  }
-  const auto elapsed = static_cast<uint64_t>((monotonic_now() - call.started) / 1ms);
-  call.request.elapsed_ms = std::min(elapsed, call.request.timeout_ms - 1);
-  if (call.id == 0) {
-    link_.queue(call.request);
+void JobClient::join() {
+  if (place_) {
+    link_.queue(local::Rejoin{place_->roster(), rank(), rounds()});
+    if (abandoned_) link_.queue(*abandoned_);
+  } else if (is_pairwise()) {
+    link_.queue(local::JoinPairwise{std::get<PairwiseRank>(plan_.member)});
   } else {
-    link_.queue(local::tag(call.request, call.id, local::kSteps));
+    local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_, true};
+    join.member.job = name_with_step(name(), first_step_);
+    link_.queue(std::move(join));
+  }
+}
+
+void JobClient::send(Call& call) {
+  if (!link_.has_spoken()) join();
+  local::Call& request = call.request;
+  const auto elapsed = static_cast<uint64_t>((monotonic_now() - call.started) / 1ms);
+  request.elapsed_ms = std::min(elapsed, request.timeout_ms - 1);
+  if (enters_) {
+    link_.queue(local::Call{Operation::kEnter, request.timeout_ms, request.elapsed_ms,
+                            request.wants_progress});
+  } else if (call.id == 0) {
+    link_.queue(request);
+  } else {
+    link_.queue(local::tag(request, call.id, local::kSteps));
   }
   link_.flush();
 }
 
 std::optional<ResultBuffer> JobClient::take_replies(Call& call) {
-  while (const std::optional<local::Reply> next = link_.next(call.id)) {
+  while (const std::optional<local::Reply> next = link_.next(call.id, late_replies_)) {
     const local::Reply& reply = *next;
     if (std::holds_alternative<local::Committed>(reply)) {
       call.committed = ever_committed_ = true;
@@ -202,9 +236,14 @@ std::optional<ResultBuffer> JobClient::take_replies(Call& call) {
       notify(notice->progress ? RDZV_PROGRESS : RDZV_WARNING, notice->text);
     } else if (const auto* result = std::get_if<local::Result>(&reply)) {
       return take_result(call, *result);
+    } else if (const auto* members = std::get_if<local::Members>(&reply)) {
+      if (!place_) set_place(std::make_shared<Place>(members->roster, rank(), members->root));
+    } else if (const auto* successor = std::get_if<local::Successor>(&reply)) {
+      if (take_successor(call, *successor)) return ResultBuffer();
     } else if (const auto* failure = std::get_if<local::Failure>(&reply)) {
       Error error = explain(link_.error_of(*failure));
-      if (call.id != 0 && error.message.find("does not know that request") != std::string::npos) {
+      if (call.id != 0 && !place_ &&
+          error.message.find("does not know that request") != std::string::npos) {
         error.message = fmt::format(
             "{}: the local daemon at {} is too old for a step's label after the job's first call. "
             "Upgrade rdma-rendezvousd, or leave out the label {}",
@@ -228,9 +267,13 @@ ResultBuffer JobClient::take_result(const Call& call, const local::Result& resul
         fmt::format("the result has {} parts for {} ranks", buffer.table().count(), size()));
   }
   origin_.call++;
+  has_completed_a_call_ = true;
   if (operation == Operation::kExchange && !is_pairwise()) origin_.remembered_call = origin_.call;
+  const bool splits = call.splits;
   end_call();
-  return buffer;
+  if (!splits) return buffer;
+  next_place_ = require_place("split")->in_subgroup(buffer.table(), rounds());
+  return {};
 }
 
 // A daemon knows neither the caller's language nor how the job got its name.
@@ -261,7 +304,7 @@ Error JobClient::explain(Error error) const {
 }
 
 void JobClient::on_lost(Call& call) {
-  if (is_pairwise() ? call.committed : ever_committed_) {
+  if (is_pairwise() ? call.committed : ever_committed_ && !place_) {
     throw Error(RDZV_NO_DAEMON,
                 fmt::format("{} lost the local daemon at {} after the job had begun. See why "
                             "rdma-rendezvousd stopped or restarted, then start the job again",
@@ -276,6 +319,13 @@ void JobClient::require_owner() const {
   throw Error(RDZV_INVALID_ARGUMENT,
               fmt::format("{} belongs to process {}; a forked child may only {}", title(), owner_,
                           words_.leave()));
+}
+
+void JobClient::require_no_call() const {
+  require_owner();
+  if (!call_) return;
+  throw Error(RDZV_INVALID_ARGUMENT,
+              fmt::format("another call of this job is under way. {}", words_.finish_the_call()));
 }
 
 JobClient::Call& JobClient::current_call() {
@@ -304,23 +354,42 @@ std::string JobClient::title() const { return "job " + quote(name()); }
 
 void JobClient::end_call() {
   call_.reset();
+  calling_ = false;
   wakeup_.watch({});
 }
 
 void JobClient::abandon(const Error& error) {
   end_call();
+  if (ever_committed_ && !is_pairwise() && !broken_) broken_ = error;
+  if (place_) {
+    if (!abandoned_) abandoned_ = {rounds(), error};
+    if (!link_.has_spoken()) return;
+    late_replies_ = true;
+    link_.queue(*abandoned_);
+    link_.flush();
+    if (!link_.has_output()) return;
+    // That is stuck behind a payload, so only leaving tells the others.
+  }
   leave(error.code == RDZV_CANCELLED);
-  if (ever_committed_ && !is_pairwise()) broken_ = error;
 }
 
 // Leave only words the others' error, so it is not worth waiting for room to send it.
 void JobClient::leave(bool cancelled) noexcept {
   try {
-    if (link_.has_spoken()) {
+    const auto say_so = [&] {
       link_.queue(local::Leave{cancelled});
       link_.flush();
+    };
+    if (link_.has_spoken()) say_so();
+    // A daemon that has restarted would not notice, as long as this process lives.
+    if (place_ && (!link_.has_spoken() || link_.write_failed())) {
+      disconnect();
+      if (link_.try_connect() == 0) {
+        join();
+        say_so();
+      }
     }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }
   disconnect();
 }
@@ -328,6 +397,7 @@ void JobClient::leave(bool cancelled) noexcept {
 void JobClient::disconnect() {
   wakeup_.watch({});
   link_.close();
+  late_replies_ = false;
 }
 
 }  // namespace rdzv

@@ -84,7 +84,7 @@ void DaemonLink::close() {
   if (socket_) shutdown(socket_.get(), SHUT_RDWR);
   socket_.reset();
   memfd_.reset();
-  has_spoken_ = lost_ = false;
+  has_spoken_ = lost_ = write_failed_ = false;
   output_.clear();
   frames_ = {};
   replies_.clear();
@@ -115,6 +115,7 @@ void DaemonLink::flush() {
       // Makes sure that read() comes to an end, after whatever the daemon has already said.
       shutdown(socket_.get(), SHUT_RDWR);
       output_.clear();
+      write_failed_ = true;
     }
   }
 }
@@ -166,13 +167,13 @@ void DaemonLink::keep_descriptors(msghdr& message) {
   }
 }
 
-std::optional<local::Reply> DaemonLink::next(local::RequestId id) {
+std::optional<local::Reply> DaemonLink::next(local::RequestId id, bool only_answers) {
   while (!replies_.empty()) {
     local::Reply reply = std::move(replies_.front());
     replies_.pop_front();
     const auto* answer = std::get_if<local::Answer>(&reply);
-    if (answer == nullptr) return reply;
-    if (answer->id != id) continue;
+    if (answer == nullptr && !only_answers) return reply;
+    if (answer == nullptr || answer->id != id) continue;
     try {
       if (std::optional<local::Reply> inner = local::unwrap(*answer)) return inner;
     } catch (const ParseError& cause) {

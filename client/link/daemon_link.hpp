@@ -45,11 +45,15 @@ class DaemonLink {
   void queue(const local::Request& request);
   bool has_spoken() const { return has_spoken_; }
   void flush();
+  bool has_output() const { return !output_.empty(); }
+  // Whether the daemon had gone when something was written.
+  bool write_failed() const { return write_failed_; }
 
   // Reads once, and returns whether that brought any bytes. Throws Error.
   bool read();
-  // A reply to the Tagged request `id` comes unwrapped. Throws Error.
-  std::optional<local::Reply> next(local::RequestId id = 0);
+  // A reply to the Tagged request `id` comes unwrapped, and other Answers are dropped. Throws
+  // Error.
+  std::optional<local::Reply> next(local::RequestId id = 0, bool only_answers = false);
   // For a client with several requests under way: the next reply, still in its Answer.
   std::optional<local::Reply> next_as_sent();
   bool lost() const { return lost_; }
@@ -69,6 +73,7 @@ class DaemonLink {
   Fd socket_;
   bool has_spoken_ = false;
   bool lost_ = false;
+  bool write_failed_ = false;
   std::deque<Bytes> output_;
   std::unique_ptr<char[]> input_;
   FrameReader frames_;

@@ -8,6 +8,7 @@
 #include "common/overloaded.hpp"
 #include "daemon/core/local/local_connection.hpp"
 #include "daemon/core/queries.hpp"
+#include "daemon/core/runtime/limits.hpp"
 
 namespace rdzv {
 
@@ -20,26 +21,41 @@ struct Core::Parts final : Services, Peers::Listener {
 
   void accept(const event::ClientAccepted& accepted);
 
-  void call(const local::PackedJoinMesh& join, OwnedCall call) override {
-    jobs.has(call->member().id) ? jobs.call(std::move(call)) : pending.admit(join, std::move(call));
-  }
+  void call(const local::PackedJoinMesh& join, OwnedCall call) override;
   void call(std::shared_ptr<const PairwiseRank> rank, OwnedCall call) override {
+    if (self.draining && !call->member().has_called) return call->fail(draining(self.settings));
     pairwise.call(std::move(rank), std::move(call));
   }
-  bool has_started(MemberId member) const override { return jobs.has(member); }
+  std::optional<Error> rejoin(Uid uid, const Member& member, const local::Rejoin& join) override {
+    return attendances.rejoin(uid, member, join);
+  }
+  void call(OwnedCall call) override;
+  void abandon(const Member& member, const local::Abandon& message) override;
+  void watch(const local::Watch& message, SharedRequest request) override {
+    attendances.watch(request, message);
+  }
+  bool has_started(MemberId member) const override {
+    return jobs.has(member) || attendances.of(member) != nullptr;
+  }
   void leave(MemberId member, mesh::Departure departure) override {
     pending.leave(member, departure);
+    newcomers.leave(member);
     jobs.leave(member, departure);
+    attendances.leave(member, departure);
     pairwise.leave(member, departure);
   }
   void answer(Query query, SharedRequest request) override {
-    std::visit([&](auto& each) { queries.answer(each, request); }, query);
+    std::visit(Overloaded{[&](local::Drain& drain) { set_draining(drain.on, request); },
+                          [&](auto& each) { queries.answer(each, request); }},
+               query);
   }
+  void set_draining(bool on, const SharedRequest& request);
   void use_store(const Bytes& message, SharedRequest request, uint32_t pid) override {
     stores.serve(message, std::move(request), pid);
   }
   void on_closed(Handle connection) override {
     stores.close(connection);
+    attendances.unwatch(connection);
     queries.drop_queries_of(connection);
     scheduler.post([this, connection] { connections.erase(connection); });
   }
@@ -49,7 +65,10 @@ struct Core::Parts final : Services, Peers::Listener {
   void on_lost(const PeerLoss& loss) override {
     forming.on_lost(loss);
     coordinators.on_lost(loss);
+    censuses.on_lost(loss);
     pending.on_lost(loss);
+    newcomers.on_lost(loss);
+    attendances.on_lost(loss);
     jobs.on_lost(loss);
     stores.on_lost(loss);
   }
@@ -69,19 +88,26 @@ struct Core::Parts final : Services, Peers::Listener {
   JobRecords records{history};
   const RootParts as_root{net, ledger, peers, records};
   Coordinators coordinators{as_root};
+  Censuses censuses{as_root, [this](const std::shared_ptr<const View>& view, const Tally& first) {
+                      coordinators.start(view, first);
+                    }};
   FormingGroups forming{as_root, near_misses,
                         [this](const std::shared_ptr<const View>& view, const Tally& first) {
+                          censuses.open(*view);
                           coordinators.start(view, first);
                         }};
 
   const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};
   PendingJobs pending{as_host, routes, near_misses};
-  Jobs jobs{as_host, pending};
+  Newcomers newcomers{as_host, routes};
+  Attendances attendances{as_host, net};
+  Jobs jobs{as_host, pending, attendances};
   PairwiseService pairwise{net, ledger, outcomes, history};
   StoreService stores{net, ledger, peers, routes};
 
-  Queries queries{{net, ledger, peers, history, outcomes, pending, jobs, forming, coordinators,
-                   pairwise, stores, [this] { return connections.size(); }}};
+  Queries queries{{net, ledger, peers, history, outcomes, pending, newcomers, attendances, jobs,
+                   forming, censuses, coordinators, pairwise, stores,
+                   [this] { return connections.size(); }}};
   std::map<Handle, LocalConnection> connections;
   bool stopping = false;
 };
@@ -109,6 +135,58 @@ void Core::Parts::accept(const event::ClientAccepted& accepted) {
   io.perform(action::Close{accepted.handle});
 }
 
+void Core::Parts::call(const local::PackedJoinMesh& join, OwnedCall call) {
+  if (has_started(call->member().id) || is_succession(call->operation())) {
+    return this->call(std::move(call));
+  }
+  if (call->operation() == Operation::kEnter) return newcomers.admit(join, std::move(call));
+  if (self.draining) {
+    const mesh::JobName name = PendingJobs::name_of(join, *call);
+    if (!pending.has(name) && !forming.has(name)) return call->fail(draining(self.settings));
+  }
+  pending.admit(join, std::move(call));
+}
+
+void Core::Parts::call(OwnedCall call) {
+  const Member member = call->member();
+  const Operation operation = call->operation();
+  Attendance* attendance = attendances.of(member.id);
+  Job* session = jobs.of(member.id);
+  if (operation <= Operation::kBarrier) {
+    const bool between_sessions = attendance != nullptr && session == nullptr;
+    return between_sessions ? attendance->call(std::move(call)) : jobs.call(std::move(call));
+  }
+  if (attendance == nullptr || !is_succession(operation)) {
+    return call->decline({RDZV_INVALID_ARGUMENT, "this rank's job cannot make that call"});
+  }
+  const Error why{RDZV_MISMATCH,
+                  fmt::format("rank {} ({}) has called {}, so the job makes no more calls",
+                              member.rank, self.name(), operation_name(operation)),
+                  {member.rank}};
+  if (session != nullptr) session->give_up(why);
+  attendance->give_up(why);
+  attendance->call(std::move(call));
+}
+
+void Core::Parts::abandon(const Member& member, const local::Abandon& message) {
+  Attendance* attendance = attendances.of(member.id);
+  if (attendance == nullptr) return;
+  const bool cancelled = message.error.code == RDZV_CANCELLED;
+  jobs.leave(member.id, cancelled ? mesh::Departure::kCancelled : mesh::Departure::kLeft);
+  attendance->abandon(member, message);
+}
+
+void Core::Parts::set_draining(bool on, const SharedRequest& request) {
+  if (request->uid() != 0 && request->uid() != self.machine.own_uid) {
+    return request->decline({RDZV_DENIED, "only root, or the daemon's own user, may drain it"});
+  }
+  if (std::exchange(self.draining, on) != on) {
+    io.log(LogLevel::kInfo, "drain",
+           on ? "draining: new jobs are refused" : "taking new jobs again");
+  }
+  queries.answer(local::GetStatus{}, request);
+}
+
 // A message that several parts can take is for the job that it names: by id once that has started.
 void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) {
   const auto offer = [&](const auto& each, auto&... parts) {
@@ -117,16 +195,19 @@ void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) 
     };
     (to(parts), ...);
   };
-  std::visit(
-      Overloaded{[&](const mesh::Ask& ask) {
-                   ask.job == 0 ? offer(ask, forming) : offer(ask, coordinators);
-                 },
-                 [&](const mesh::Report& report) {
-                   report.job == 0 ? offer(report, pending) : offer(report, jobs);
-                 },
-                 [&](const mesh::StoreData& data) { stores.handle(from, data); },
-                 [&](const auto& each) { offer(each, forming, coordinators, pending, jobs); }},
-      message);
+  std::visit(Overloaded{[&](const mesh::Ask& ask) {
+                          ask.job == 0 ? offer(ask, forming) : offer(ask, coordinators, censuses);
+                        },
+                        [&](const mesh::Report& report) {
+                          report.job == 0 ? offer(report, pending)
+                                          : offer(report, jobs, attendances, newcomers);
+                        },
+                        [&](const mesh::StoreData& data) { stores.handle(from, data); },
+                        [&](const auto& each) {
+                          offer(each, forming, coordinators, censuses, pending, newcomers,
+                                attendances, jobs);
+                        }},
+             message);
 }
 
 Core::Core(Self self, uint64_t seed, Time now)
@@ -172,9 +253,11 @@ void Core::stop(Time now) {
   parts.scheduler.set_time(now);
   parts.stopping = true;
   parts.stores.stop();
+  parts.attendances.stop();
   for (auto& [handle, connection] : parts.connections) connection.dismiss();
   parts.jobs.stop();
   parts.forming.stop();
+  parts.censuses.stop();
   parts.coordinators.stop();
   parts.peers.ping_all();
   parts.scheduler.settle();

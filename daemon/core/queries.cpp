@@ -16,11 +16,19 @@ namespace {
 template <class Key>
 void take_roots_view(JobStatus& job, std::map<Key, JobStatus>& rooted, const Key& key) {
   auto same = rooted.extract(key);
+  if (same) job.lost.merge(same.mapped().lost);
   if (!same || same.mapped().state != JobState::kWaiting) return;
   job.state = JobState::kWaiting;
   job.age_ms = same.mapped().age_ms;
   job.missing = std::move(same.mapped().missing);
   job.detail = std::move(same.mapped().detail);
+}
+
+void show_losses(JobStatus& job) {
+  if (job.lost.empty() || job.state == JobState::kWaiting) return;
+  job.missing.merge(job.lost.all());
+  if (job.detail.empty()) job.detail = job.lost.text();
+  if (!job.lost.died.empty() || !job.lost.host_lost.empty()) job.state = JobState::kFailed;
 }
 
 mesh::JobName name_of(const JobStatus& job) {
@@ -37,7 +45,7 @@ void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& req
        static_cast<uint64_t>(to_ms(from_.net.scheduler.now() - started_)), machine.security,
        machine.key_ids, machine.listening, self.settings.default_root, machine.descriptor_limit,
        jobs(request->uid()), from_.peers.status(), self.settings.max_payload,
-       from_.stores.status(request->uid())}});
+       from_.stores.status(request->uid()), self.draining, machine.restart_due}});
 }
 
 std::vector<JobStatus> Queries::jobs(Uid asker) {
@@ -48,13 +56,25 @@ std::vector<JobStatus> Queries::jobs(Uid asker) {
     if (root == from_.net.self.id) take_roots_view(job, forming, name_of(job));
     all.push_back(std::move(job));
   }
+  for (JobStatus& job : from_.newcomers.status(asker)) all.push_back(std::move(job));
   std::map<mesh::JobId, JobStatus> rooted = from_.coordinators.status(asker);
-  for (auto& [id, job] : from_.jobs.status(asker)) {
+  from_.censuses.for_each(asker, [&](Census& census) {
+    const auto [entry, added] = rooted.try_emplace(census.roster().id);
+    if (added) entry->second = census.status();
+    entry->second.lost = census.losses();
+  });
+  std::map<mesh::JobId, JobStatus> here = from_.jobs.status(asker);
+  from_.attendances.for_each(asker, [&](mesh::JobId id, const Attendance& attendance) {
+    if (attendance.has_calls() || !here.contains(id)) here[id] = attendance.status();
+    here[id].lost = attendance.losses();
+  });
+  for (auto& [id, job] : here) {
     take_roots_view(job, rooted, id);
     all.push_back(std::move(job));
   }
   for (auto& [name, job] : forming) all.push_back(std::move(job));
   for (auto& [id, job] : rooted) all.push_back(std::move(job));
+  for (JobStatus& job : all) show_losses(job);
   for (JobStatus& job : from_.history.ended(asker)) all.push_back(std::move(job));
   return all;
 }

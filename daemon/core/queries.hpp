@@ -4,7 +4,9 @@
 
 #include "daemon/core/collective/coordinators.hpp"
 #include "daemon/core/collective/jobs.hpp"
+#include "daemon/core/group/censuses.hpp"
 #include "daemon/core/group/forming_groups.hpp"
+#include "daemon/core/group/newcomers.hpp"
 #include "daemon/core/pairwise/service.hpp"
 #include "daemon/core/store/service.hpp"
 
@@ -19,8 +21,11 @@ class Queries {
     const History& history;
     Outcomes& outcomes;
     const PendingJobs& pending;
+    const Newcomers& newcomers;
+    const Attendances& attendances;
     const Jobs& jobs;
     FormingGroups& forming;
+    Censuses& censuses;
     Coordinators& coordinators;
     const PairwiseService& pairwise;
     const StoreService& stores;

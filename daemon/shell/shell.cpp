@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <csignal>
@@ -11,6 +12,7 @@
 #include "common/overloaded.hpp"
 #include "common/text.hpp"
 #include "daemon/shell/memory.hpp"
+#include "daemon/shell/processes.hpp"
 #include "daemon/shell/user_namespace.hpp"
 #include "proto/version.hpp"
 
@@ -28,6 +30,11 @@ uint64_t random_seed() {
   uint64_t seed = 0;
   if (getentropy(&seed, sizeof seed) == 0) return seed;
   throw std::runtime_error("cannot get random numbers: " + errno_text(errno));
+}
+
+bool program_was_replaced() {
+  struct stat program {};
+  return stat("/proc/self/exe", &program) == 0 && program.st_nlink == 0;
 }
 
 // OpenSSL sets much up on first use, and the first job should not wait for that.
@@ -67,6 +74,9 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
   machine_.descriptor_limit = descriptors_.limit();
   machine_.memory_limit = memory_limit();
   machine_.ambiguous_uid = ambiguous_uid();
+  machine_.own_uid = geteuid();
+  machine_.pid_space = pid_space();
+  machine_.has_ended = process_has_ended;
   survey_machine(monotonic_now());
   core_.emplace(Self{settings_, machine_}, random_seed(), monotonic_now());
 }
@@ -147,6 +157,8 @@ void Shell::survey_machine(Time now) {
   std::vector<Address> interfaces = interface_addresses();
   if (!interfaces.empty()) machine_.interfaces = std::move(interfaces);
   machine_.resident_memory = resident_memory();
+  machine_.restart_due =
+      program_was_replaced() ? "a new rdma-rendezvousd has been installed" : unapplied_;
 }
 
 // If it throws, nothing has changed.
@@ -202,8 +214,10 @@ void Shell::reload() {
 }
 
 void Shell::keep_what_needs_restart(Configuration& next) {
+  unapplied_.clear();
   const auto warn = [&](std::string_view what) {
-    log_.write(LogLevel::kWarning, "reload", fmt::format("{} needs a restart", what));
+    unapplied_ = fmt::format("{} needs a restart", what);
+    log_.write(LogLevel::kWarning, "reload", unapplied_);
   };
   const auto keep = [&](auto member, std::string_view key) {
     if (next.settings.*member != settings_.*member) warn(fmt::format("the change of \"{}\"", key));

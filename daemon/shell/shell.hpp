@@ -39,6 +39,7 @@ class Shell {
   Options options_;
   Settings settings_;
   Machine machine_;
+  std::string unapplied_;  // what the latest reload could not change
   Descriptors descriptors_;
   Loop loop_;
   Log log_;

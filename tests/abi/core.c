@@ -39,6 +39,13 @@ VALUE(RDZV_WARNING, 0);
 VALUE(RDZV_PROGRESS, 1);
 
 VALUE(RDZV_NETWORK_AS_MESH, 1U);
+VALUE(RDZV_REPLACE, 2U);
+VALUE(RDZV_NO_COLOR, -1);
+
+ENUM(rdzv_loss_cause);
+VALUE(RDZV_DIED, 0);
+VALUE(RDZV_LEFT, 1);
+VALUE(RDZV_HOST_LOST, 2);
 
 VALUE(RDZV_CALLER_C, 0);
 VALUE(RDZV_CALLER_CPP, 1);
@@ -93,6 +100,14 @@ MEMBER(rdzv_part, kind);
 MEMBER(rdzv_part, data);
 MEMBER(rdzv_part, size);
 
+struct released_rdzv_loss {
+  uint32_t rank;
+  rdzv_loss_cause cause;
+};
+FIXED(rdzv_loss);
+MEMBER(rdzv_loss, rank);
+MEMBER(rdzv_loss, cause);
+
 rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
 void rdzv_leave(rdzv_job* job);
 uint32_t rdzv_job_rank(const rdzv_job* job);
@@ -136,3 +151,21 @@ int64_t rdzv_job_local_rank(const rdzv_job* job);
 rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error);
 rdzv_code rdzv_result_mismatch(const rdzv_result* result, const uint32_t* ranks, size_t count,
                                const char* cause, rdzv_error** error);
+int64_t rdzv_job_local_size(const rdzv_job* job);
+const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
+const char* rdzv_job_root(const rdzv_job* job);
+uint32_t rdzv_job_rounds(const rdzv_job* job);
+rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t timeout_ms, const rdzv_loss** losses,
+                             size_t* count, rdzv_error** error);
+rdzv_code rdzv_job_loss_fd(rdzv_job* job, int* fd, rdzv_error** error);
+const char* rdzv_loss_cause_name(rdzv_loss_cause cause);
+rdzv_code rdzv_shrink(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+rdzv_code rdzv_replace(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+rdzv_code rdzv_split(rdzv_job* job, int64_t color, int64_t key, rdzv_job** next,
+                     rdzv_error** error);
+rdzv_code rdzv_start_shrink(rdzv_job* job, rdzv_error** error);
+rdzv_code rdzv_start_replace(rdzv_job* job, rdzv_error** error);
+rdzv_code rdzv_start_split(rdzv_job* job, int64_t color, int64_t key, rdzv_error** error);
+rdzv_code rdzv_take_job(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
+int64_t rdzv_job_previous_rounds(const rdzv_job* job);

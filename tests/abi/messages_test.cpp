@@ -33,6 +33,11 @@ void check_records(const std::vector<std::pair<Variant, std::string>>& records) 
 
 const Address kAddress = Address::from_literal("10.0.0.1", 7477).value();
 const std::string kAddressBytes = "\x12\0\0\0\0\0\0\0\0\0\0\xff\xff\x0a\0\0\1\xb5\x3a"s;
+const Roster kRoster{5, "j", 1, {3, "n"}, {{4, 2, {1}, {{0, 9}}}}, {{{3, "n"}, 6, {0}, {8}}}};
+const std::string kRosterBytes =
+    "\x25\5\1j\1\4\3\1n\0\1\x0b\4\2\4\1\2\1\1\1\2\0\x09\1\x0d\4\3\1n\0\6\4\1\2\0\1\1\x08"s;
+const Losses kLosses{{}, {2}, {}};
+const std::string kLossesBytes = "\x09\1\0\4\1\2\2\1\1\0"s;
 
 }  // namespace
 
@@ -53,6 +58,13 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Hello{1, 1, kWelcome | kRequestIds | kSteps}, "\1\1\1\7"},
       {Call{Operation::kBarrier, 3, 0, false, {}, "qp"}, "\4\2\3\0\0\0\2qp"s},
       {tag(Leave{true}, 7, kSteps, 6), "\x0a\7\4\6\2\5\1"},
+      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1"s},
+      {Call{Operation::kShrink, 3, 0, false, {}, "", {{5, Bytes("r")}}},
+       "\4\3\3\0\0\0\0\1\3\5\1r"s},
+      {Rejoin{kRoster, 1, 2}, "\x0b" + kRosterBytes + "\1\2"},
+      {Abandon{2, {RDZV_IO, "m"}}, "\x0c\2\5\5\1m\1\0"s},
+      {Watch{kRoster, 1, 2}, "\x0d\1" + kRosterBytes + "\1\2"},
+      {Drain{true}, "\x0e\1"},
       {StoreRequest{Rope("m")}, "\x10\1m"},
   });
 }
@@ -78,6 +90,13 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
       {ProbeReply{{{true, "n", "r", "p"}}}, "\x27\1\7\1\1n\1r\1p"},
       // Since 1.1
       {StoreReply{Rope("m")}, "\x30\1m"},
+      {Members{Bytes("r"), "h"}, "\x2a\1r\1h"},
+      {Successor{Bytes("r"), true}, "\x2b\1r\1"},
+      {Lost{kLosses, true}, "\x2c" + kLossesBytes + "\1"},
+      {PeersReply{{.lost = kLosses}},
+       "\x25\x18\0\0\0\0\0\0\0\0\1\0\1\0\0\0"s + kLossesBytes + "\2\0\0"s},
+      {StatusReply{{.draining = true, .restart_due = "t"}},
+       "\x24\x12\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\1\1t"s},
       {Welcome{7, "r"}, "\x28\7\1r"},
       {Answer{9, encode_message(Committed{})}, "\x29\x09\1\x20"},
       {PeersReply{{.step = "s"}}, "\x25\x0f\0\0\0\0\0\0\0\0\1\0\1\0\0\1s\2\0\0"s},
@@ -128,6 +147,32 @@ TEST_CASE("version-1 messages between daemons are sent and understood") {
       {Arrive{5, 6, {{1, Operation::kBarrier, 8, "qp"}}}, "\x14\5\6\1\6\1\2\x08\2qp"},
       {Ask{roll, 5, 6, 4, "t", {2}, true}, "\x18\3\7\1j\5\6\4\1t\1\2\1"},
       {StoreData{7, true, Rope("m")}, "\x40\7\1\1m"},
+      {Announce{roll, {{arrival, 4, 9, 6, true, 5, true, 2}}},
+       "\x10\3\7\1j\1\x0b\3\1\2\x08\4\x09\6\1\5\1\2"},
+      {Start{roll, 5, 6, {}, 1, 2, 4, {}, 2, 1, Lasting{3, 4, {kAddress}}},
+       "\x20\3\7\1j\5\6\0\1\2\4\0\2\1\1\x17\3\1\4\1"s + kAddressBytes},
+      {End{5, 6, {RDZV_IO, "m"}, Sequel::kCarryOn}, "\x25\5\6\5\5\1m\1\0\2"s},
+      {Attend{5,
+              7,
+              1,
+              true,
+              2,
+              3,
+              {{1, 4, arrival, 6}},
+              8,
+              kLosses,
+              {},
+              {Bytes("c")},
+              Bytes("r"),
+              true},
+       "\x19\5\7\1\1\2\3\1\x08\1\4\1\3\1\2\x08\6\1\x08" + kLossesBytes + "\0\1\1c\1r\1"s},
+      {Found{5, 7, kLosses, Error(RDZV_IO, "m")}, "\x1a\5\7" + kLossesBytes + "\1\5\5\1m\1\0"s},
+      {Apply{roll, seat, 4, 6, 2}, "\x1b\3\7\1j\2\1\x09\4\6\2"},
+      {WantRoster{5, 7}, "\x27\5\7"},
+      {Standing{5, 7, kLosses, {}, 3}, "\x28\5\7" + kLossesBytes + "\0\3"s},
+      {Inquire{5, 7, 2, {1}, {6}}, "\x29\5\7\2\4\1\2\1\1\1\6"},
+      {Successor{5, 7, 3, {1}, Bytes("r"), true}, "\x2a\5\7\3\4\1\2\1\1\1r\1\0"s},
+      {Admit{roll, seat, Bytes("r")}, "\x2b\3\7\1j\2\1\x09\1r"},
       {Unreadable{roll, 5, "t"}, "\x31\3\7\1j\5\1t"},
   });
 }

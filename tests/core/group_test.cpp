@@ -157,7 +157,7 @@ TEST_CASE_FIXTURE(AtTheRoot, "the earliest round that fails decides, and all are
   group->on_depart(0, {id, 3, 1, mesh::Departure::kLeft});
   group->on_depart(1, {id, 2, 2, mesh::Departure::kDied});
   group->on_depart(0, {id, 2, 0, mesh::Departure::kCancelled});
-  network.run_for(0s);
+  network.run_for(kLossesTogether);
   CHECK(group->state() == Group::State::kFailed);
   for (const Node* host : {&b, &c}) {
     REQUIRE(host->all<mesh::End>().size() == 2);

@@ -21,6 +21,7 @@ using rdma_rendezvous::Json;
 using Words = std::vector<std::string_view>;
 
 std::optional<Job> job;
+std::vector<Job> parents;  // of subgroups
 std::atomic<rdzv_job*> cancellable;
 std::vector<std::string> notices;
 
@@ -45,6 +46,7 @@ void join_job(const Words& pairs) {
     if (pairs[i] == "root") options.root = value;
     if (pairs[i] == "hosts") options.hosts = value;
     if (pairs[i] == "network") options.network = value;
+    if (pairs[i] == "replace") options.replace = true;
     if (pairs[i] == "timeout") options.timeout = std::chrono::milliseconds(parse_number(value));
   }
   options.on_notice = [](rdzv_notice /*kind*/, const char* text) {
@@ -88,6 +90,54 @@ std::string exchange_pattern(Job& joined, size_t size) {
   return json::array(sizes);
 }
 
+std::string describe(const Job& joined) {
+  const auto number = [](std::optional<uint32_t> known) {
+    return known ? std::to_string(*known) : "null";
+  };
+  std::vector<std::string> hosts;
+  for (const std::string& host : joined.hosts()) hosts.push_back(json::string(host));
+  std::vector<std::string> previous;
+  for (const auto rank : joined.previous_ranks()) previous.push_back(number(rank));
+  return json::object({{"rank", number(joined.rank())},
+                       {"local_rank", number(joined.local_rank())},
+                       {"local_size", number(joined.local_size())},
+                       {"hosts", json::array(hosts)},
+                       {"root", json::string(joined.root())},
+                       {"previous_ranks", json::array(previous)},
+                       {"previous_rounds", number(joined.previous_rounds())}});
+}
+
+std::string go_on_in(Job next) {
+  cancellable = next.get();
+  return describe(job.emplace(std::move(next)));
+}
+
+std::string split_job(Job& joined, const Words& words) {
+  std::optional<uint32_t> color;
+  if (words.at(0) != "None") color = parse_number(words[0]);
+  std::optional<Job> part = joined.split(color, std::stoll(std::string(words.at(1))));
+  if (!part) return "null";
+  parents.push_back(std::move(joined));
+  return go_on_in(std::move(*part));
+}
+
+std::string return_to_parent() {
+  Job parent = std::move(parents.at(parents.size() - 1));
+  parents.pop_back();
+  return go_on_in(std::move(parent));
+}
+
+std::string wait_for_loss(Job& joined, const Words& words) {
+  std::optional<std::chrono::milliseconds> timeout;
+  if (!words.empty()) timeout = std::chrono::milliseconds(parse_number(words[0]));
+  std::vector<std::string> losses;
+  for (const rdzv_loss& loss : joined.wait_for_loss(timeout)) {
+    losses.push_back(
+        json::array({std::to_string(loss.rank), json::string(rdzv_loss_cause_name(loss.cause))}));
+  }
+  return json::array(losses);
+}
+
 std::string fork_sleeper() {
   const pid_t child = fork();
   if (child != 0) return std::to_string(child);
@@ -120,6 +170,18 @@ std::string obey(std::string_view command, const Words& words) {
     return exchange(*job, words.at(0));
   } else if (command == "each") {
     return exchange_each(*job, words);
+  } else if (command == "describe") {
+    return describe(*job);
+  } else if (command == "loss") {
+    return wait_for_loss(*job, words);
+  } else if (command == "shrink") {
+    return go_on_in(job->shrink());
+  } else if (command == "replace") {
+    return go_on_in(job->replace());
+  } else if (command == "split") {
+    return split_job(*job, words);
+  } else if (command == "parent") {
+    return return_to_parent();
   } else if (command == "pattern") {
     return exchange_pattern(*job, parse_number(words.at(0)));
   } else {
@@ -153,4 +215,5 @@ int main() {
   });
   for (std::string line; std::getline(std::cin, line);) std::cout << answer(line) << std::endl;
   leave();
+  parents.clear();
 }

@@ -35,7 +35,7 @@ class ScriptedRank:
         return self
 
     def start_join(self, **options: object) -> "ScriptedRank":
-        """Takes job, rank, size, root, hosts, network and timeout (in ms)."""
+        """Takes job, rank, size, root, hosts, network, replace and timeout (in ms)."""
         return self.send("join", *(word for pair in options.items() for word in pair))
 
     def join(self, **options: object) -> "ScriptedRank":
@@ -58,6 +58,27 @@ class ScriptedRank:
 
     def barrier(self) -> "ScriptedRank":
         return self.send("barrier")
+
+    def describe(self) -> "ScriptedRank":
+        """Its value tells of the rank's place in its job, as do those of the next three, after
+        which the rank makes its calls in the new job."""
+        return self.send("describe")
+
+    def shrink(self) -> "ScriptedRank":
+        return self.send("shrink")
+
+    def replace(self) -> "ScriptedRank":
+        return self.send("replace")
+
+    def split(self, color: Optional[int], key: int = 0) -> "ScriptedRank":
+        return self.send("split", color, key)
+
+    def return_to_parent(self) -> None:
+        self.send("parent").value()
+
+    def wait_for_loss(self, ms: Optional[int] = None) -> "ScriptedRank":
+        """Its value is a list of [rank, cause]."""
+        return self.send("loss") if ms is None else self.send("loss", ms)
 
     def cancel(self) -> None:
         self.process.signal(signal.SIGUSR1)

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <string>
 #include <type_traits>
@@ -54,6 +55,10 @@ class Arbitrary {
     values.resize(below(4));
     for (T& value : values) fill(value);
   }
+  template <class T>
+  void fill(std::optional<T>& value) {
+    if (below(2) == 1) fill(value.emplace());
+  }
   // None is left at zero or empty, so that all are written.
   template <class... Members>
   void fill(wire::Added<Members...>& added) {
@@ -62,6 +67,10 @@ class Arbitrary {
   template <class T>
   void set(T& value) {
     while (value == T()) fill(value);
+  }
+  template <class T>
+  void set(std::optional<T>& value) {
+    fill(value.emplace());
   }
   template <class... Cases>
   void fill(std::variant<Cases...>& value) {

@@ -6,9 +6,9 @@
  * Ownership: arguments are copied before a function returns. Strings and data that a function
  * returns belong to the object that they came from. A result outlives its job.
  *
- * Threads: use a job from one thread at a time, rdzv_cancel aside. Different jobs are independent,
- * and any number of threads may read a result. The library starts no thread, installs no signal
- * handler, raises no SIGPIPE and prints nothing.
+ * Threads: use a job from one thread at a time, rdzv_cancel and the wait for a loss aside.
+ * Different jobs are independent, and any number of threads may read a result. The library starts
+ * no thread, installs no signal handler, raises no SIGPIPE and prints nothing.
  *
  * Fork: a job belongs to the process that joined it. A child may only call rdzv_leave, which then
  * does not disturb the parent. Descriptors are closed on exec. */
@@ -73,6 +73,8 @@ typedef struct rdzv_options {
 
 /* A flag: the network file describes a mesh job, whose root is the daemon on rank 0's host. */
 #define RDZV_NETWORK_AS_MESH 1U
+/* A flag: this process takes a lost rank of a running job. See rdzv_replace. */
+#define RDZV_REPLACE 2U
 
 #define RDZV_OPTIONS_INIT \
   { sizeof(rdzv_options), -1, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, NULL, NULL, 0 }
@@ -97,8 +99,16 @@ RDZV_API void rdzv_leave(rdzv_job* job);
 
 RDZV_API uint32_t rdzv_job_rank(const rdzv_job* job);
 RDZV_API uint32_t rdzv_job_size(const rdzv_job* job);
-/* This rank's number among those on its host, from 0; -1 if it is not known. */
+/* This rank's number among those on its host, from 0, and how many those are. Until the first call
+ * has completed they are the launcher's word, or -1. */
 RDZV_API int64_t rdzv_job_local_rank(const rdzv_job* job);
+RDZV_API int64_t rdzv_job_local_size(const rdzv_job* job);
+/* The name of a rank's host, and the job's root. NULL until the first call has completed, and in a
+ * job that does not last (see "Members" below). */
+RDZV_API const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
+RDZV_API const char* rdzv_job_root(const rdzv_job* job);
+/* How many exchanges, barriers and splits this rank has completed. */
+RDZV_API uint32_t rdzv_job_rounds(const rdzv_job* job);
 RDZV_API const char* rdzv_job_name(const rdzv_job* job);
 RDZV_API rdzv_protocol rdzv_job_protocol(const rdzv_job* job);
 /* This rank's "ibdev" in the network file, or "". */
@@ -154,6 +164,65 @@ RDZV_API rdzv_code rdzv_finish(rdzv_job* job, rdzv_result** result, rdzv_error**
 /* Ends the call under way, or else the next one, with RDZV_CANCELLED. Safe from any thread and
  * from a signal handler, until rdzv_leave. */
 RDZV_API void rdzv_cancel(rdzv_job* job);
+
+/* Members
+ *
+ * Once its first call has completed, a mesh job lasts: it outlives restarts of its daemons and
+ * outages of the network, and only the loss of a rank ends it. A pairwise job does not, nor does
+ * one with a daemon or a library of release 1.0 in it. For those, these answer UNSUPPORTED. */
+
+typedef enum rdzv_loss_cause {
+  RDZV_DIED = 0,      /* its process ended without leaving */
+  RDZV_LEFT = 1,      /* it called rdzv_leave */
+  RDZV_HOST_LOST = 2, /* its daemon was out of reach while others waited for peer-timeout */
+  RDZV_LOSS_CAUSE_MAX = 0x7fffffff
+} rdzv_loss_cause;
+
+/* This struct is used in arrays, so it will never change. */
+typedef struct rdzv_loss {
+  uint32_t rank;
+  rdzv_loss_cause cause;
+} rdzv_loss;
+
+/* Waits until the job has lost a member, and gives all that it has lost, in ascending order. After
+ * `timeout_ms` it gives none; 0 polls, and -1 waits for ever. It is no collective call, and one
+ * other thread may be in it while the job makes calls. The list lasts until the next wait.
+ * Errors: CANCELLED; NO_DAEMON once the local daemon has been away for the job's timeout. */
+RDZV_API rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t timeout_ms, const rdzv_loss** losses,
+                                      size_t* count, rdzv_error** error);
+/* A descriptor to poll for reading; never read or close it. When it is readable, poll with
+ * rdzv_wait_for_loss, which may find nothing new. From now on this rank always counts as waiting.
+ */
+RDZV_API rdzv_code rdzv_job_loss_fd(rdzv_job* job, int* fd, rdzv_error** error);
+/* "died", "left" or "host_lost". */
+RDZV_API const char* rdzv_loss_cause_name(rdzv_loss_cause cause);
+
+/* Gives a new job of the ranks that are not lost, in their old order. All of them must call it, and
+ * they must be more than half of the job. It works after a call has failed, and may be tried again
+ * if it fails itself. The old job makes no more calls; leave it once this has succeeded. */
+RDZV_API rdzv_code rdzv_shrink(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+/* The same, but every rank keeps its number, and it waits for a new process for each lost one. That
+ * joins with RDZV_REPLACE and the job's name, size and root, and its first call is the new job's.
+ */
+RDZV_API rdzv_code rdzv_replace(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+
+#define RDZV_NO_COLOR (-1)
+/* A collective call that gives a job of the ranks with the same color, ordered by key and then by
+ * rank, or NULL for RDZV_NO_COLOR. The old job goes on, and each is left on its own. */
+RDZV_API rdzv_code rdzv_split(rdzv_job* job, int64_t color, int64_t key, rdzv_job** next,
+                              rdzv_error** error);
+
+/* Without blocking: once rdzv_finish has succeeded, rdzv_take_job gives the new job. A new job has
+ * the old one's timeout, on_notice and context. */
+RDZV_API rdzv_code rdzv_start_shrink(rdzv_job* job, rdzv_error** error);
+RDZV_API rdzv_code rdzv_start_replace(rdzv_job* job, rdzv_error** error);
+RDZV_API rdzv_code rdzv_start_split(rdzv_job* job, int64_t color, int64_t key, rdzv_error** error);
+RDZV_API rdzv_code rdzv_take_job(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+
+/* A rank's number in the job that this one came from; -1 for a newcomer, or if there was none. */
+RDZV_API int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
+/* After a shrink or a replace, the rounds of the old job that every survivor completed; else -1. */
+RDZV_API int64_t rdzv_job_previous_rounds(const rdzv_job* job);
 
 /* Results */
 

@@ -7,6 +7,7 @@
 
 #include <rdma_rendezvous/rendezvous.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <functional>
@@ -42,6 +43,8 @@ struct Options {
   std::string step{};
   // Whose words messages use, for a library that wraps this one.
   int64_t caller = RDZV_CALLER_CPP;
+  // This process takes a lost rank of a running job: see Job::replace.
+  bool replace = false;
 
   // The same for the C functions. It points into this object.
   rdzv_options c_options() const {
@@ -58,7 +61,7 @@ struct Options {
     c.socket = text(socket);
     c.timeout_ms = timeout.count();
     c.retry_delay_ms = retry_delay.count();
-    c.flags = network_as_mesh ? RDZV_NETWORK_AS_MESH : 0;
+    c.flags = (network_as_mesh ? RDZV_NETWORK_AS_MESH : 0) | (replace ? RDZV_REPLACE : 0);
     c.step = step.empty() ? nullptr : label(step);
     c.caller = caller;
     c.context = const_cast<Options*>(this);
@@ -144,7 +147,7 @@ class Result {
 // This process's place in a job. Destroying it leaves the job.
 class Job {
  public:
-  explicit Job(const Options& options) : options_(std::make_unique<Options>(options)) {
+  explicit Job(const Options& options) : options_(std::make_shared<Options>(options)) {
     const rdzv_options c = options_->c_options();
     rdzv_job* job = nullptr;
     detail::call(rdzv_join, &c, &job);
@@ -167,11 +170,22 @@ class Job {
 
   Rank rank() const { return rdzv_job_rank(get()); }
   uint32_t size() const { return rdzv_job_size(get()); }
-  // Among the ranks on this host, if the launcher or the placement tells.
-  std::optional<Rank> local_rank() const {
-    const int64_t local = rdzv_job_local_rank(get());
-    return local < 0 ? std::nullopt : std::optional(static_cast<Rank>(local));
+  // Among the ranks on this host. Until the first call has completed, only if the launcher tells.
+  std::optional<Rank> local_rank() const { return known(rdzv_job_local_rank(get())); }
+  std::optional<uint32_t> local_size() const { return known(rdzv_job_local_size(get())); }
+  // Each rank's host, and the root. Empty until the first call has completed.
+  std::vector<std::string> hosts() const {
+    std::vector<std::string> names;
+    while (const char* name = rdzv_job_host(get(), static_cast<Rank>(names.size()))) {
+      names.emplace_back(name);
+    }
+    return names;
   }
+  std::string root() const {
+    const char* name = rdzv_job_root(get());
+    return name != nullptr ? name : "";
+  }
+  uint32_t rounds() const { return rdzv_job_rounds(get()); }
   std::string name() const { return rdzv_job_name(get()); }
   rdzv_protocol protocol() const { return rdzv_job_protocol(get()); }
   std::chrono::milliseconds timeout() const {
@@ -242,6 +256,37 @@ class Job {
 
   void barrier() { detail::call(rdzv_barrier, get()); }
 
+  // The members that the job has lost, as soon as there is one; none once `timeout` has passed.
+  std::vector<rdzv_loss> wait_for_loss(std::optional<std::chrono::milliseconds> timeout = {}) {
+    const int64_t limit = timeout ? std::max<int64_t>(timeout->count(), 0) : -1;
+    const rdzv_loss* losses = nullptr;
+    size_t count = 0;
+    detail::call(rdzv_wait_for_loss, get(), limit, &losses, &count);
+    return {losses, losses + count};
+  }
+  int loss_fd() {
+    int descriptor = -1;
+    detail::call(rdzv_job_loss_fd, get(), &descriptor);
+    return descriptor;
+  }
+
+  // The survivors' new job: job = job.shrink().
+  [[nodiscard]] Job shrink() { return *next_job(rdzv_shrink); }
+  // The same with a new process for each lost rank, which joins with Options::replace.
+  [[nodiscard]] Job replace() { return *next_job(rdzv_replace); }
+  // The job of the ranks that give this color, ordered by key; nothing for no color.
+  [[nodiscard]] std::optional<Job> split(std::optional<uint32_t> color, int64_t key = 0) {
+    return next_job(rdzv_split, color ? int64_t{*color} : RDZV_NO_COLOR, key);
+  }
+  // Each rank's number in the job that this one came from; nothing for a newcomer.
+  std::vector<std::optional<Rank>> previous_ranks() const {
+    std::vector<std::optional<Rank>> ranks(size());
+    for (Rank r = 0; r < size(); r++) ranks[r] = known(rdzv_job_previous_rank(get(), r));
+    return ranks;
+  }
+  // After a shrink or a replace, the rounds of the old job that every survivor completed.
+  std::optional<uint32_t> previous_rounds() const { return known(rdzv_job_previous_rounds(get())); }
+
   // Without blocking: start a call, then call finish() whenever fd() is readable.
   template <class T>
   void start_exchange(const T& mine) {
@@ -254,6 +299,13 @@ class Job {
     detail::call(rdzv_start_exchange_each, get(), parts.list.data(), parts.list.size());
   }
   void start_barrier() { detail::call(rdzv_start_barrier, get()); }
+  // After these three, take_job() follows finish().
+  void start_shrink() { detail::call(rdzv_start_shrink, get()); }
+  void start_replace() { detail::call(rdzv_start_replace, get()); }
+  void start_split(std::optional<uint32_t> color, int64_t key = 0) {
+    detail::call(rdzv_start_split, get(), color ? int64_t{*color} : RDZV_NO_COLOR, key);
+  }
+  [[nodiscard]] std::optional<Job> take_job() { return next_job(rdzv_take_job); }
 
   int fd() {
     const int descriptor = rdzv_job_fd(get());
@@ -293,13 +345,27 @@ class Job {
     std::vector<rdzv_part> list;
   };
 
+  Job(std::shared_ptr<Options> options, rdzv_job* owned)
+      : options_(std::move(options)), job_(owned, rdzv_leave) {}
+
+  static std::optional<uint32_t> known(int64_t number) {
+    return number < 0 ? std::nullopt : std::optional(static_cast<uint32_t>(number));
+  }
+
+  template <class Function, class... Arguments>
+  std::optional<Job> next_job(Function function, Arguments... arguments) {
+    rdzv_job* next = nullptr;
+    detail::call(function, get(), arguments..., &next);
+    return next != nullptr ? std::optional(Job(options_, next)) : std::nullopt;
+  }
+
   Result send(const Parts& parts) {
     rdzv_result* result = nullptr;
     detail::call(rdzv_exchange_each, get(), parts.list.data(), parts.list.size(), &result);
     return Result(result);
   }
 
-  std::unique_ptr<Options> options_;  // on the heap, so that on_notice survives a move
+  std::shared_ptr<Options> options_;  // so that on_notice survives a move, and serves later jobs
   std::unique_ptr<rdzv_job, void (*)(rdzv_job*)> job_{nullptr, rdzv_leave};
   const Step* step_ = nullptr;
 };

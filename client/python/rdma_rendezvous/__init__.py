@@ -18,9 +18,10 @@ import operator
 import os
 import select
 import threading
+import time
 import weakref
 from collections.abc import Mapping
-from ctypes import byref, c_char_p, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 from . import _abi
@@ -107,6 +108,10 @@ def _c_string(name: str, value: str | os.PathLike[str] | None) -> bytes | None:
     return encoded
 
 
+def _known(number: int) -> int | None:
+    return None if number < 0 else number
+
+
 def _encode(value: object) -> tuple[int, bytes]:
     if isinstance(value, (bytes, bytearray, memoryview)):
         return _abi.BYTES, bytes(value)
@@ -125,12 +130,17 @@ def _decode(result: c_void_p) -> dict[int, Any]:
 class _Handle:
     """Owns an rdzv_job. Each use holds the lock but never waits, so any thread may close it."""
 
-    def __init__(self) -> None:
+    def __init__(self, parent: _Handle | None = None) -> None:
         self.pointer = c_void_p()
         self._lock = threading.RLock()
-        self._notices: list[tuple[int, bytes]] = []
-        notices = self._notices
-        self.on_notice = _abi.NoticeHandler(lambda _, kind, text: notices.append((kind, text)))
+        self._watch_lock = threading.RLock()  # held while it waits, but never for long
+        notices: list[tuple[int, bytes]] = parent._notices if parent else []
+        self._notices: list[tuple[int, bytes]] = notices
+        self.on_notice: Any = (
+            parent.on_notice
+            if parent
+            else _abi.NoticeHandler(lambda _, kind, text: notices.append((kind, text)))
+        )
 
     def call(self, function: Any, *arguments: object) -> Any:
         with self._lock:
@@ -141,6 +151,21 @@ class _Handle:
     def attempt(self, function: Any, *arguments: object) -> int:
         error = c_void_p()
         return self.check(self.call(function, *arguments, byref(error)), error)
+
+    def watch(self, function: Any, *arguments: object) -> None:
+        """Like attempt(), but other threads' calls go on meanwhile."""
+        with self._watch_lock:
+            error = c_void_p()
+            _check(function(self.call(lambda pointer: pointer), *arguments, byref(error)), error)
+
+    def poll_losses(self, milliseconds: int) -> dict[int, str]:
+        losses, count = ctypes.POINTER(_abi.Loss)(), c_size_t()
+        with self._watch_lock:
+            self.watch(_lib.rdzv_wait_for_loss, milliseconds, byref(losses), byref(count))
+            return {
+                loss.rank: _lib.rdzv_loss_cause_name(loss.cause).decode()
+                for loss in losses[: count.value]
+            }
 
     def start(self, label: bytes | None, function: Any, *arguments: object) -> None:
         with self._lock:
@@ -170,6 +195,7 @@ class _Handle:
     def close(self) -> None:
         with self._lock:
             pointer, self.pointer = self.pointer, c_void_p()
+        with self._watch_lock:
             _lib.rdzv_leave(pointer)
 
 
@@ -187,12 +213,46 @@ class Job:
         self.size: int = handle.call(_lib.rdzv_job_size)
         self.name: str = os.fsdecode(handle.call(_lib.rdzv_job_name))
         self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))
+        # Why each rank that wait_for_loss has given was lost: "died", "left" or "host_lost".
+        self.losses: dict[int, str] = {}
 
     @property
     def local_rank(self) -> int | None:
-        """Among the ranks on this host; None if it is not known."""
-        rank: int = self._handle.call(_lib.rdzv_job_local_rank)
-        return None if rank < 0 else rank
+        """Among the ranks on this host. Before the first call, None unless the launcher tells."""
+        return _known(self._handle.call(_lib.rdzv_job_local_rank))
+
+    @property
+    def local_size(self) -> int | None:
+        """How many ranks are on this host. Before the first call, likewise."""
+        return _known(self._handle.call(_lib.rdzv_job_local_size))
+
+    @property
+    def root(self) -> str | None:
+        """None until the first call has completed."""
+        root = self._handle.call(_lib.rdzv_job_root)
+        return None if root is None else os.fsdecode(root)
+
+    @property
+    def hosts(self) -> list[str] | None:
+        """The name of each rank's host. None until the first call has completed."""
+        if self.root is None:
+            return None
+        return [os.fsdecode(self._handle.call(_lib.rdzv_job_host, r)) for r in range(self.size)]
+
+    @property
+    def rounds(self) -> int:
+        """How many exchanges, barriers and splits this rank has completed."""
+        return int(self._handle.call(_lib.rdzv_job_rounds))
+
+    @property
+    def previous_ranks(self) -> list[int | None]:
+        """Each rank's number in the job that this one came from; None for a newcomer."""
+        return [_known(self._handle.call(_lib.rdzv_job_previous_rank, r)) for r in range(self.size)]
+
+    @property
+    def previous_rounds(self) -> int | None:
+        """After a shrink or a replace, the rounds of the old job that every survivor completed."""
+        return _known(self._handle.call(_lib.rdzv_job_previous_rounds))
 
     @property
     def timeout(self) -> float:
@@ -224,6 +284,46 @@ class Job:
         """Returns once every rank has called it."""
         self._run(step, _lib.rdzv_start_barrier)
 
+    def split(self, color: int | None, key: int = 0, *, step: str | None = None) -> Job | None:
+        """Returns the job of the ranks that give this color, ordered by key and then by rank, or
+        None for a color of None. This job goes on."""
+        if not -(2**63) <= operator.index(key) < 2**63:
+            raise ValueError(f"key must fit into 64 bits, and {key} does not")
+        number = _abi.NO_COLOR if color is None else _integer("color", color, 0)
+        self._run(step, _lib.rdzv_start_split, number, operator.index(key))
+        handle = self._take_handle()
+        return Job(handle) if handle.pointer else None
+
+    def wait_for_loss(self, timeout: float | None = None) -> list[int]:
+        """Returns the lost ranks, ascending, as soon as there is one, or none after `timeout`
+        seconds. It is no collective call, and another thread may make calls meanwhile."""
+        if timeout is not None and not timeout >= 0:
+            raise ValueError(f"timeout must be None or at least 0, not {timeout}")
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            left = max(end - time.monotonic(), 0) * 1000
+            self.losses = self._handle.poll_losses(math.ceil(min(left, _LONGEST_POLL_MS)))
+            if self.losses or time.monotonic() >= end:
+                return list(self.losses)
+
+    def loss_fileno(self) -> int:
+        """A descriptor that is readable when wait_for_loss(0) may have something new."""
+        descriptor = c_int()
+        self._handle.watch(_lib.rdzv_job_loss_fd, byref(descriptor))
+        return descriptor.value
+
+    def shrink(self) -> Job:
+        """Returns a new job of the ranks that are not lost. All of them must call it, and they
+        must be more than half. This job makes no more calls."""
+        self._run(None, _lib.rdzv_start_shrink)
+        return Job(self._take_handle())
+
+    def replace(self) -> Job:
+        """Like shrink, but it waits for a new process to join with replace=True for each lost
+        rank, and the others keep their ranks."""
+        self._run(None, _lib.rdzv_start_replace)
+        return Job(self._take_handle())
+
     def cancel(self) -> None:
         """Makes the call under way, or else the next one, raise Cancelled. For other threads and
         for signal handlers."""
@@ -241,6 +341,11 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<rdma_rendezvous.Job {self.name!r}, rank {self.rank} of {self.size}>"
+
+    def _take_handle(self) -> _Handle:
+        handle = _Handle(self._handle)
+        self._handle.attempt(_lib.rdzv_take_job, byref(handle.pointer))
+        return handle
 
     def _run(self, step: str | None, start: Any, *arguments: object) -> dict[int, Any]:
         label = _c_string("step", step)
@@ -281,10 +386,12 @@ def join(
     timeout: float | None = None,
     retry_delay: float | None = None,
     step: str | None = None,
+    replace: bool = False,
 ) -> Job:
     """Connects to the local daemon, without waiting for the other ranks. What is not given comes
     from the RDMA_RENDEZVOUS_* variables, and then from the launcher. Times are in seconds.
-    `step` labels the first call, unless that has a label of its own."""
+    `step` labels the first call, unless that has a label of its own. With `replace`, this process
+    takes a lost rank of a running job, whose other ranks call Job.replace."""
     handle = _Handle()
     options = _abi.Options(
         struct_size=ctypes.sizeof(_abi.Options),
@@ -298,7 +405,7 @@ def join(
         socket=_c_string("socket", socket),
         timeout_ms=0 if timeout is None else _milliseconds("timeout", timeout),
         retry_delay_ms=0 if retry_delay is None else _milliseconds("retry_delay", retry_delay),
-        flags=_abi.NETWORK_AS_MESH if mesh else 0,
+        flags=(_abi.NETWORK_AS_MESH if mesh else 0) | (_abi.REPLACE if replace else 0),
         on_notice=handle.on_notice,
         step=_c_string("step", step),
         caller=_abi.CALLER_PYTHON,

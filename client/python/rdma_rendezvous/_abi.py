@@ -12,7 +12,8 @@ SONAME = "librdma-rendezvous.so.1"
 OK, PENDING = 0, 1
 BYTES, JSON = 0, 1
 WARNING, PROGRESS = 0, 1
-NETWORK_AS_MESH = 1
+NETWORK_AS_MESH, REPLACE = 1, 2
+NO_COLOR = -1
 CALLER_PYTHON = 2
 
 NoticeHandler = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
@@ -43,6 +44,10 @@ class Part(ctypes.Structure):
     _fields_ = [("rank", c_uint32), ("kind", c_int), ("data", c_void_p), ("size", c_size_t)]
 
 
+class Loss(ctypes.Structure):
+    _fields_ = [("rank", c_uint32), ("cause", c_int)]
+
+
 _OUT = POINTER(c_void_p)
 # The result's type, then the arguments'.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -51,6 +56,12 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_job_rank": (c_uint32, c_void_p),
     "rdzv_job_size": (c_uint32, c_void_p),
     "rdzv_job_local_rank": (c_int64, c_void_p),
+    "rdzv_job_local_size": (c_int64, c_void_p),
+    "rdzv_job_host": (c_char_p, c_void_p, c_uint32),
+    "rdzv_job_root": (c_char_p, c_void_p),
+    "rdzv_job_rounds": (c_uint32, c_void_p),
+    "rdzv_job_previous_rank": (c_int64, c_void_p, c_uint32),
+    "rdzv_job_previous_rounds": (c_int64, c_void_p),
     "rdzv_job_name": (c_char_p, c_void_p),
     "rdzv_job_device": (c_char_p, c_void_p),
     "rdzv_job_timeout_ms": (c_int64, c_void_p),
@@ -60,6 +71,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_start_exchange": (c_int, c_void_p, c_int, c_char_p, c_size_t, _OUT),
     "rdzv_start_exchange_each": (c_int, c_void_p, POINTER(Part), c_size_t, _OUT),
     "rdzv_start_barrier": (c_int, c_void_p, _OUT),
+    "rdzv_start_shrink": (c_int, c_void_p, _OUT),
+    "rdzv_start_replace": (c_int, c_void_p, _OUT),
+    "rdzv_start_split": (c_int, c_void_p, c_int64, c_int64, _OUT),
+    "rdzv_take_job": (c_int, c_void_p, _OUT, _OUT),
+    "rdzv_wait_for_loss": (
+        c_int, c_void_p, c_int64, POINTER(POINTER(Loss)), POINTER(c_size_t), _OUT
+    ),
+    "rdzv_job_loss_fd": (c_int, c_void_p, POINTER(c_int), _OUT),
+    "rdzv_loss_cause_name": (c_char_p, c_int),
     "rdzv_finish": (c_int, c_void_p, _OUT, _OUT),
     "rdzv_cancel": (None, c_void_p),
     "rdzv_result_count": (c_size_t, c_void_p),

@@ -39,6 +39,10 @@ void Coordinator::start(const Tally& first) {
     for (const Rank rank : job.hosts[index].ranks.list()) {
       start.seats.push_back({rank, job.seats[rank].ticket});
     }
+    if (job.roster != 0) start.lasting = {job.roster, job.resumed_from};
+    if (job.roster != 0 && !job.resumed_from) {
+      start.lasting->addresses = for_roster(job.hosts[index].daemon).addresses;
+    }
     std::vector<mesh::HostIndex> partners = Schedule(index, count, radix).partners();
     if (relay_ == index) {
       partners = all_hosts_but(index, count);
@@ -88,21 +92,21 @@ void Coordinator::go() {
 }
 
 void Coordinator::give_verdict() {
-  group_.fail(open_,
-              tally_.disagreement(open_, [this](Rank rank) { return view().host_name(rank); }));
+  group_.fail(open_, tally_.disagreement(view().call_number(open_) - 1,
+                                         [this](Rank rank) { return view().host_name(rank); }));
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Depart& message) {
   if (!tally_.agrees()) give_verdict();
-  if (group_.is_over(message.round)) return;
   if (message.departure != mesh::Departure::kTimedOut) return group_.on_depart(from, message);
+  if (group_.is_over(message.round)) return;
   const mesh::Diagnosis& why = diagnose(message.round);
   group_.fail(message.round,
               {RDZV_TIMEOUT, group_.describe(from, message) + ": " + why.text, why.missing});
 }
 
-void Coordinator::handle(mesh::HostIndex /*from*/, const mesh::Abort& message) {
-  group_.on_abort(message);
+void Coordinator::handle(mesh::HostIndex from, const mesh::Abort& message) {
+  group_.on_abort(from, message);
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Done& /*message*/) {
@@ -130,8 +134,9 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Unreadable& message) 
   group_.on_done(from, open_ - 1);
 }
 
-void Coordinator::lose(mesh::HostIndex host, const std::string& reason) {
-  group_.lose(host, open_ - 1, reason);
+void Coordinator::lose(mesh::HostIndex host, const PeerLoss& loss) {
+  if (loss.kind == PeerLoss::Kind::kGaveUp) return group_.on_given_up(host, open_ - 1, loss.reason);
+  group_.lose(host, open_ - 1, loss.reason);
 }
 
 // For a small result, messages cost more than bytes, and the root already has a link to every host.
@@ -186,11 +191,11 @@ mesh::Diagnosis Coordinator::make_diagnosis(bool open) const {
     if (arrived && problem.empty()) continue;
     std::optional<Findings::Cause>& cause = causes.at(arrived ? 1 : 0);
     if (!cause) {
-      cause =
-          findings.cause(view().host_name(rank),
-                         arrived ? "arrived, but then " + problem
-                                 : fmt::format("never arrived for the job's call number {}{}{}",
-                                               open_ + 1, problem.empty() ? "" : "; ", problem));
+      cause = findings.cause(
+          view().host_name(rank),
+          arrived ? "arrived, but then " + problem
+                  : fmt::format("never arrived for the job's call number {}{}{}",
+                                view().call_number(open_), problem.empty() ? "" : "; ", problem));
     }
     findings.add(*cause, rank);
   }
@@ -211,7 +216,7 @@ JobStatus Coordinator::status() {
                 parts_.net.self.name(),
                 tally_.empty() ? JobState::kIdle : JobState::kWaiting};
   job.age_ms = to_ms(parts_.net.scheduler.now() - changed_at_);
-  job.rounds = open_;
+  job.rounds = view().call_number(open_) - 1;
   job.step = step_;
   if (tally_.empty()) return job;
   const mesh::Diagnosis& why = answer_.tired() ? open_diagnosis_.latest() : diagnose(open_);

@@ -26,7 +26,7 @@ class Coordinators {
 
   void on_lost(const PeerLoss& loss) {
     for (auto& [id, job] : jobs_) {
-      if (const auto host = job.group().active_host(loss.peer)) job.lose(*host, loss.reason);
+      if (const auto host = job.group().active_host(loss.peer)) job.lose(*host, loss);
     }
     std::erase_if(jobs_, [](const auto& entry) { return entry.second.group().finished(); });
   }
@@ -43,7 +43,7 @@ class Coordinators {
       const Group& group = job.group();
       if (group.state() != Group::State::kRunning || !may_see(asker, group.view().name.uid))
         continue;
-      all[id] = job.status();
+      all[group.view().job()] = job.status();
     }
     return all;
   }

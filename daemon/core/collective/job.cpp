@@ -16,10 +16,13 @@ constexpr size_t kPartnerBytes = 256;
 }  // namespace
 
 Job::Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
-         PendingJobs::Handover handover, std::unique_ptr<Inbox> inbox, std::function<void()> ended)
+         PendingJobs::Handover handover, std::weak_ptr<Attendance> attendance,
+         std::unique_ptr<Inbox> inbox, std::function<void()> ended)
     : parts_(parts),
       ended_(std::move(ended)),
       membership_(parts, root, std::move(handover.root_label), start, handover.calls),
+      lasting_(start.lasting),
+      attendance_(std::move(attendance)),
       waiters_(parts, *this, start.name),
       schedule_(start.index, start.hosts, start.radix),
       charge_(parts.ledger, uid(), 2 * sizeof(Job)),
@@ -31,11 +34,15 @@ Job::Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
     const mesh::Daemon& daemon = partners_[partner.index] = partner.daemon;
     charge_.add(kPartnerBytes + daemon.name.size() + daemon.addresses.size() * sizeof(Address));
   }
+  if (!is_first() && !handover.calls.empty()) waiters_.set_step(handover.calls[0]->step());
   for (OwnedCall& call : handover.calls) waiters_.add(std::move(call), start.size);
 }
 
 void Job::start(uint32_t relay) {
-  if (const auto absent = membership_.absent_from_start()) depart(*absent, mesh::Departure::kLeft);
+  if (const auto absent = membership_.absent_from_start()) {
+    // The census will hear why a later session cannot run, and whether another can.
+    depart(*absent, is_first() ? mesh::Departure::kLeft : mesh::Departure::kDaemonStopped);
+  }
   on_go({membership_.id(), 0, relay});
 }
 
@@ -72,6 +79,7 @@ void Job::on_go(const mesh::Go& go) {
   Transfer::Plan plan{
       uid(),        round_,    membership_.size(), waiters_.calls().begin()->second->operation(),
       std::nullopt, placement_};
+  if (lasting_ && is_first()) plan.listing = listing();
   if (go.relay != 0) plan.relay = go.relay - 1;
   transfer_ = std::make_unique<Transfer>(
       work_, parts_.ledger, parts_.self, schedule_, *inbox_, std::move(plan),
@@ -87,17 +95,47 @@ Routine Job::run_round() {
   for (const auto& entry : waiters_.calls()) {
     Call& call = *entry.second;
     given.push_back({call.member().rank, call.parts().elements});
-    if (round_ != 0) continue;
+    if (!is_first()) continue;
     call.commit();
     co_await work_.pace(kEffortPerMessage);
   }
-  const bool committed_several = round_ == 0 && given.size() > 1;
+  const bool committed_several = is_first() && given.size() > 1;
   const uint64_t turn = parts_.scheduler.turn();
   Routine transferring = transfer_->run(std::move(given));
   co_await transferring;
   // Writes to clients may leave in any order. If the daemon died between two, one rank could have
   // its result while another, not knowing that it is committed, joined the next attempt.
   if (committed_several && turn == parts_.scheduler.turn()) co_await work_.pace(kEffortPerTurn);
+  if (lasting_ && is_first()) co_await hand_out_roster();
+}
+
+Rope Job::listing() const {
+  std::map<Rank, uint32_t> pids;
+  for (const auto& [member, call] : waiters_.calls())
+    pids[call->member().rank] = call->member().pid;
+  const Self& self = parts_.self;
+  Roster::Host host{{self.id, self.name(), lasting_->addresses}, self.machine.pid_space};
+  for (const auto& [rank, pid] : pids) {
+    host.ranks.append(rank);
+    host.pids.push_back(pid);
+  }
+  Rope encoded;
+  wire::Writer writer(encoded);
+  writer(host);
+  return encoded;
+}
+
+Routine Job::hand_out_roster() {
+  const Roster head{membership_.job(), std::string(job_of(waiters_.name().job)), membership_.size(),
+                    root() == parts_.self.id ? parts_.self.daemon() : parts_.peers.daemon(root())};
+  const Bytes roster = encode_roster(head, schedule_.hosts(), transfer_->listings());
+  parts_.ledger.charge(uid(), roster);
+  if (const auto attendance = attendance_.lock()) attendance->set_roster(roster);
+  const local::Reply members = local::Members{roster, root_label().name};
+  for (const auto& entry : waiters_.calls()) {
+    entry.second->tell(members);
+    co_await work_.pace(10 * kEffortPerItem + roster.size() * kEffortPerByte);
+  }
 }
 
 void Job::on_data(const mesh::Data& data) {
@@ -138,6 +176,7 @@ void Job::complete() {
     for (const HostPort& host : placement_->hosts) charge_.add(sizeof host + host.host.capacity());
   }
   inbox_->begin(++round_);
+  if (const auto attendance = attendance_.lock()) attendance->on_completed();
   std::vector<OwnedCall> calls = waiters_.take_all();
   work_.spend(calls.size() * 10 * kEffortPerItem);
   if (transfer->operation() == Operation::kEach) {
@@ -148,7 +187,7 @@ void Job::complete() {
   } else {
     Outcomes::Copy copy{parts_.history.largest_table()};
     if (transfer->operation() == Operation::kExchange) {
-      History::Exchange exchange{status(), placement_, nullptr, membership_.id()};
+      History::Exchange exchange{status(), placement_, nullptr, membership_.job()};
       copy.take = [&history = parts_.history, key = waiters_.name().job,
                    exchange = std::move(exchange)](std::shared_ptr<const Rope> table) mutable {
         exchange.table = std::move(table);
@@ -186,20 +225,26 @@ void Job::leave(MemberId member, mesh::Departure departure) {
   membership_.remove(member);
   if (membership_.members().empty()) {
     waiters_.take_all();
-    parts_.history.record_end(waiters_.name().job, status(), membership_.id());
+    parts_.history.record_end(waiters_.name().job, status(), membership_.job());
   }
   settle();
 }
 
-void Job::on_timed_out(const Member& member) { leave(member.id, mesh::Departure::kTimedOut); }
+void Job::on_timed_out(const Member& member, const mesh::Diagnosis& /*why*/) {
+  leave(member.id, mesh::Departure::kTimedOut);
+}
 
 // Data of a round that can no longer succeed must not hold up the word that says so.
 void Job::depart(Rank rank, mesh::Departure departure) {
-  if (!is_active()) return;
+  if (!is_active() && (is_over() || departure != mesh::Departure::kDied)) return;
   report_arrivals();
   if (transfer_) cancel_data();
   drop_transfer();
   membership_.depart(round_, rank, departure);
+}
+
+void Job::give_up(const Error& why) {
+  if (is_active()) abort(why);
 }
 
 void Job::abort(const Error& error) {
@@ -219,7 +264,9 @@ void Job::on_end(const mesh::End& end) {
   if (is_over()) {
     drop_transfer();
     arrivals_.stop();
-    waiters_.fail(waiters_.take_all(), end.error);
+    if (end.sequel == mesh::Sequel::kNone || attendance_.expired()) {
+      waiters_.fail(waiters_.take_all(), end.error);
+    }
   }
   settle();
 }
@@ -239,7 +286,8 @@ void Job::on_delivered(mesh::DaemonId to) {
 
 void Job::on_lost(const PeerLoss& loss) {
   if (loss.peer == root()) {
-    on_end({membership_.id(), round_, membership_.lose_root(loss, placement_.get())});
+    on_end({membership_.id(), round_, membership_.lose_root(loss, placement_.get()),
+            lasting_ ? mesh::Sequel::kRepeat : mesh::Sequel::kNone});
   }
   if (loss.kind != PeerLoss::Kind::kGone) return;
   const auto partner = undelivered_.extract(loss.peer);
@@ -250,8 +298,20 @@ void Job::on_lost(const PeerLoss& loss) {
   settle();
 }
 
+void Job::conclude() {
+  const auto attendance = std::exchange(attendance_, {}).lock();
+  if (!attendance) return;
+  const mesh::End& end = *membership_.end();
+  if (end.sequel == mesh::Sequel::kNone) return attendance->on_over(end.error);
+  // Until the first round has moved, the ranks have no roster to come back with.
+  const bool fails = round_ == end.round && (is_first() || end.sequel != mesh::Sequel::kRepeat);
+  while (!membership_.members().empty()) membership_.remove(membership_.members().begin()->first);
+  attendance->on_suspended(waiters_.take_all(), fails ? std::optional(end.error) : std::nullopt);
+}
+
 void Job::settle() {
   using State = Membership::State;
+  if (is_over()) conclude();
   if (membership_.state() != State::kDone && is_over() && undelivered_.empty())
     membership_.finish();
   if (membership_.state() != State::kDone || !membership_.members().empty()) return;
@@ -294,7 +354,7 @@ JobStatus Job::status() const {
   if (waiters_.has_failed()) state = JobState::kFailed;
   JobStatus job = waiters_.describe(state);
   job.size = membership_.size();
-  job.rounds = round_;
+  job.rounds = round_ + (lasting_ ? lasting_->resumed_from.value_or(0) : 0);
   job.local_ranks = membership_.ranks();
   return job;
 }

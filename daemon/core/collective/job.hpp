@@ -3,11 +3,15 @@
 //
 // Only the root decides that a job is over, and from which round; this host reports what it sees.
 // It is done once it has played its part in every earlier round, and ends when its ranks have gone.
+//
+// For a lasting job it is one session. If a daemon or a link ends that, it hands its ranks and
+// their calls to the job's Attendance.
 #pragma once
 
 #include <functional>
 
 #include "daemon/core/collective/transfer.hpp"
+#include "daemon/core/group/attendance.hpp"
 #include "daemon/core/group/membership.hpp"
 #include "daemon/core/group/pending_jobs.hpp"
 
@@ -17,12 +21,15 @@ class Job : Waiters::Owner {
  public:
   // `ended` is queued news.
   Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
-      PendingJobs::Handover handover, std::unique_ptr<Inbox> inbox, std::function<void()> ended);
+      PendingJobs::Handover handover, std::weak_ptr<Attendance> attendance,
+      std::unique_ptr<Inbox> inbox, std::function<void()> ended);
 
   // Runs round 0.
   void start(uint32_t relay);
   void call(OwnedCall call);
   void leave(MemberId member, mesh::Departure departure);
+  // Fails the next round for everyone, since a rank here will not make it.
+  void give_up(const Error& why);
 
   void on_go(const mesh::Go& go);
   void on_data(const mesh::Data& data);
@@ -43,12 +50,14 @@ class Job : Waiters::Owner {
   RootLabel root_label() const override { return membership_.root_label(); }
   std::string root_problem() const override { return parts_.peers.problem(root()); }
   void prepare(mesh::Ask& ask) override;
-  void on_timed_out(const Member& member) override;
+  void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
 
   void report_arrivals();
   void report_trouble();
   std::string trouble() const;
   Routine run_round();
+  Routine hand_out_roster();
+  Rope listing() const;
   void work();
   void send(mesh::HostIndex to, mesh::Data data);
   void complete();
@@ -56,13 +65,18 @@ class Job : Waiters::Owner {
   void cancel_data();
   void depart(Rank rank, mesh::Departure departure);
   void abort(const Error& error);
+  void conclude();
   void settle();
+  // Whether this is the round that fixes the job's members.
+  bool is_first() const { return round_ == 0 && !(lasting_ && lasting_->resumed_from); }
   bool is_over() const { return membership_.is_over(round_); }
   bool is_active() const { return membership_.state() == Membership::State::kActive && !is_over(); }
 
   const HostParts parts_;
   std::function<void()> ended_;
   Membership membership_;
+  const std::optional<mesh::Lasting> lasting_;
+  std::weak_ptr<Attendance> attendance_;  // until it has been told how this ended
   Waiters waiters_;
   const Schedule schedule_;
   Charge charge_;

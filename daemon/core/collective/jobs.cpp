@@ -23,12 +23,14 @@ Jobs::Early::Early(const HostParts& parts, Uid uid, std::function<void()> expire
   expiry.start(3 * parts.self.settings.peer_timeout);
 }
 
+Job* Jobs::of(MemberId member) const {
+  const auto found = job_of_.find(member);
+  Job* job = found == job_of_.end() ? nullptr : find(found->second);
+  return job != nullptr && job->membership().members().contains(member) ? job : nullptr;
+}
+
 void Jobs::call(OwnedCall call) {
-  const MemberId member = call->member().id;
-  Job* job = find(job_of_.at(member));
-  if (job != nullptr && job->membership().members().contains(member)) {
-    return job->call(std::move(call));
-  }
+  if (Job* job = of(call->member().id)) return job->call(std::move(call));
   call->fail({RDZV_INVALID_ARGUMENT, "this rank timed out earlier, and is out of its job"});
 }
 
@@ -40,13 +42,24 @@ void Jobs::leave(MemberId member, mesh::Departure departure) {
 void Jobs::handle(mesh::DaemonId from, const mesh::Start& message) {
   const mesh::JobId id = message.job;
   if (jobs_.contains(id) || !is_sound(message)) return;
-  PendingJobs::Handover handover = pending_.release(from, message);
+  PendingJobs::Handover handover{{parts_.peers.name_of(from)}};
+  std::shared_ptr<Attendance> attendance;
+  if (!message.lasting || !message.lasting->resumed_from) {
+    handover = pending_.release(from, message);
+    if (message.lasting) {
+      attendance = attendances_.open(from, handover.root_label, message, handover.calls);
+    }
+  } else if ((attendance = attendances_.find(message.name.uid, message.lasting->roster))) {
+    handover = {attendance->root_label(), attendance->release(from, message)};
+    if (handover.calls.empty()) attendance.reset();
+  }
   for (const OwnedCall& call : handover.calls) job_of_[call->member().id] = id;
   const auto early = early_.extract(id);
   auto inbox = early ? std::move(early.mapped().inbox)
                      : std::make_unique<Inbox>(parts_.ledger, message.name.uid);
-  Job& job = *(jobs_[id] = std::make_unique<Job>(parts_, from, message, std::move(handover),
-                                                 std::move(inbox), [this, id] { on_ended(id); }));
+  Job& job =
+      *(jobs_[id] = std::make_unique<Job>(parts_, from, message, std::move(handover), attendance,
+                                          std::move(inbox), [this, id] { on_ended(id); }));
   job.start(message.relay);
   if (stopping_) job.stop();
 }
@@ -97,7 +110,9 @@ bool Jobs::drained() const {
 std::map<mesh::JobId, JobStatus> Jobs::status(Uid asker) const {
   std::map<mesh::JobId, JobStatus> all;
   for (const auto& [id, job] : jobs_) {
-    if (may_see(asker, job->uid()) && !job->membership().members().empty()) all[id] = job->status();
+    const Membership& membership = job->membership();
+    if (!may_see(asker, job->uid()) || membership.members().empty()) continue;
+    all[membership.job()] = job->status();
   }
   return all;
 }

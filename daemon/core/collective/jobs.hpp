@@ -5,15 +5,19 @@
 #include <deque>
 
 #include "daemon/core/collective/job.hpp"
+#include "daemon/core/group/attendances.hpp"
 
 namespace rdzv {
 
 class Jobs {
  public:
-  Jobs(const HostParts& parts, PendingJobs& pending) : parts_(parts), pending_(pending) {}
+  Jobs(const HostParts& parts, PendingJobs& pending, Attendances& attendances)
+      : parts_(parts), pending_(pending), attendances_(attendances) {}
 
   // Whether that rank's job has started. It stays so until the rank leaves.
   bool has(MemberId member) const { return job_of_.contains(member); }
+  // Null unless the rank is in a session now.
+  Job* of(MemberId member) const;
   void call(OwnedCall call);
   void leave(MemberId member, mesh::Departure departure);
 
@@ -29,7 +33,7 @@ class Jobs {
   void stop();
   bool drained() const;
 
-  // Those that still have ranks here.
+  // Those that still have ranks here, by what they go by.
   std::map<mesh::JobId, JobStatus> status(Uid asker) const;
 
  private:
@@ -47,6 +51,7 @@ class Jobs {
 
   const HostParts parts_;
   PendingJobs& pending_;
+  Attendances& attendances_;
   std::map<mesh::JobId, std::unique_ptr<Job>> jobs_;
   std::map<MemberId, mesh::JobId> job_of_;
   std::map<mesh::JobId, Early> early_;

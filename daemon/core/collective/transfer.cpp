@@ -57,8 +57,10 @@ Routine Transfer::gather(const std::vector<Given>& given) {
   const uint32_t hosts = schedule_.hosts();
   const mesh::HostIndex self = schedule_.self();
   require(!plan_.relay || *plan_.relay < hosts);
-  charge_.require(hosts * (sizeof(Cursor) + 2 * sizeof(HostPort)) + plan_.size * sizeof(uint32_t));
+  charge_.require(hosts * (2 * sizeof(Cursor) + 2 * sizeof(HostPort)) +
+                  plan_.size * sizeof(uint32_t));
   shares_.resize(hosts);
+  if (plan_.listing.size() != 0) listed_.resize(hosts);
   gathered_.resize(plan_.size);
   if (!plan_.placement) {
     found_.hosts.resize(hosts);
@@ -86,6 +88,17 @@ Routine Transfer::gather(const std::vector<Given>& given) {
   }
   require(parts_gathered_ == plan_.size);
   if (!plan_.placement) plan_.placement = std::make_shared<const Placement>(std::move(found_));
+  co_await join_listings();
+}
+
+Routine Transfer::join_listings() {
+  for (Cursor listing : listed_) {
+    charge_.require(2 * listing.left() + 16);
+    wire::Writer writer(listings_);
+    writer(listing.left());
+    listings_.append(listing.text());
+    co_await task_.pace(2 * kEffortPerItem + listing.left() * kEffortPerByte);
+  }
 }
 
 // Only a plain exchange has payloads in it. For the others it tells which ranks are here.
@@ -107,6 +120,7 @@ Routine Transfer::make_own_share(const std::vector<Given>& given) {
       set_aside(share, pieces, ledger_, plan_.uid);
     co_await task_.pace(kEffortPerItem + std::min<size_t>(part.size, Rope::kWorthSharing));
   }
+  share.append(plan_.listing);
   set_aside(share, pieces, ledger_, plan_.uid);
   co_await take_share(storage_->keep(std::move(pieces)));
 }
@@ -134,6 +148,7 @@ Routine Transfer::take_share(Cursor share) {
       throw result_too_large(self_.settings);
     co_await task_.pace(kEffortPerItem);
   }
+  if (!listed_.empty()) listed_[host] = fields.sized();
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a routine must own its arguments

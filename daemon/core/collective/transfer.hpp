@@ -27,6 +27,7 @@ class Transfer {
     Operation operation = Operation::kExchange;
     std::optional<mesh::HostIndex> relay;
     std::shared_ptr<const Placement> placement;  // null in round 0
+    Rope listing;  // this host's entry in the roster, in a lasting job's first round
   };
   // A local rank, and its call's parts as they are encoded.
   struct Given {
@@ -46,6 +47,8 @@ class Transfer {
   // Once it has finished.
   Operation operation() const { return plan_.operation; }
   const std::shared_ptr<const Placement>& placement() const { return plan_.placement; }
+  // Every host's listing, if this one gave its own.
+  const Rope& listings() const { return listings_; }
   // What that local rank gets. For any operation but the per-peer one, all get the same.
   Table take_result(Rank rank);
 
@@ -59,6 +62,7 @@ class Transfer {
   Routine gather(const std::vector<Given>& given);
   Routine make_own_share(const std::vector<Given>& given);
   Routine take_share(Cursor share);
+  Routine join_listings();
   Routine send_shares(Hosts targets, Hosts hosts);
   Routine route(const std::vector<Given>& given);
   void take_parcel(const Parcel& parcel, uint32_t first_step);
@@ -83,6 +87,8 @@ class Transfer {
   Table gathered_;
   uint32_t parts_gathered_ = 0;
   Placement found_;
+  std::vector<Cursor> listed_;  // by host
+  Rope listings_;
 
   std::map<std::pair<uint32_t, mesh::HostIndex>, std::deque<Parcel>> outgoing_;  // by step
   std::map<Rank, Table> routed_;

@@ -308,13 +308,16 @@ void FormingGroup::try_form() {
   if (!all_answer) return form_.start(10ms + hosts_.size() * 10us);
   auto view = std::make_shared<View>(View{name_, parts_.net.scheduler.random() | 1});
   view->seats.reserve(holders_.size());
+  bool lasting = (parts_.net.self.features & mesh::kLasting) != 0;
   for (const auto& [rank, holder] : holders_) {
     const auto [entry, added] = view->index.try_emplace(holder.host, view->hosts.size());
-    if (added) view->hosts.push_back({parts_.peers.daemon(holder.host)});
-    view->hosts[entry->second].ranks.append(rank);
     const mesh::Claim& claim = holder.claim;
+    if (added) view->hosts.push_back({parts_.peers.daemon(holder.host), {}, claim.pid_space});
+    view->hosts[entry->second].ranks.append(rank);
+    lasting = lasting && claim.lasting;
     view->seats.push_back({entry->second, claim.pid, claim.ticket, claim.elapsed_ms});
   }
+  if (lasting) view->roster = parts_.net.scheduler.random() | 1;
   form_.spend(holders_.size() * 4 * kEffortPerItem + hosts_.size() * kEffortPerMessage);
   parts_.net.scheduler.post(
       [&to = owner_, view = std::move(view), tally = tally_] { to.on_formed(view, tally); });

@@ -1,5 +1,7 @@
 #include "daemon/core/group/forming_groups.hpp"
 
+#include "daemon/core/runtime/limits.hpp"
+
 namespace rdzv {
 namespace {
 // How many more groups than max-user-jobs a user may have, since empty ones count as no job.
@@ -9,6 +11,14 @@ constexpr size_t kMostEmpty = 256;
 void FormingGroups::handle(mesh::DaemonId from, const mesh::Announce& message) {
   if (stopping_) return;
   const mesh::JobName& name = message.name;
+  if (parts_.net.self.draining && !has(name)) {
+    const Error error = draining(parts_.net.self.settings);
+    for (const mesh::Claim& claim : message.claims) {
+      parts_.peers.send(from, name.uid,
+                        mesh::Refuse{name, {claim.arrival.rank, claim.ticket}, error});
+    }
+    return;
+  }
   FormingGroup::Owner& owner = *this;
   FormingGroup& group =
       groups_[name.uid].try_emplace(name.job, parts_, near_misses_, owner, name).first->second;
@@ -51,6 +61,11 @@ std::vector<JobStatus> FormingGroups::status(Uid asker) {
     }
   }
   return all;
+}
+
+bool FormingGroups::has(const mesh::JobName& name) {
+  const FormingGroup* group = find(name);
+  return group != nullptr && !group->empty();
 }
 
 void FormingGroups::on_formed(std::shared_ptr<const View> view, const Tally& tally) {

@@ -23,6 +23,8 @@ class FormingGroups : FormingGroup::Owner {
   // Drops them all. Their hosts announce them again to the next daemon here.
   void stop();
 
+  // Whether ranks wait under that name.
+  bool has(const mesh::JobName& name);
   std::vector<JobStatus> status(Uid asker);
 
  private:

@@ -2,6 +2,9 @@
 // whether the job goes on. It knows nothing of what the rounds carry. It is the one place that
 // decides from which round a job is over, so that all ranks are told the same cause. It has
 // finished when every host is done or lost.
+//
+// For a lasting job it stands for one session. The loss of a daemon or a link ends only that, and
+// the job's Census takes it from there.
 #pragma once
 
 #include <optional>
@@ -31,10 +34,12 @@ class Group {
   bool is_over(mesh::Round round) const { return state_ != State::kRunning && over_from_ <= round; }
 
   void on_depart(mesh::HostIndex host, const mesh::Depart& message);
-  void on_abort(const mesh::Abort& message);
+  void on_abort(mesh::HostIndex host, const mesh::Abort& message);
   // `round` is the latest that has begun.
   void on_done(mesh::HostIndex host, mesh::Round round);
   void lose(mesh::HostIndex host, mesh::Round round, const std::string& reason);
+  // That host has given this daemon up, which was paused or cut off.
+  void on_given_up(mesh::HostIndex host, mesh::Round round, const std::string& reason);
   // This daemon is stopping, and `round` is the first that it will not begin.
   void stop(mesh::Round round);
   void fail(mesh::Round round, const Error& error) { end(State::kFailed, round, error); }
@@ -51,7 +56,13 @@ class Group {
 
   RankSet ranks_of(mesh::HostIndex host, const mesh::Depart& message) const;
   void release(mesh::HostIndex host, HostState state);
-  void end(State state, mesh::Round round, const Error& error);
+  void on_death(const mesh::Depart& message);
+  void announce_deaths();
+  // Ends the job, or only this session if the job is a lasting one.
+  void interrupt(mesh::Round round, const Error& error, mesh::Sequel sequel);
+  void end(State state, mesh::Round round, const Error& error,
+           mesh::Sequel sequel = mesh::Sequel::kNone);
+  void announce(const mesh::End& end);
 
   const RootParts parts_;
   const std::shared_ptr<const View> view_;
@@ -62,6 +73,8 @@ class Group {
   size_t hosts_gone_ = 0;
   State state_ = State::kRunning;
   mesh::Round over_from_ = 0;
+  std::vector<Rank> dead_;  // whose deaths have not been announced yet
+  Task announce_;
 };
 
 }  // namespace rdzv

@@ -32,9 +32,9 @@ std::string JobRecord::explain_to_latecomers(const RankSet& ranks, Time now) con
                                     view->seats[rank].pid, view->host_name(rank)));
     }
   }
-  const std::string fate = failure ? fmt::format("has since failed ({})", failure->message)
-                           : ended ? "has ended"
-                                   : "is still running";
+  const std::string fate = !ended    ? "is still running"
+                           : failure ? fmt::format("has since failed ({})", failure->message)
+                                     : "has ended";
   return fmt::format(
       "a job of this name already started {}s ago, without the {} now, and {}. In it, {}",
       (now - started) / 1s, ranks.count() == 1 ? "process that waits" : "processes that wait", fate,

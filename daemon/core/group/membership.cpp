@@ -13,6 +13,7 @@ Membership::Membership(const HostParts& parts, mesh::DaemonId root, RootLabel ro
     : peers_(parts.peers),
       uid_(start.name.uid),
       id_(start.job),
+      job_(start.lasting ? start.lasting->roster : id_),
       size_(start.size),
       index_(start.index),
       root_(root),
@@ -22,7 +23,7 @@ Membership::Membership(const HostParts& parts, mesh::DaemonId root, RootLabel ro
   if (start.root_host != 0) root_index_ = start.root_host - 1;
   for (const mesh::Seat& seat : start.seats) ranks_.push_back(seat.rank);
   for (const OwnedCall& call : calls) members_[call->member().id] = call->member().rank;
-  if (!calls.empty()) holding_.emplace(parts.ledger, uid_, Ledger::Resource::kJob, quota_key(id_));
+  if (!calls.empty()) holding_.emplace(parts.ledger, uid_, Ledger::Resource::kJob, quota_key(job_));
 }
 
 std::optional<Rank> Membership::absent_from_start() const {

@@ -20,6 +20,8 @@ class Membership {
              const mesh::Start& start, const std::vector<OwnedCall>& calls);
 
   mesh::JobId id() const { return id_; }
+  // What the job goes by, whichever session this is.
+  mesh::JobId job() const { return job_; }
   uint32_t size() const { return size_; }
   mesh::DaemonId root() const { return root_; }
   const RootLabel& root_label() const { return root_label_; }
@@ -48,6 +50,7 @@ class Membership {
   Peers& peers_;
   const Uid uid_;
   const mesh::JobId id_;
+  const mesh::JobId job_;
   const uint32_t size_;
   const mesh::HostIndex index_;
   const mesh::DaemonId root_;

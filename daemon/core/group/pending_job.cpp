@@ -35,7 +35,9 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   if (!by_ticket_.emplace(join.ticket, member.id).second) {
     return call->fail({RDZV_INVALID_ARGUMENT, "another connection holds the same ticket"});
   }
-  claims_[member.id] = {{member.rank, join.ticket}, join.member.size};
+  claims_[member.id] = {{member.rank, join.ticket},
+                        join.member.size,
+                        join.lasting && (parts_.self.features & mesh::kLasting) != 0};
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
   }
@@ -110,7 +112,7 @@ void PendingJob::annotate(mesh::Diagnosis& why) const {
   }
 }
 
-void PendingJob::on_timed_out(const Member& member) {
+void PendingJob::on_timed_out(const Member& member, const mesh::Diagnosis& /*why*/) {
   if (root_ != parts_.self.id) {
     near_misses_.remember_timeout(
         waiters_.name(),
@@ -140,7 +142,8 @@ void PendingJob::announce() {
     claim.state = ClaimState::kAnnounced;
     const Call& call = *waiters_.calls().at(*member);
     message.claims.push_back({call.arrival(), claim.size, claim.seat.ticket, call.member().pid,
-                              !placement_.empty(), call.elapsed_ms()});
+                              !placement_.empty(), call.elapsed_ms(), claim.lasting,
+                              claim.lasting ? parts_.self.machine.pid_space : 0});
   }
   unannounced_.erase(unannounced_.begin(), end);
   if (!unannounced_.empty()) announce_.start(0s);

@@ -46,12 +46,13 @@ class PendingJob : Waiters::Owner {
   struct Claim {
     mesh::Seat seat;
     uint32_t size = 0;
+    bool lasting = false;
     ClaimState state = ClaimState::kNew;
   };
 
   std::string root_problem() const override;
   void annotate(mesh::Diagnosis& why) const override;
-  void on_timed_out(const Member& member) override;
+  void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
 
   void announce();
   void leave_root();

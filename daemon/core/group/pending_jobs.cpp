@@ -6,19 +6,26 @@
 
 namespace rdzv {
 
+mesh::JobName PendingJobs::name_of(const local::PackedJoinMesh& join, const Call& call) {
+  const std::string& job = join.member.job;
+  return {call.uid(),
+          call.step().empty() ? job : name_with_step(std::string(job_of(job)), call.step())};
+}
+
+bool PendingJobs::has(const mesh::JobName& name) const {
+  const auto found = jobs_.lower_bound({name, ""});
+  return found != jobs_.end() && found->first.first == name;
+}
+
 void PendingJobs::admit(const local::PackedJoinMesh& join, OwnedCall call) {
   const BasicMeshRank<Bytes>& rank = join.member;
-  const bool by_default = rank.root.host.empty() && rank.fallback != RootFallback::kLocal;
+  const bool by_default = has_default_root(rank);
   const HostPort& root = by_default ? parts_.self.settings.default_root : rank.root;
-  const std::string& step = call->step();
-  const Key key{
-      {call->uid(), step.empty() ? rank.job : name_with_step(std::string(job_of(rank.job)), step)},
-      root.text()};
+  const Key key{name_of(join, *call), root.text()};
   auto found = jobs_.find(key);
   if (found == jobs_.end()) {
-    const auto namesake = jobs_.lower_bound({key.first, ""});
     std::string counts_as = quota_key(key.first);
-    if (namesake != jobs_.end() && namesake->first.first == key.first) counts_as += key.second;
+    if (has(key.first)) counts_as += key.second;
     if (auto error = parts_.ledger.check_job(call->uid(), counts_as)) return call->fail(*error);
     PendingJob::Setup setup{key.first, root, by_default, std::move(counts_as),
                             [this, key] { drop_if_empty(key); }};

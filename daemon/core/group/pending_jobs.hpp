@@ -17,6 +17,10 @@ class PendingJobs {
   PendingJobs(const HostParts& parts, Routes& routes, NearMisses& near_misses)
       : parts_(parts), routes_(routes), near_misses_(near_misses) {}
 
+  // What a first call waits under.
+  static mesh::JobName name_of(const local::PackedJoinMesh& join, const Call& call);
+  bool has(const mesh::JobName& name) const;
+
   // Takes a rank's first call.
   void admit(const local::PackedJoinMesh& join, OwnedCall call);
   void leave(MemberId member, mesh::Departure departure);

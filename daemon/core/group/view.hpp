@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ struct View {
   struct Host {
     mesh::Daemon daemon;
     RankSet ranks;
+    uint32_t pid_space = 0;
   };
   struct Seat {
     mesh::HostIndex host = 0;
@@ -23,6 +25,10 @@ struct View {
 
   uint32_t size() const { return static_cast<uint32_t>(seats.size()); }
   const std::string& host_name(Rank rank) const { return hosts[seats[rank].host].daemon.name; }
+  // The job's own number for a round of this session, counted from 1.
+  mesh::Round call_number(mesh::Round round) const { return resumed_from.value_or(0) + round + 1; }
+  // What the job goes by, whichever session this is.
+  mesh::JobId job() const { return roster != 0 ? roster : id; }
   uint64_t footprint() const {
     uint64_t bytes = sizeof(View) + name.job.size() + seats.capacity() * sizeof(Seat);
     for (const Host& host : hosts) {
@@ -38,7 +44,18 @@ struct View {
   std::vector<Host> hosts;  // ordered by their lowest rank
   std::vector<Seat> seats;  // by rank
   std::map<mesh::DaemonId, mesh::HostIndex> index;
+  mesh::JobId roster = 0;  // if the job is a lasting one, of which this is a session
+  std::optional<mesh::Round> resumed_from;
 };
+
+// How long the word of a loss waits, so that ranks which die together are named together.
+constexpr Duration kLossesTogether = 50ms;
+
+// A roster is copied to every rank, so it has only each host's likeliest addresses.
+inline mesh::Daemon for_roster(mesh::Daemon daemon) {
+  if (daemon.addresses.size() > 2) daemon.addresses.resize(2);
+  return daemon;
+}
 
 // What a job counts as against max-user-jobs, so that its root and its host count it once. Jobs
 // that have started may share a name.

@@ -135,7 +135,7 @@ void Waiters::time_out(MemberId member) {
   owner_.annotate(why);
   const OwnedCall call = take(member);
   call->fail(remember(explain({RDZV_TIMEOUT, why.text, why.missing}, call->timed_out())));
-  owner_.on_timed_out(call->member());
+  owner_.on_timed_out(call->member(), why);
 }
 
 void Waiters::ask() {

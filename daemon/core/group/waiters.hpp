@@ -28,6 +28,10 @@ struct RootLabel {
   std::string choice;  // ", the configured default"; empty if they named it
 };
 
+inline bool has_default_root(const BasicMeshRank<Bytes>& rank) {
+  return rank.root.host.empty() && rank.fallback != RootFallback::kLocal;
+}
+
 class Waiters {
  public:
   class Owner {
@@ -42,7 +46,7 @@ class Waiters {
     // Adds what this host knows to the cause of a timeout.
     virtual void annotate(mesh::Diagnosis& /*why*/) const {}
     // Its call has failed, and is gone.
-    virtual void on_timed_out(const Member& member) = 0;
+    virtual void on_timed_out(const Member& member, const mesh::Diagnosis& why) = 0;
   };
 
   Waiters(const HostParts& parts, Owner& owner, mesh::JobName name);

@@ -66,11 +66,15 @@ std::optional<Error> check_join(const PairwiseRank& member, const Settings& sett
   return std::nullopt;
 }
 
+void check_roster(const Roster& roster, Rank rank) {
+  if (!roster.is_sound() || rank >= roster.size) throw ParseError("the job's roster is malformed");
+}
+
 bool RequestCheck::is_slow(const Bytes& body) {
   if (body.size() <= kLargestQuickCheck) return false;
   const auto type = static_cast<uint8_t>(body.view()[0]);
   return type == local::JoinPairwise::kType || type == local::GetPeers::kType ||
-         type == local::Probe::kType;
+         type == local::Probe::kType || type == local::Rejoin::kType || type == local::Watch::kType;
 }
 
 void RequestCheck::run() {
@@ -131,7 +135,7 @@ void CallCheck::run() {
 
 void CallCheck::check_parts() {
   const Operation operation = call_.operation;
-  if (operation > Operation::kBarrier) {
+  if (operation > (pairwise_ ? Operation::kBarrier : Operation::kEnter)) {
     throw Error(RDZV_UNSUPPORTED, "this daemon does not know that operation. Upgrade it");
   }
   if (pairwise_ && operation == Operation::kEach) {

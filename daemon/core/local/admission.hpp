@@ -12,6 +12,9 @@ namespace rdzv {
 std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settings& settings);
 std::optional<Error> check_join(const PairwiseRank& member, const Settings& settings);
 
+// Throws ParseError.
+void check_roster(const Roster& roster, Rank rank);
+
 Error not_understood(const ParseError& error);
 
 // Decodes a request, and checks it if it is a pairwise join. It owns all that it reads, so run()

@@ -18,6 +18,7 @@ struct Member {
   MemberId id = 0;
   Rank rank = 0;
   uint32_t pid = 0;
+  bool has_called = false;  // before this call
 };
 
 class Call {
@@ -31,6 +32,8 @@ class Call {
   Operation operation() const { return message_.operation; }
   const std::string& step() const { return message_.step; }
   const wire::Packed<Part>& parts() const { return message_.parts; }
+  const std::optional<local::Commitment>& commitment() const { return message_.commitment; }
+  Time began() const { return began_; }
   Duration timeout() const { return from_ms(message_.timeout_ms); }
   uint64_t elapsed_ms() const { return message_.elapsed_ms; }
   bool wants_progress() const { return message_.wants_progress; }
@@ -49,9 +52,11 @@ class Call {
 
   void commit() { request_->commit(); }
   void warn(const std::string& text) { request_->reply(local::Notice{false, text}); }
+  void tell(const local::Reply& reply) { request_->reply(reply); }
   void show_progress(const std::string& text);
 
-  // The outcomes. After succeed(), the caller sends the result to the request.
+  // The outcomes. After succeed(), the caller sends the result to the request. A call that is no
+  // round ends with what it is told.
   SharedRequest succeed();
   void fail(const Error& error);
   // Leaves the rank in its job, which is as it was.

@@ -250,7 +250,7 @@ void LocalConnection::handle(local::PackedCall& message, Origin origin) {
     throw ParseError("a call needs a job, and no call under way");
   }
   JoinedRank& rank = found->second;
-  const bool pairwise = !std::holds_alternative<local::PackedJoinMesh>(rank.join);
+  const bool pairwise = std::holds_alternative<std::shared_ptr<const PairwiseRank>>(rank.join);
   const auto check = std::make_shared<CallCheck>(message, rank.size, pairwise, self_.settings);
   const bool slow = check->is_slow();
   SharedRequest request = open_request(origin.id);
@@ -273,7 +273,9 @@ void LocalConnection::pass_on(JoinedRank& rank, const CallCheck& check) {
   if (!error) error = ledger_.check_memory(uid_, 0);
   if (error) return call->decline(*error);
   call->set_payload_bytes(check.payload_bytes());
-  std::visit(Overloaded{[&](local::PackedJoinMesh& join) {
+  rank.member.has_called = true;
+  std::visit(Overloaded{[&](std::monostate /*rejoined*/) { services_.call(std::move(call)); },
+                        [&](local::PackedJoinMesh& join) {
                           services_.call(join, std::move(call));
                           join.member.placement = {};
                         },
@@ -289,6 +291,31 @@ void LocalConnection::handle(const local::Leave& leave, Origin origin) {
   const auto rank = ranks_.extract(origin.join);
   if (!rank) throw ParseError("no rank has joined under that id");
   services_.leave(rank.mapped().member.id, departure);
+}
+
+void LocalConnection::handle(const local::Rejoin& join, Origin origin) {
+  check_roster(join.roster, join.rank);
+  const JoinedRank* rank = add_rank(origin, join.rank, join.roster.size, 0, std::nullopt);
+  if (rank == nullptr) return;
+  if (const auto error = services_.rejoin(uid_, rank->member, join)) {
+    ranks_.erase(origin.id);
+    origin.id == 0 ? reject(*error) : decline(origin.id, *error);
+  }
+}
+
+void LocalConnection::handle(const local::Abandon& message, Origin origin) {
+  const auto found = ranks_.find(origin.join);
+  if (found == ranks_.end()) throw ParseError("no rank has joined under that id");
+  JoinedRank& rank = found->second;
+  rank.check.reset();
+  rank.unchecked.reset();
+  rank.request.reset();  // its outcome may be on the way, and the client passes over that
+  services_.abandon(rank.member, message);
+}
+
+void LocalConnection::handle(const local::Watch& message, Origin origin) {
+  if (message.roster) check_roster(*message.roster, message.rank);
+  services_.watch(message, open_request(origin.id));
 }
 
 void LocalConnection::handle(local::StoreRequest& request, Origin origin) {

@@ -15,12 +15,18 @@ namespace rdzv {
 // What a connection hands its requests to.
 class Services {
  public:
-  using Query = std::variant<local::GetStatus, local::GetPeers, local::GetMetrics, local::Probe>;
+  using Query = std::variant<local::GetStatus, local::GetPeers, local::GetMetrics, local::Probe,
+                             local::Drain>;
 
   virtual ~Services() = default;
   // Only the rank's first call brings the placement.
   virtual void call(const local::PackedJoinMesh& join, OwnedCall call) = 0;
   virtual void call(std::shared_ptr<const PairwiseRank> rank, OwnedCall call) = 0;
+  // For a rank of a lasting job that has started.
+  virtual std::optional<Error> rejoin(Uid uid, const Member& member, const local::Rejoin& join) = 0;
+  virtual void call(OwnedCall call) = 0;
+  virtual void abandon(const Member& member, const local::Abandon& message) = 0;
+  virtual void watch(const local::Watch& message, SharedRequest request) = 0;
   // Whether the rank's job has started, so that it could not carry on with another daemon.
   virtual bool has_started(MemberId member) const = 0;
   virtual void leave(MemberId member, mesh::Departure departure) = 0;
@@ -50,7 +56,8 @@ class LocalConnection : Handler {
 
     Member member;
     uint32_t size = 0;
-    std::variant<local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
+    // The first of these for a rank that has rejoined.
+    std::variant<std::monostate, local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
     Charge charge;
     std::optional<Holding> holding;  // each rank after a connection's first counts as another
     std::weak_ptr<Request> request;  // of its latest call
@@ -83,6 +90,9 @@ class LocalConnection : Handler {
   void handle(local::JoinPairwise& join, Origin origin);
   void handle(local::PackedCall& message, Origin origin);
   void handle(const local::Leave& leave, Origin origin);
+  void handle(const local::Rejoin& join, Origin origin);
+  void handle(const local::Abandon& message, Origin origin);
+  void handle(const local::Watch& message, Origin origin);
   void handle(local::StoreRequest& request, Origin origin);
   void handle(Services::Query query, Origin origin);
 

@@ -48,6 +48,7 @@ class Channel : Link::Owner {
   Features features() const { return features_; }
   bool needed() const { return pins_ > 0 || !outbox_.empty(); }
   Time used_at() const { return used_at_; }
+  Time silent_since() const { return link_ ? heard_at_ : std::max(heard_at_, link_changed_at_); }
   bool up() const { return link_ != nullptr; }
   bool congested() const { return outbox_.numbered_bytes() > 2 * Outbox::kWindow; }
   bool drained() const { return outbox_.empty(); }

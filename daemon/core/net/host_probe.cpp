@@ -48,8 +48,7 @@ HostProbe::Attempt::Attempt(HostProbe& probe, size_t index)
 }
 
 void HostProbe::advance() {
-  const uint64_t at_once = std::clamp<uint64_t>(net_.self.machine.descriptor_limit / 16, 2, 256);
-  while (attempts_.size() < 64 && ledger_.sockets(plan_.uid) < at_once &&
+  while (attempts_.size() < 64 && ledger_.has_socket_for(plan_.uid) &&
          results_.size() < plan_.hosts.size()) {
     if (next_.tired()) return next_.start(0s);
     next_.spend(kHandshakeEffort);

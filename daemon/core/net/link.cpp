@@ -14,7 +14,6 @@ constexpr Duration kHandshakeTime = 5s;
 constexpr size_t kLargestHello = 4096;
 constexpr size_t kLargestFrame = 64 << 20;
 constexpr size_t kPadding = 12000;
-constexpr size_t kMostAddresses = 16;
 
 Fault stranger() { return {Fault::Cause::kGarbage, "does not speak the mesh protocol"}; }
 
@@ -103,7 +102,7 @@ void Link::on_hello(mesh::Hello hello) {
   peer_ = std::move(hello);
   peer_.daemon.name = printable(peer_.daemon.name.substr(0, 255));
   peer_.release = printable(peer_.release.substr(0, 64));
-  if (peer_.daemon.addresses.size() > kMostAddresses) peer_.daemon.addresses.resize(kMostAddresses);
+  peer_.daemon.addresses.resize(std::min(peer_.daemon.addresses.size(), mesh::kMostAddresses));
   if (!dialled_ && peer_.padded) greeting_ = Greeting::kPadded;
   if (!dialled_) say_hello();
   if (peer_.oldest_version > mesh::kVersion || peer_.newest_version < mesh::kVersion) {
@@ -120,23 +119,13 @@ void Link::on_hello(mesh::Hello hello) {
 }
 
 void Link::say_hello() {
-  mesh::Hello hello{.daemon = {net_.self.id, net_.self.settings.name},
+  mesh::Hello hello{.daemon = net_.self.daemon(),
                     .release = release(),
                     .features = net_.self.features,
                     .padded = greeting_ == Greeting::kPadded};
-  auto& addresses = hello.daemon.addresses;
   for (const Address& listening : net_.self.machine.listening) {
-    if (!listening.is_wildcard()) {
-      addresses.push_back(listening);
-      continue;
-    }
-    hello.wildcard_port = listening.port;
-    for (const Address& own : net_.self.machine.interfaces) {
-      if (own.is_loopback() || own.is_link_local() || !net_.self.allows(own)) continue;
-      if (own.is_v4() || !listening.is_v4()) addresses.push_back(own.with_port(listening.port));
-    }
+    if (listening.is_wildcard()) hello.wildcard_port = listening.port;
   }
-  if (addresses.size() > kMostAddresses) addresses.resize(kMostAddresses);
   send(hello);
   if (hello.padded) send(mesh::Padding{std::string(kPadding, '\0')});
 }

@@ -185,7 +185,8 @@ void Peers::on_delivered(Channel& channel, mesh::JobId job) {
 void Peers::on_forgotten(Channel& channel) {
   post({channel.peer().id, PeerLoss::Kind::kGaveUp,
         fmt::format("{} lost contact with {}, and gave up on it", channel.peer().name,
-                    net_.self.name())});
+                    net_.self.name()),
+        net_.scheduler.now()});
 }
 
 void Peers::on_ended(Channel& channel, const std::string& reason) {
@@ -193,7 +194,7 @@ void Peers::on_ended(Channel& channel, const std::string& reason) {
   net_.scheduler.retire(std::move(channels_.extract(id).mapped()));
   if (reason.empty()) return;
   net_.io.log(LogLevel::kWarning, "lost", "lost a peer: " + reason);
-  post({id, PeerLoss::Kind::kGone, reason});
+  post({id, PeerLoss::Kind::kGone, reason, channel.silent_since()});
 }
 
 void Peers::post(mesh::DaemonId from, mesh::Message message) {

@@ -19,6 +19,7 @@ struct PeerLoss {
   mesh::DaemonId peer = 0;
   Kind kind = Kind::kGone;
   std::string reason;
+  Time since;  // when it went out of reach
 };
 
 class Peers : Link::Owner, Channel::Owner {
@@ -55,6 +56,7 @@ class Peers : Link::Owner, Channel::Owner {
   void make_room();
 
   bool knows(mesh::DaemonId id) const { return id == net_.self.id || channels_.contains(id); }
+  bool answers(mesh::DaemonId id) const { return knows(id) && problem(id).empty(); }
   mesh::Daemon daemon(mesh::DaemonId id) const;
   std::string name_of(mesh::DaemonId id) const;
   bool has_features(mesh::DaemonId id, Features features) const;

@@ -22,6 +22,11 @@ std::string ranks_on(const RankSet& ranks, const std::vector<std::string>& hosts
   return hosts.empty() ? ranks.text() : fmt::format("{} ({})", ranks.text(), some_of(hosts, 16));
 }
 
+std::string loss_report(const mesh::JobName& name, const Losses& losses) {
+  return fmt::format("job {} (uid {}) has lost members: {}", quote(job_of(name.job)), name.uid,
+                     losses.text());
+}
+
 const char* departure_text(mesh::Departure departure) {
   switch (departure) {
     case mesh::Departure::kDied: return "died, or exited without leaving";

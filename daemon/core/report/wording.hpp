@@ -20,6 +20,8 @@ std::string some_of(const std::vector<std::string>& names, size_t most);
 std::string ranks_on(const RankSet& ranks, const std::vector<std::string>& hosts);
 
 // "died", "cancelled" and so on.
+// For the log.
+std::string loss_report(const mesh::JobName& name, const Losses& losses);
 const char* departure_text(mesh::Departure departure);
 
 }  // namespace rdzv

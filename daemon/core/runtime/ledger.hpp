@@ -5,6 +5,7 @@
 // ledger, as the bytes that the shell has yet to send do.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <memory>
@@ -39,6 +40,10 @@ class Ledger {
   uint64_t memory() const { return *total_; }
   uint64_t jobs() const;
   uint32_t sockets(Uid uid) const { return count(uid, Resource::kSocket); }
+  // Whether that user may have one more daemon looked for.
+  bool has_socket_for(Uid uid) const {
+    return sockets(uid) < std::clamp<uint64_t>(self_.machine.descriptor_limit / 16, 2, 256);
+  }
 
  private:
   friend class Charge;

@@ -21,6 +21,13 @@ Error result_too_large(const Settings& settings) {
   return over_limit("the result", format_size(settings.max_result), "max-result", settings);
 }
 
+Error draining(const Settings& settings) {
+  return {RDZV_DENIED,
+          fmt::format("the daemon on {} is being drained, and takes no new job. Use another host, "
+                      "or ask its admin to run \"rdma-rendezvous drain --undo\"",
+                      settings.name)};
+}
+
 std::optional<Error> check_rank(Rank rank, size_t size, const Settings& settings) {
   if (size > settings.max_ranks) {
     return over_limit(fmt::format("a job of {} ranks", size), std::to_string(settings.max_ranks),

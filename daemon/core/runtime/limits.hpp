@@ -12,6 +12,9 @@ Error over_limit(const std::string& what, const std::string& limit, const char* 
 Error payload_too_large(const Settings& settings);
 Error result_too_large(const Settings& settings);
 
+// What a new job is told while the daemon drains.
+Error draining(const Settings& settings);
+
 // These give the error to refuse with, if there is one.
 std::optional<Error> check_rank(Rank rank, size_t size, const Settings& settings);
 // Of a job, with its step, or of a step alone.

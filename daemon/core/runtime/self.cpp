@@ -22,4 +22,20 @@ bool Self::allows(const Address& address) const {
                      [&](const Subnet& subnet) { return subnet.contains(address); });
 }
 
+mesh::Daemon Self::daemon() const {
+  std::vector<Address> addresses;
+  for (const Address& listening : machine.listening) {
+    if (!listening.is_wildcard()) {
+      addresses.push_back(listening);
+      continue;
+    }
+    for (const Address& own : machine.interfaces) {
+      if (own.is_loopback() || own.is_link_local() || !allows(own)) continue;
+      if (own.is_v4() || !listening.is_v4()) addresses.push_back(own.with_port(listening.port));
+    }
+  }
+  if (addresses.size() > mesh::kMostAddresses) addresses.resize(mesh::kMostAddresses);
+  return {id, name(), std::move(addresses)};
+}
+
 }  // namespace rdzv

@@ -1,6 +1,7 @@
 // Who and where this daemon is. The parts of the core only read it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,10 @@ struct Machine {
   uint64_t memory_limit = UINT64_MAX;  // the most that this process may use
   uint64_t log_lines_dropped = 0;
   std::optional<Uid> ambiguous_uid;  // what the kernel reports for every user that it cannot map
+  Uid own_uid = 0;
+  std::string restart_due;  // why, if one is
+  uint32_t pid_space = 0;   // tells this PID namespace from others; 0 if it is not known
+  std::function<bool(uint32_t pid)> has_ended;  // for any thread; false if it cannot tell
 };
 
 struct Self {
@@ -30,11 +35,14 @@ struct Self {
   uint16_t port() const;
   bool is_local(const Address& address) const;
   bool allows(const Address& address) const;
+  // This daemon, as it tells others of itself.
+  mesh::Daemon daemon() const;
 
   Settings settings;
   Machine machine;
   mesh::DaemonId id = 0;
   Features features = mesh::kFeatures;  // a test may take some away
+  bool draining = false;
 };
 
 }  // namespace rdzv

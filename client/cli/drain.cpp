@@ -1,0 +1,94 @@
+// Has the local daemon refuse new jobs, and waits until it has none.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "client/cli/job_options.hpp"
+#include "client/cli/job_status.hpp"
+#include "client/cli/output.hpp"
+#include "client/cli/query.hpp"
+#include "common/text.hpp"
+
+namespace rdzv::cli {
+namespace {
+
+struct DrainOptions : DaemonOptions {
+  bool undo = false;
+  bool wait_only = false;
+  std::chrono::milliseconds timeout =
+      std::chrono::duration_cast<std::chrono::milliseconds>(kLongestDuration);
+};
+
+// Of every user, whether it has ranks here or only its root.
+uint64_t live_jobs(const DrainOptions& options) {
+  return Query(options.socket, local::GetMetrics{}).next<local::MetricsReply>().metrics.jobs;
+}
+
+std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
+  constexpr size_t kMostNamed = 8;
+  const Status status = Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status;
+  std::string text = fmt::format("{} job{}", count, count == 1 ? "" : "s");
+  // Those that have ended come last.
+  for (size_t i = 0; i < std::min<size_t>({count, status.jobs.size(), kMostNamed}); i++) {
+    const JobStatus& job = status.jobs[i];
+    text += fmt::format("{} {} (uid {})", i == 0 ? ":" : ",", quote(name_of(job)), job.uid);
+  }
+  return text;
+}
+
+void set_draining(const DrainOptions& options, bool on) try {
+  Query(options.socket, local::Drain{on}).next<local::StatusReply>();
+} catch (const Error& error) {
+  if (error.code != RDZV_UNSUPPORTED) throw;
+  throw Error(error.code,
+              "the local daemon is too old to refuse jobs. Upgrade it; until then, "
+              "--wait-only waits for its jobs to end");
+}
+
+void wait_until_idle(const DrainOptions& options) {
+  const Time deadline = monotonic_now() + options.timeout;
+  for (uint64_t shown = 0, count = 0; (count = live_jobs(options)) != 0; shown = count) {
+    if (monotonic_now() >= deadline) {
+      throw Error(RDZV_TIMEOUT,
+                  fmt::format("after {} the daemon still has {}{}",
+                              format_duration(options.timeout), describe_live_jobs(options, count),
+                              options.wait_only ? "" : ". It goes on refusing new ones"));
+    }
+    if (count != shown) say("waiting for " + describe_live_jobs(options, count));
+    std::this_thread::sleep_for(std::min<Duration>(250ms, deadline - monotonic_now()));
+  }
+}
+
+int drain(const DrainOptions& options) {
+  if (options.undo && options.wait_only) {
+    throw Error(RDZV_INVALID_ARGUMENT, "give --undo or --wait-only, not both");
+  }
+  if (!options.wait_only) set_draining(options, !options.undo);
+  if (!options.undo) wait_until_idle(options);
+  if (options.json) {
+    print("{}\n");
+  } else if (options.undo) {
+    print("The daemon takes new jobs.\n");
+  } else {
+    print(options.wait_only ? "The daemon has no jobs.\n"
+                            : "The daemon has no jobs, and takes none until it is restarted or "
+                              "\"drain --undo\" is run.\n");
+  }
+  return 0;
+}
+
+void declare_drain(Parser& parser, DrainOptions& options) {
+  parser.describe("Refuse new jobs on this host, and wait for the live ones to end",
+                  "  rdma-rendezvous drain --timeout 1h\n  rdma-rendezvous drain --undo");
+  parser.flag("--undo", "Take new jobs again", options.undo);
+  parser.flag("--wait-only", "Wait for a moment with no job, but refuse none", options.wait_only);
+  parser.duration({"--timeout", "DURATION", "How long to wait (default: for ever)"},
+                  options.timeout);
+  declare_daemon_options(parser, options);
+}
+
+const Registration kDrain("drain", declare_drain, drain);
+
+}  // namespace
+}  // namespace rdzv::cli

@@ -1,0 +1,80 @@
+// What the messages of the mesh protocol are made of.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "proto/job.hpp"
+
+namespace rdzv::mesh {
+
+using DaemonId = uint64_t;   // new at each start; never 0
+using JobId = uint64_t;      // chosen by the root when the job starts; never 0
+using Round = uint32_t;      // a job's calls, counted from 0
+using HostIndex = uint32_t;  // a job's hosts, ordered by their lowest rank
+
+constexpr size_t kMostAddresses = 16;  // that a daemon lists of its own
+
+struct Daemon {
+  DaemonId id = 0;
+  std::string name;
+  std::vector<Address> addresses;
+  // "node1:7477"
+  std::string label() const {
+    return HostPort{name, addresses.empty() ? uint16_t{0} : addresses[0].port}.text();
+  }
+  static void fields(auto& self, auto& visit) { visit(self.id, self.name, self.addresses); }
+};
+
+// Identifies a job that has not started, at one root. The name may hold a step.
+struct JobName {
+  Uid uid = 0;
+  std::string job;
+  bool operator==(const JobName&) const = default;
+  bool operator<(const JobName& other) const {
+    return std::tie(uid, job) < std::tie(other.uid, other.job);
+  }
+  static void fields(auto& self, auto& visit) { visit(self.uid, self.job); }
+};
+
+struct Arrival {
+  Rank rank = 0;
+  Operation operation = Operation::kExchange;
+  uint64_t bytes = 0;
+  std::string step;  // in a later round. It needs kSteps of the root
+  static void fields(auto& self, auto& visit) {
+    visit(self.rank, self.operation, self.bytes, wire::added(self.step));
+  }
+};
+
+struct Claim {
+  Arrival arrival;
+  uint32_t size = 0;
+  Ticket ticket = 0;
+  uint32_t pid = 0;
+  bool has_placement = false;
+  uint64_t elapsed_ms = 0;  // as in the rank's Call, so it grows each time that the rank reconnects
+  bool lasting = false;     // the rank and its daemon could take the job up again after an outage
+  uint32_t pid_space = 0;
+  static void fields(auto& self, auto& visit) {
+    visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms,
+          wire::added(self.lasting, self.pid_space));
+  }
+};
+
+struct Seat {
+  Rank rank = 0;
+  Ticket ticket = 0;
+  static void fields(auto& self, auto& visit) { visit(self.rank, self.ticket); }
+};
+
+enum class Departure : uint8_t {
+  kLeft = 0,
+  kDied = 1,
+  kCancelled = 2,
+  kTimedOut = 3,
+  kDaemonStopped = 4
+};
+
+}  // namespace rdzv::mesh
