@@ -1,7 +1,8 @@
 add_library(rdzv_simulation OBJECT heap.cpp network.cpp node.cpp process.cpp trace.cpp world.cpp)
 target_link_libraries(rdzv_simulation PUBLIC rdzv_core)
 
-add_executable(rdzv-simulate cluster.cpp referee.cpp scenarios.cpp simulate.cpp)
+add_executable(rdzv-simulate cluster.cpp long_jobs.cpp referee.cpp scenarios.cpp simulate.cpp
+  watcher.cpp)
 target_link_libraries(rdzv-simulate PRIVATE rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)

@@ -6,8 +6,9 @@
 
 namespace rdzv::sim {
 
-Cluster::Cluster(uint64_t seed, bool tracing)
-    : world(seed, tracing),
+Cluster::Cluster(uint64_t seed, Age parts, bool tracing)
+    : age(parts),
+      world(seed, tracing),
       hosts(world.chance(90) ? 2 + world.below(5) : 1 + world.below(18)),
       network(world, hosts),
       referee(world) {
@@ -23,7 +24,7 @@ Cluster::Cluster(uint64_t seed, bool tracing)
     Node& node = nodes.emplace_back(world, network, host, settings);
     if (world.chance(20)) node.other_interfaces.push_back(Network::shared_address());
     if (world.chance(10)) node.other_interfaces.push_back(Network::dead_address());
-    if (host % 3 == 2) node.features = 0;
+    if (host % 3 == 2 && age != Age::kAllNew) node.features = 0;
     node.start();
   }
 }
@@ -43,6 +44,12 @@ Job Cluster::draw_job(size_t slot, bool pairwise) {
   return job;
 }
 
+Job Cluster::draw_shared_job() {
+  Job job = draw_job(0, false);
+  job.host_of.push_back(any_host());
+  return job;
+}
+
 Script Cluster::script_for(const Job& job, Rank rank) {
   Script script{job.uid, {}, job.calls, job.timeout, job.longest_pause};
   if (job.pairwise) {
@@ -52,6 +59,9 @@ Script Cluster::script_for(const Job& job, Rank rank) {
     script.member = std::move(member);
     return script;
   }
+  script.lasting = age != Age::kOldLibrary;
+  script.recovery = job.recovery;
+  script.held_before = job.held_before;
   const std::string root =
       world.one_of({Network::name_of(job.root), Network::name_of(job.root),
                     Network::name_of(job.root) + ".example", Network::address_of(job.root).host()});
@@ -67,6 +77,9 @@ Script Cluster::script_for(const Job& job, Rank rank) {
 Process& Cluster::launch(HostId host, Script script, Duration delay) {
   Process& process =
       processes.emplace_back(world, network, nodes[host], host, referee, std::move(script));
+  process.on_successor = [this, &process](Script next) {
+    process.next = &launch(process.host(), std::move(next), 0us);
+  };
   world.after(delay, [&process] { process.start(); });
   return process;
 }

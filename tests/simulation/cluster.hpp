@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/simulation/referee.hpp"
+#include "tests/simulation/watcher.hpp"
 
 namespace rdzv::sim {
 
@@ -15,17 +16,24 @@ struct Job {
   Duration timeout = kDefaultTimeout;
   Duration longest_pause = 0us;
   bool knows_placement = false;
+  std::optional<Operation> recovery;
+  std::optional<size_t> held_before;
 
   uint32_t size() const { return host_of.size(); }
 };
 
+// Which parts are of release 1.0, and so cannot make a job last.
+enum class Age : uint8_t { kOldLibrary, kSomeOldDaemons, kAllNew };
+
 class Cluster {
  public:
-  Cluster(uint64_t seed, bool tracing);
+  Cluster(uint64_t seed, Age age, bool tracing);
 
   HostId any_host() { return world.below(nodes.size()); }
   // Jobs that are alive together differ in `slot`. Those that share it reuse a name.
   Job draw_job(size_t slot, bool pairwise);
+  // A mesh job of at least two ranks.
+  Job draw_shared_job();
   Script script_for(const Job& job, Rank rank);
   Process& launch(HostId host, Script script, Duration delay);
   Process& launch(const Job& job, Rank rank, Duration delay);
@@ -48,12 +56,14 @@ class Cluster {
   // Lets every timer run out, and checks that the daemons then hold nothing.
   void await_rest();
 
+  const Age age;
   World world;
   const size_t hosts;
   Network network;
   Referee referee;
   std::deque<Node> nodes;
   std::deque<Process> processes;
+  std::deque<Watcher> watchers;
 
  private:
   Metrics metrics_of(Node& node);

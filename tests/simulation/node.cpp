@@ -27,6 +27,8 @@ void Node::start() {
                   .interfaces = other_interfaces,
                   .descriptor_limit = 524288};
   machine.interfaces.push_back(Network::address_of(host_));
+  machine.pid_space = 1;
+  machine.has_ended = [this](uint32_t pid) { return !running_pids.contains(pid); };
   const Self self{.settings = settings_, .machine = std::move(machine), .features = features};
   heap_.count([&] { core_ = std::make_unique<Core>(self, world_.random(), world_.now()); });
   network_.listen(host_, kDefaultPort, [this](End& end, HostId from) {
@@ -63,11 +65,12 @@ void Node::pause(Duration span) {
   paused_until_ = std::max(paused_until_, world_.now() + span);
 }
 
-End* Node::connect(Uid uid) {
+End* Node::connect(Uid uid, uint32_t pid) {
   if (!running() || last_moment_ != Time::max()) return nullptr;
   End& end = network_.connect_locally(host_);
   adopt(last_handle_ += 2, *end.peer);
-  post(event::ClientAccepted{last_handle_, uid, static_cast<uint32_t>(last_handle_)});
+  post(event::ClientAccepted{last_handle_, uid,
+                             pid != 0 ? pid : static_cast<uint32_t>(last_handle_)});
   return &end;
 }
 

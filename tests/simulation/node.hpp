@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "daemon/core/core.hpp"
 #include "tests/simulation/heap.hpp"
@@ -56,11 +57,12 @@ class Node {
   bool paused_since(Time time) const { return paused_until_ > time; }
   bool has_deadline() const { return core_->deadline() != Time::max(); }
   // The client's end, or null if no daemon listens.
-  End* connect(Uid uid);
+  End* connect(Uid uid, uint32_t pid = 0);
 
   std::vector<Address> other_interfaces;
   Time names_fail_until;
   Features features = mesh::kFeatures;
+  std::multiset<uint32_t> running_pids;  // once for each job that the process is in
 
  private:
   struct Arrival {

@@ -29,7 +29,7 @@ Kind kind_of(const Process& process) {
   return process.pairwise() || process.rank() % 2 == 0 ? Kind::kJson : Kind::kBytes;
 }
 
-void require(bool holds, const Process& process, std::string_view otherwise) {
+void insist(bool holds, const Process& process, std::string_view otherwise) {
   if (holds) return;
   throw Violation(fmt::format("{}, call {}: {}", process.title(), process.completed(), otherwise));
 }
@@ -69,18 +69,36 @@ void Referee::on_result(const Process& process, const SharedTable& table) {
   Company<Call> calls = identify(process, *table);
   const Call* own = &calls_[latest_call_.at(&process)];
   const Call* shown = std::exchange(calls[process.rank()], own);
-  require(shown == nullptr || shown == own, process, "its own entry is another call's");
+  insist(shown == nullptr || shown == own, process, "its own entry is another call's");
   if (process.pairwise() && pairwise_rounds_can_mix) return;
 
   Company<Process> processes;
   for (const Call* call : calls) processes.push_back(call ? call->process : nullptr);
   for (const Call* call : calls) {
     if (call == nullptr) continue;
-    require(call->round == own->round, process, "rounds are mixed");
-    require(merge(calls_[serial_of_.at(call)].company, calls), process,
-            "it disagrees with another rank's result");
-    require(merge(members_[call->process], processes), process, "the job's members have changed");
+    insist(call->round == own->round, process, "rounds are mixed");
+    insist(merge(calls_[serial_of_.at(call)].company, calls), process,
+           "it disagrees with another rank's result");
+    insist(merge(members_[call->process], processes), process, "the job's members have changed");
   }
+}
+
+void Referee::on_successor(const Process& process, const Bytes& roster) {
+  const Roster next = decode_roster(roster);
+  const Roster::Descent& descent = next.descent.value();
+  const std::string& first = successors_.try_emplace(descent.parent, roster.view()).first->second;
+  insist(decode_roster(Bytes(first)).id == next.id, process, "its job has a second successor");
+  insist(first == roster.view(), process, "it has another view of the successor");
+  std::optional<Rank> rank = process.rank();
+  if (const auto& parent = process.roster()) {
+    insist(descent.parent == parent->id, process, "that is the successor of another job");
+    insist(2 * descent.survivors.count() > parent->size, process, "a minority went on");
+    insist(descent.rounds <= process.completed() && process.completed() <= descent.rounds + 1,
+           process, "the successor is wrong about the rounds that were completed");
+    rank = descent.rank_of(process.rank());
+  }
+  insist(rank && seated_.try_emplace({next.id, *rank}, &process).second, process,
+         "it has no rank of its own in the successor");
 }
 
 Referee::Company<Referee::Call> Referee::identify(const Process& process, const Rope& table) const {
@@ -93,17 +111,17 @@ Referee::Company<Referee::Call> Referee::identify(const Process& process, const 
     if (each && !addresses(rank, process.rank(), process.completed())) continue;
     expected++;
     const ResultTable::Entry entry = entries.from(rank).value_or(ResultTable::Entry());
-    require(entry.data.size() > 2, process, "an entry is missing");
+    insist(entry.data.size() > 2, process, "an entry is missing");
     const size_t serial = std::strtoull(entry.data.data() + 1, nullptr, 10);
-    require(serial < calls_.size() && entry.data == payload(serial, each ? process.rank() : 0),
-            process, "an entry is not what any rank gave");
+    insist(serial < calls_.size() && entry.data == payload(serial, each ? process.rank() : 0),
+           process, "an entry is not what any rank gave");
     const Process& source = *calls_[serial].process;
-    require(same_job(source, process), process, "an entry is from another job");
-    require(source.rank() == rank, process, "an entry is from another rank");
-    require(entry.kind == kind_of(source), process, "an entry has changed its kind");
+    insist(same_job(source, process), process, "an entry is from another job");
+    insist(source.rank() == rank, process, "an entry is from another rank");
+    insist(entry.kind == kind_of(source), process, "an entry has changed its kind");
     calls[rank] = &calls_[serial];
   }
-  require(entries.count() == expected, process, "there are too many entries");
+  insist(entries.count() == expected, process, "there are too many entries");
   return calls;
 }
 
@@ -116,8 +134,8 @@ void Referee::check_barrier(const Process& process) const {
     const Process* member = members == members_.end() ? nullptr : members->second[other.rank()];
     if (member == nullptr || member == &other) entered[other.rank()] = true;
   }
-  require(std::count(entered.begin(), entered.end(), false) == 0, process,
-          "it passed a barrier that another rank had not entered");
+  insist(std::count(entered.begin(), entered.end(), false) == 0, process,
+         "it passed a barrier that another rank had not entered");
 }
 
 template <class Who>

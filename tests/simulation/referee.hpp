@@ -1,5 +1,6 @@
 // Checks agreement at each result, which is the only step that can break it. Every call gives
 // payloads that no other call gives, so a result shows exactly which calls it was made of.
+// It also checks that a job has at most one successor, of which all members hold the same view.
 #pragma once
 
 #include <unordered_map>
@@ -14,6 +15,7 @@ class Referee : public Process::Observer {
 
   std::vector<Part> on_call(const Process& process) override;
   void on_result(const Process& process, const SharedTable& table) override;
+  void on_successor(const Process& process, const Bytes& roster) override;
 
   uint64_t results() const { return results_; }
 
@@ -44,6 +46,8 @@ class Referee : public Process::Observer {
   std::unordered_map<const Call*, size_t> serial_of_;
   std::unordered_map<const Process*, size_t> latest_call_;
   std::unordered_map<const Process*, Company<Process>> members_;
+  std::unordered_map<mesh::JobId, std::string> successors_;        // their rosters, by parent
+  std::map<std::pair<mesh::JobId, Rank>, const Process*> seated_;  // in a successor
   uint64_t results_ = 0;
 };
 

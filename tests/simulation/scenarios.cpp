@@ -8,36 +8,11 @@
 #include <algorithm>
 #include <array>
 
-#include "tests/simulation/cluster.hpp"
+#include "tests/simulation/expectations.hpp"
+#include "tests/simulation/long_jobs.hpp"
 
 namespace rdzv::sim {
 namespace {
-
-using Ranks = std::vector<Process*>;
-
-// Long enough for every call that has been made to reach its root.
-constexpr Duration kSettle = 3s;
-
-void require(bool holds, const Process& process, std::string_view expected) {
-  if (holds) return;
-  const auto& error = process.error();
-  throw Violation(fmt::format(
-      "{} should {}, but completed {} calls and got: {}", process.title(), expected,
-      process.completed(),
-      error ? fmt::format("{} [{}]", error->message, error->ranks.numbers()) : "no error"));
-}
-
-void require_success(const Ranks& ranks) {
-  for (const Process* rank : ranks) {
-    require(rank->completed() == rank->script().calls.size(), *rank, "succeed");
-  }
-}
-
-void require_blame(const Process& process, rdzv_code code, const RankSet& ranks) {
-  const auto& error = process.error();
-  require(error && error->code == code && error->ranks == ranks, process,
-          fmt::format("get \"{}\" for {}", code_name(code), ranks.text()));
-}
 
 Ranks launch_jobs(Cluster& cluster, Duration spread) {
   Ranks all;
@@ -46,12 +21,6 @@ Ranks launch_jobs(Cluster& cluster, Duration spread) {
     all.insert(all.end(), ranks.begin(), ranks.end());
   }
   return all;
-}
-
-Job draw_shared_job(Cluster& cluster) {
-  Job job = cluster.draw_job(0, false);
-  job.host_of.push_back(cluster.any_host());
-  return job;
 }
 
 // All ranks but `absent`.
@@ -94,7 +63,7 @@ void hiccups_cost_no_job(Cluster& cluster) {
 
 void restarts_in_the_first_roll_are_invisible(Cluster& cluster) {
   World& world = cluster.world;
-  const Job job = draw_shared_job(cluster);
+  const Job job = cluster.draw_shared_job();
   const Rank last = world.below(job.size());
   Ranks ranks = launch_without(cluster, job, {last});
   for (uint64_t count = 1 + world.below(3); count > 0; count--) {
@@ -125,7 +94,7 @@ void restarts_in_the_first_roll_are_invisible(Cluster& cluster) {
 // A daemon dies in the middle of an exchange, and each rank that ends runs again under the name.
 void attempts_never_mix(Cluster& cluster) {
   World& world = cluster.world;
-  Job job = draw_shared_job(cluster);
+  Job job = cluster.draw_shared_job();
   job.calls = {Operation::kExchange};
   job.timeout = 15s;
   const Ranks ranks = cluster.launch(job, 0us);
@@ -148,7 +117,7 @@ void attempts_never_mix(Cluster& cluster) {
 
 void a_timeout_names_exactly_the_missing(Cluster& cluster) {
   World& world = cluster.world;
-  Job job = draw_shared_job(cluster);
+  Job job = cluster.draw_shared_job();
   job.timeout = 5s;
   job.longest_pause = 10ms;
   const size_t round = world.below(job.calls.size());
@@ -169,7 +138,7 @@ void a_timeout_names_exactly_the_missing(Cluster& cluster) {
 
 void a_death_is_named_within_a_second(Cluster& cluster) {
   World& world = cluster.world;
-  Job job = draw_shared_job(cluster);
+  Job job = cluster.draw_shared_job();
   const size_t round = job.calls.size();
   job.calls.push_back(Operation::kExchange);
   Process& victim = launch_quitter(cluster, job, world.below(job.size()), round);
@@ -188,7 +157,7 @@ void a_death_is_named_within_a_second(Cluster& cluster) {
 }
 
 void a_stopped_daemon_still_forwards(Cluster& cluster) {
-  Job job = draw_shared_job(cluster);
+  Job job = cluster.draw_shared_job();
   const Ranks ranks = cluster.launch(job, 100ms);
   const HostId host = job.host_of[cluster.world.below(job.size())];
   for (const Process* rank : ranks) {
@@ -203,7 +172,7 @@ void a_stopped_daemon_still_forwards(Cluster& cluster) {
 
 void a_silent_host_is_named(Cluster& cluster) {
   World& world = cluster.world;
-  Job job = draw_shared_job(cluster);
+  Job job = cluster.draw_shared_job();
   const size_t round = job.calls.size();
   job.calls.push_back(Operation::kExchange);
   Process& quitter = launch_quitter(cluster, job, world.below(job.size()), round);
@@ -226,7 +195,10 @@ void a_silent_host_is_named(Cluster& cluster) {
   for (const Process* rank : ranks) {
     if (rank->host() == host) continue;
     require_blame(*rank, RDZV_PEER_FAILED, lost);
-    require(rank->ended_at() <= silenced + (manner == 3 ? 2s : 11s), *rank, "learn of it in time");
+    // A lasting job waits for a killed daemon to come back, and for a host to stand in for its
+    // root.
+    const Duration limit = rank->roster() ? 15s : manner == 3 ? 2s : 11s;
+    require(rank->ended_at() <= silenced + limit, *rank, "learn of it in time");
   }
   quitter.kill();
   cluster.nodes[host].start();
@@ -291,14 +263,44 @@ constexpr std::array kScenarios{
     Scenario{"a silent host is named", a_silent_host_is_named},
 };
 
+constexpr Scenario kRecoveries{"recoveries under any fault", recoveries_under_any_fault};
+constexpr Scenario kShrinking{"survivors shrink", survivors_shrink};
+constexpr std::array kLongJobs{
+    kRecoveries,
+    kRecoveries,
+    kShrinking,
+    kShrinking,
+    Scenario{"newcomers replace the lost", newcomers_replace_the_lost},
+    Scenario{"a partition makes at most one successor", a_partition_makes_one_successor},
+    Scenario{"outages between calls are invisible", outages_between_calls_are_invisible},
+    Scenario{"restarts while ranks wait are invisible", restarts_while_ranks_wait_are_invisible},
+    Scenario{"watchers learn every loss", watchers_learn_every_loss},
+};
+
+std::pair<Scenario, Age> plan_of(uint64_t seed) {
+  const Scenario& general = kScenarios[seed % kScenarios.size()];
+  switch (seed / kScenarios.size() % 14) {
+    case 7:
+    case 8:
+    case 9: return {general, Age::kOldLibrary};
+    case 0: return {general, Age::kSomeOldDaemons};
+    case 1:
+    case 2:
+    case 3:
+    case 4: return {general, Age::kAllNew};
+    default: return {kLongJobs[seed % kLongJobs.size()], Age::kAllNew};
+  }
+}
+
 }  // namespace
 
-const char* scenario_name(uint64_t seed) { return kScenarios[seed % kScenarios.size()].name; }
+const char* scenario_name(uint64_t seed) { return plan_of(seed).first.name; }
 
 Outcome run_seed(uint64_t seed, bool tracing) {
-  Cluster cluster(seed, tracing);
+  const auto [scenario, age] = plan_of(seed);
+  Cluster cluster(seed, age, tracing);
   World& world = cluster.world;
-  kScenarios[seed % kScenarios.size()].play(cluster);
+  scenario.play(cluster);
   cluster.await_ranks();
 
   cluster.ambush(0, {});

@@ -36,6 +36,9 @@ std::string summary(const Variant& variant) {
     if constexpr (requires { value.sequence; }) text += fmt::format(" {}", value.sequence);
     if constexpr (requires { value.received; }) text += fmt::format(" got {}", value.received);
     if constexpr (requires { value.epoch; }) text += fmt::format(" {} for {}", value.epoch, value.peer_epoch);
+    if constexpr (requires { value.losses; }) text += " " + value.losses.text();
+    if constexpr (requires { value.failure->message; }) text += value.failure ? " " + value.failure->message : "";
+    if constexpr (requires { value.decided; }) text += value.decided ? " decided" : " proposed";
     // clang-format on
     return text;
   };
