@@ -20,7 +20,7 @@ struct DrainOptions : DaemonOptions {
       std::chrono::duration_cast<std::chrono::milliseconds>(kLongestDuration);
 };
 
-// Of every user, whether it has ranks here or only its root.
+// Of every user, whether it has ranks here or only its root. A store that is open counts as one.
 uint64_t live_jobs(const DrainOptions& options) {
   return Query(options.socket, local::GetMetrics{}).next<local::MetricsReply>().metrics.jobs;
 }
@@ -28,11 +28,18 @@ uint64_t live_jobs(const DrainOptions& options) {
 std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
   constexpr size_t kMostNamed = 8;
   const Status status = Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status;
-  std::string text = fmt::format("{} job{}", count, count == 1 ? "" : "s");
+  std::vector<std::string> names;
+  for (const StoreStatus& store : status.stores) {
+    if (store.handles + store.hosts == 0) continue;
+    names.push_back(fmt::format("store {} (uid {})", quote(store.name), store.uid));
+  }
   // Those that have ended come last.
-  for (size_t i = 0; i < std::min<size_t>({count, status.jobs.size(), kMostNamed}); i++) {
-    const JobStatus& job = status.jobs[i];
-    text += fmt::format("{} {} (uid {})", i == 0 ? ":" : ",", quote(name_of(job)), job.uid);
+  for (const JobStatus& job : status.jobs) {
+    names.push_back(fmt::format("{} (uid {})", quote(name_of(job)), job.uid));
+  }
+  std::string text = fmt::format("{} job{}", count, count == 1 ? "" : "s");
+  for (size_t i = 0; i < std::min<size_t>({count, names.size(), kMostNamed}); i++) {
+    text += (i == 0 ? ": " : ", ") + names[i];
   }
   return text;
 }

@@ -117,7 +117,7 @@ void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& re
   const std::vector<LinkStatus> links = from_.peers.status();
   metrics.links = std::count_if(links.begin(), links.end(), [](auto& link) { return link.up; });
   metrics.clients = from_.clients();
-  metrics.jobs = from_.ledger.jobs();
+  metrics.jobs = from_.ledger.jobs() - from_.stores.unused();
   // Without what it takes to ask, so that an idle daemon shows none.
   metrics.payload_memory = from_.ledger.memory() - LocalConnection::kIdleBytes;
   metrics.history_memory = from_.history.memory();

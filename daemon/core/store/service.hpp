@@ -23,8 +23,8 @@ class StoreService {
   // The connections that close from now on will come back through the next daemon.
   void stop();
 
-  // Whether a client here has a store open, or anybody has one open whose root is here.
-  bool in_use() const;
+  // The stores that count towards a quota of jobs here, but that nobody has open.
+  uint64_t unused() const;
   std::vector<StoreStatus> status(Uid asker) const;
 
  private:
