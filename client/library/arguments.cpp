@@ -20,6 +20,8 @@ Error too_large() {
   return {RDZV_TOO_LARGE, "a call cannot carry 2 GiB or more, whatever the daemon's max-payload"};
 }
 
+}  // namespace
+
 // A C caller may have stored any number, which C++ must not load as the enum.
 Kind read_kind(const rdzv_kind& given) {
   unsigned number = 0;
@@ -36,8 +38,6 @@ std::string_view payload_at(const void* data, size_t size) {
   require_pointer(data, "data");
   return {static_cast<const char*>(data), size};
 }
-
-}  // namespace
 
 void require_pointer(const void* pointer, const char* name) {
   if (pointer == nullptr) throw Error(RDZV_INVALID_ARGUMENT, fmt::format("`{}` is NULL", name));

@@ -9,6 +9,8 @@
 namespace rdzv {
 
 void require_pointer(const void* pointer, const char* name);
+Kind read_kind(const rdzv_kind& given);
+std::string_view payload_at(const void* data, size_t size);
 
 // This release's options, from those of a caller built against any release.
 rdzv_options read_options(const rdzv_options* given);

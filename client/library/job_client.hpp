@@ -47,6 +47,8 @@ class JobClient {
   const JobPlan& plan() const { return plan_; }
   // Null until the first call has completed, and for a job that has no roster.
   std::shared_ptr<const Place> place() const;
+  // `what` is the call that needs it. Throws Error.
+  std::shared_ptr<const Place> require_place(const char* what) const;
   mesh::Round rounds() const { return origin_.call; }
   const std::string& name() const;
   const std::string& device() const { return plan_.device; }
@@ -105,8 +107,6 @@ class JobClient {
 
   void require_owner() const;
   void require_no_call() const;
-  // `what` is the call that needs it.
-  std::shared_ptr<const Place> require_place(const char* what) const;
   LossWatch& loss_watch();
   Call& current_call();
   Interest interest() const;

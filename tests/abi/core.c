@@ -1,5 +1,6 @@
 /* The binary interface of librdma-rendezvous.so.1. See promise.h. */
 #include <rdma_rendezvous/rendezvous.h>
+#include <rdma_rendezvous/store.h>
 
 #include "promise.h"
 
@@ -169,3 +170,162 @@ rdzv_code rdzv_start_split(rdzv_job* job, int64_t color, int64_t key, rdzv_error
 rdzv_code rdzv_take_job(rdzv_job* job, rdzv_job** next, rdzv_error** error);
 int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
 int64_t rdzv_job_previous_rounds(const rdzv_job* job);
+
+/* Stores, also since 1.1 */
+
+VALUE(RDZV_FOREVER, -1);
+VALUE(RDZV_STORE_NO_WAIT, 1U);
+VALUE(RDZV_OWNED, 1U);
+VALUE(RDZV_OR_ABSENT, 2U);
+
+ENUM(rdzv_change);
+VALUE(RDZV_PUT, 0);
+VALUE(RDZV_DELETED, 1);
+VALUE(RDZV_SYNCED, 2);
+VALUE(RDZV_RESET, 3);
+
+ENUM(rdzv_store_operation);
+VALUE(RDZV_STORE_OPEN, 0);
+VALUE(RDZV_STORE_GET, 1);
+VALUE(RDZV_STORE_WAIT, 2);
+VALUE(RDZV_STORE_CHECK, 3);
+VALUE(RDZV_STORE_SET, 4);
+VALUE(RDZV_STORE_ADD, 5);
+VALUE(RDZV_STORE_APPEND, 6);
+VALUE(RDZV_STORE_COMPARE_SET, 7);
+VALUE(RDZV_STORE_DELETE, 8);
+VALUE(RDZV_STORE_LIST, 9);
+VALUE(RDZV_STORE_KEYS, 10);
+
+ENUM(rdzv_stage);
+VALUE(RDZV_REPLIED, 1);
+VALUE(RDZV_CONFIRMED, 2);
+VALUE(RDZV_GONE, 3);
+
+struct released_rdzv_store_options {
+  size_t struct_size;
+  const char* name;
+  const char* root;
+  const char* socket;
+  int64_t timeout_ms;
+  uint64_t flags;
+};
+MAY_GROW(rdzv_store_options);
+MEMBER(rdzv_store_options, struct_size);
+MEMBER(rdzv_store_options, name);
+MEMBER(rdzv_store_options, root);
+MEMBER(rdzv_store_options, socket);
+MEMBER(rdzv_store_options, timeout_ms);
+MEMBER(rdzv_store_options, flags);
+
+struct released_rdzv_value {
+  rdzv_kind kind;
+  const void* data;
+  size_t size;
+};
+FIXED(rdzv_value);
+MEMBER(rdzv_value, kind);
+MEMBER(rdzv_value, data);
+MEMBER(rdzv_value, size);
+
+struct released_rdzv_entry {
+  const char* key;
+  rdzv_value value;
+  uint64_t revision;
+  uint64_t owned_since;
+  rdzv_change change;
+};
+FIXED(rdzv_entry);
+MEMBER(rdzv_entry, key);
+MEMBER(rdzv_entry, value);
+MEMBER(rdzv_entry, revision);
+MEMBER(rdzv_entry, owned_since);
+MEMBER(rdzv_entry, change);
+
+struct released_rdzv_store_request {
+  size_t struct_size;
+  const rdzv_entry* entries;
+  size_t count;
+  int64_t amount;
+  rdzv_value expected;
+  uint64_t flags;
+  int64_t timeout_ms;
+  int64_t operation;
+};
+MAY_GROW(rdzv_store_request);
+MEMBER(rdzv_store_request, struct_size);
+MEMBER(rdzv_store_request, entries);
+MEMBER(rdzv_store_request, count);
+MEMBER(rdzv_store_request, amount);
+MEMBER(rdzv_store_request, expected);
+MEMBER(rdzv_store_request, flags);
+MEMBER(rdzv_store_request, timeout_ms);
+MEMBER(rdzv_store_request, operation);
+
+rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
+                          rdzv_error** error);
+rdzv_code rdzv_job_store(rdzv_job* job, rdzv_store** store, rdzv_error** error);
+rdzv_code rdzv_job_open_store(rdzv_job* job, rdzv_store** store, rdzv_error** error);
+void rdzv_store_close(rdzv_store* store);
+void rdzv_store_free(rdzv_store* store);
+const char* rdzv_store_name(const rdzv_store* store);
+int64_t rdzv_store_timeout_ms(const rdzv_store* store);
+void rdzv_store_set_timeout_ms(rdzv_store* store, int64_t timeout_ms);
+rdzv_code rdzv_store_poll(rdzv_store* store, int64_t wait_ms, rdzv_error** error);
+int rdzv_store_fd(rdzv_store* store);
+rdzv_code rdzv_store_set(rdzv_store* store, const char* key, rdzv_value value, uint64_t flags,
+                         uint64_t* revision, rdzv_error** error);
+rdzv_code rdzv_store_set_many(rdzv_store* store, const rdzv_entry* entries, size_t count,
+                              uint64_t flags, rdzv_error** error);
+rdzv_code rdzv_store_get(rdzv_store* store, const char* key, rdzv_entries** result,
+                         rdzv_error** error);
+rdzv_code rdzv_store_get_many(rdzv_store* store, const char* const* keys, size_t count,
+                              rdzv_entries** result, rdzv_error** error);
+rdzv_code rdzv_store_check(rdzv_store* store, const char* const* keys, size_t count, int* all,
+                           rdzv_error** error);
+rdzv_code rdzv_store_add(rdzv_store* store, const char* key, int64_t amount, int64_t* sum,
+                         rdzv_error** error);
+rdzv_code rdzv_store_append(rdzv_store* store, const char* key, const void* data, size_t size,
+                            rdzv_error** error);
+rdzv_code rdzv_store_compare_set(rdzv_store* store, const char* key, rdzv_value expected,
+                                 rdzv_value value, rdzv_entries** result, rdzv_error** error);
+rdzv_code rdzv_store_delete(rdzv_store* store, const char* key, int* existed, rdzv_error** error);
+rdzv_code rdzv_store_list(rdzv_store* store, const char* prefix, rdzv_entries** result,
+                          rdzv_error** error);
+size_t rdzv_entries_count(const rdzv_entries* entries);
+rdzv_entry rdzv_entries_at(const rdzv_entries* entries, size_t index);
+void rdzv_entries_free(rdzv_entries* entries);
+rdzv_code rdzv_store_start(rdzv_store* store, const rdzv_store_request* request,
+                           rdzv_store_call** call, rdzv_error** error);
+rdzv_code rdzv_store_call_wait(rdzv_store_call* call, int64_t wait_ms, rdzv_entries** result,
+                               rdzv_error** error);
+int rdzv_store_call_fd(rdzv_store_call* call);
+void rdzv_store_call_free(rdzv_store_call* call);
+rdzv_code rdzv_store_watch(rdzv_store* store, const char* prefix, rdzv_watch** watch,
+                           rdzv_error** error);
+rdzv_code rdzv_watch_next(rdzv_watch* watch, int64_t wait_ms, rdzv_entries** changes,
+                          rdzv_error** error);
+int rdzv_watch_fd(rdzv_watch* watch);
+void rdzv_watch_close(rdzv_watch* watch);
+void rdzv_watch_free(rdzv_watch* watch);
+rdzv_code rdzv_store_listen(rdzv_store* store, const char* name, rdzv_value value, uint32_t backlog,
+                            rdzv_listener** listener, rdzv_error** error);
+rdzv_code rdzv_listener_accept(rdzv_listener* listener, int64_t wait_ms,
+                               rdzv_connection** connection, rdzv_error** error);
+int rdzv_listener_fd(rdzv_listener* listener);
+void rdzv_listener_close(rdzv_listener* listener);
+void rdzv_listener_free(rdzv_listener* listener);
+rdzv_code rdzv_store_connect(rdzv_store* store, const char* name, rdzv_value value,
+                             rdzv_connection** connection, rdzv_error** error);
+rdzv_code rdzv_store_start_connect(rdzv_store* store, const char* name, rdzv_value value,
+                                   int64_t timeout_ms, rdzv_connection** connection,
+                                   rdzv_error** error);
+rdzv_code rdzv_connection_wait(rdzv_connection* connection, rdzv_stage stage, int64_t wait_ms,
+                               rdzv_error** error);
+int rdzv_connection_fd(rdzv_connection* connection);
+rdzv_value rdzv_connection_value(const rdzv_connection* connection);
+const char* rdzv_connection_peer(const rdzv_connection* connection);
+rdzv_code rdzv_connection_reply(rdzv_connection* connection, rdzv_value value, rdzv_error** error);
+rdzv_code rdzv_connection_confirm(rdzv_connection* connection, rdzv_error** error);
+void rdzv_connection_close(rdzv_connection* connection, const char* reason);
+void rdzv_connection_free(rdzv_connection* connection);

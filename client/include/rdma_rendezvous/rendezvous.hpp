@@ -144,6 +144,8 @@ class Result {
   std::unique_ptr<rdzv_result, void (*)(rdzv_result*)> result_;
 };
 
+class Store;
+
 // This process's place in a job. Destroying it leaves the job.
 class Job {
  public:
@@ -255,6 +257,10 @@ class Job {
   }
 
   void barrier() { detail::call(rdzv_barrier, get()); }
+
+  // The store that only this job's ranks share. The first time, every rank must call it. It is
+  // defined in store.hpp.
+  inline Store store();
 
   // The members that the job has lost, as soon as there is one; none once `timeout` has passed.
   std::vector<rdzv_loss> wait_for_loss(std::optional<std::chrono::milliseconds> timeout = {}) {

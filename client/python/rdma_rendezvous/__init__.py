@@ -28,6 +28,8 @@ from . import _abi
 from ._abi import library as _lib
 
 __all__ = ["Cancelled", "Error", "Job", "NoDaemon", "PeerFailed", "Timeout", "join"]
+__all__ += ["Connection", "Entry", "KeyOwned", "Listener", "Store", "StoreLost", "Watch"]
+__all__ += ["open_store"]
 __version__: str = _lib.rdzv_version().decode()
 
 _log = logging.getLogger(__name__)
@@ -64,11 +66,21 @@ class Cancelled(Error):
     """Job.cancel was called."""
 
 
+class KeyOwned(Error):
+    """Another live process owns that key of the store."""
+
+
+class StoreLost(Error):
+    """The store's root has restarted, or contact with it was lost during a write."""
+
+
 _ERRORS = {
     "timeout": Timeout,
     "peer_failed": PeerFailed,
     "no_daemon": NoDaemon,
     "cancelled": Cancelled,
+    "key_owned": KeyOwned,
+    "store_lost": StoreLost,
 }
 
 
@@ -215,6 +227,7 @@ class Job:
         self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))
         # Why each rank that wait_for_loss has given was lost: "died", "left" or "host_lost".
         self.losses: dict[int, str] = {}
+        self._shares_store = False
 
     @property
     def local_rank(self) -> int | None:
@@ -293,6 +306,19 @@ class Job:
         self._run(step, _lib.rdzv_start_split, number, operator.index(key))
         handle = self._take_handle()
         return Job(handle) if handle.pointer else None
+
+    def store(self) -> Store:
+        """Returns a new handle on the store that only this job's ranks share. The first time, it
+        is two barriers, so every rank must call it."""
+        if not self._shares_store:
+            self.barrier()
+        made = c_void_p()
+        self._handle.attempt(_lib.rdzv_job_open_store, byref(made))
+        store = Store(made)
+        if not self._shares_store:
+            self.barrier()
+            self._shares_store = True
+        return store
 
     def wait_for_loss(self, timeout: float | None = None) -> list[int]:
         """Returns the lost ranks, ascending, as soon as there is one, or none after `timeout`
@@ -417,3 +443,7 @@ def join(
     except BaseException:
         handle.close()
         raise
+
+
+# Last, since it builds on what is above.
+from .store import Connection, Entry, Listener, Store, Watch, open_store  # noqa: E402

@@ -1,0 +1,405 @@
+"""Stores: shared keys, keys that vanish with their owner, watches, and connections by name.
+
+    with rdma_rendezvous.open_store("cache", root="node1") as store:
+        store.set("servers/a", {"port": 9000}, owned=True)  # gone when this process is
+        other = store.get("servers/b")  # waits for it
+
+Any number of threads may use these objects at once. A value is bytes, which come back as bytes, or
+anything that json.dumps takes. Times are in seconds, and math.inf is no limit.
+"""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import json
+import math
+import operator
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from ctypes import byref, c_void_p
+from typing import Any, NamedTuple, TypeVar
+
+from . import _LONGEST_POLL_MS, Timeout, _abi, _c_string, _check, _encode, _integer, _milliseconds
+from . import _store_abi as _c
+from ._abi import library as _lib
+
+_Self = TypeVar("_Self", bound="_Object")
+
+
+class Entry(NamedTuple):
+    """A key as it was read. From a watch, `change` may also be "deleted", "synced" (what came so
+    far is the whole state) or "reset" (forget what came; it all comes again)."""
+
+    key: str
+    data: bytes
+    is_json: bool
+    revision: int  # of the key's latest write; 0 if it is absent
+    owned_since: int  # the revision at which its owner took it; 0 if it has none
+    change: str = "put"
+
+    @property
+    def value(self) -> Any:
+        if self.change != "put":
+            return None
+        return json.loads(self.data) if self.is_json else self.data
+
+
+def _key(key: str) -> bytes:
+    if not isinstance(key, str):
+        raise TypeError(f"a key is a str, not {type(key).__name__}")
+    if "\0" in key:
+        raise ValueError("a key must not hold a NUL")
+    return key.encode(errors="surrogateescape")
+
+
+def _keys(keys: Iterable[str]) -> list[_c.Entry]:
+    if isinstance(keys, str):
+        raise TypeError("give a list of keys, not one str")
+    return [_c.Entry(_key(key)) for key in keys]
+
+
+def _value(value: object) -> _c.Value:
+    kind, data = _encode(value)
+    return _c.Value(kind, (ctypes.c_char * len(data)).from_buffer_copy(data), len(data))
+
+
+def _take(result: c_void_p) -> list[Entry]:
+    try:
+        found = [_lib.rdzv_entries_at(result, i) for i in range(_lib.rdzv_entries_count(result))]
+        return [
+            Entry(
+                each.key.decode(errors="surrogateescape"),
+                ctypes.string_at(each.value.data, each.value.size),
+                each.value.kind == _abi.JSON,
+                each.revision,
+                each.owned_since,
+                _c.CHANGES[each.change],
+            )
+            for each in found
+        ]
+    finally:
+        _lib.rdzv_entries_free(result)
+
+
+def _call(function: Any, *arguments: object) -> int:
+    error = c_void_p()
+    return _check(function(*arguments, byref(error)), error)
+
+
+def _wait(attempt: Callable[[int], int], seconds: float = math.inf) -> bool:
+    """Waits a little at a time, so that signal handlers run. False if the time has passed."""
+    if not seconds >= 0:
+        raise ValueError(f"timeout must be a number of seconds, not {seconds}")
+    deadline = time.monotonic() + seconds
+    while True:
+        left = max(deadline - time.monotonic(), 0)
+        if attempt(math.ceil(min(left * 1000, _LONGEST_POLL_MS))) == _abi.OK:
+            return True
+        if left == 0:
+            return False
+
+
+class _Object:
+    """Owns a C object, which is freed only once no thread can be using it."""
+
+    def __init__(self, pointer: c_void_p, free: Any, descriptor: Any) -> None:
+        self._pointer = pointer
+        self._descriptor = descriptor
+        weakref.finalize(self, free, pointer).atexit = False
+
+    def fileno(self) -> int:
+        """A descriptor to poll for reading. It may also wake for nothing."""
+        descriptor: int = self._descriptor(self._pointer)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return descriptor
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Watch(_Object):
+    """Iterating gives an Entry for each key there is, then "synced", then one for each change."""
+
+    def __init__(self, store: Store, pointer: c_void_p) -> None:
+        super().__init__(pointer, _lib.rdzv_watch_free, _lib.rdzv_watch_fd)
+        self._store = store
+        self._taken: collections.deque[Entry] = collections.deque()
+
+    def changes(self, timeout: float = math.inf) -> list[Entry]:
+        """All that have come; none only if the time has passed. With fileno(), give 0."""
+        if self._taken:
+            taken, self._taken = self._taken, collections.deque()
+            return list(taken)
+        result = c_void_p()
+        _wait(lambda ms: _call(_lib.rdzv_watch_next, self._pointer, ms, byref(result)), timeout)
+        return _take(result)
+
+    def __iter__(self) -> Watch:
+        return self
+
+    def __next__(self) -> Entry:
+        while True:
+            try:
+                return self._taken.popleft()
+            except IndexError:
+                changes = self.changes()
+                self._taken.extend(changes)
+
+    def close(self) -> None:
+        _lib.rdzv_watch_close(self._pointer)
+
+
+class Connection(_Object):
+    """Two parties that have met by name. Closing or dropping it tells the other."""
+
+    def __init__(self, store: Store, pointer: c_void_p) -> None:
+        super().__init__(pointer, _lib.rdzv_connection_free, _lib.rdzv_connection_fd)
+        self._store = store
+
+    @property
+    def value(self) -> Any:
+        """The other side's payload. After start_connect, this waits for it."""
+        if not _lib.rdzv_connection_value(self._pointer).data:
+            self.wait_replied()
+        value = _lib.rdzv_connection_value(self._pointer)
+        data = ctypes.string_at(value.data, value.size)
+        return json.loads(data) if value.kind == _abi.JSON else data
+
+    @property
+    def peer(self) -> str:
+        """Such as "pid 4711 on node3"."""
+        return str(_lib.rdzv_connection_peer(self._pointer).decode(errors="replace"))
+
+    @property
+    def gone(self) -> bool:
+        """Whether either side has closed or died, or contact with it was lost."""
+        return self.wait_gone(0)
+
+    def reply(self, value: object) -> None:
+        """For the side that accepted, once."""
+        _call(_lib.rdzv_connection_reply, self._pointer, _value(value))
+
+    def confirm(self) -> None:
+        """For the side that connected, if it likes: says that it has acted on the reply."""
+        _call(_lib.rdzv_connection_confirm, self._pointer)
+
+    def wait_replied(self, timeout: float = math.inf) -> bool:
+        return self._reach(_c.REPLIED, timeout)
+
+    def wait_confirmed(self, timeout: float = math.inf) -> bool:
+        return self._reach(_c.CONFIRMED, timeout)
+
+    def wait_gone(self, timeout: float = math.inf) -> bool:
+        return self._reach(_c.GONE, timeout)
+
+    def close(self, reason: str = "") -> None:
+        """`reason` becomes part of the other side's error."""
+        _lib.rdzv_connection_close(self._pointer, reason.encode(errors="replace"))
+
+    def _reach(self, stage: int, timeout: float) -> bool:
+        return _wait(lambda ms: _call(_lib.rdzv_connection_wait, self._pointer, stage, ms), timeout)
+
+
+class Listener(_Object):
+    """A name that others connect to. Closing or dropping it gives up the name."""
+
+    def __init__(self, store: Store, name: str, pointer: c_void_p) -> None:
+        super().__init__(pointer, _lib.rdzv_listener_free, _lib.rdzv_listener_fd)
+        self._store = store
+        self.name = name
+
+    def accept(self, timeout: float | None = None) -> Connection:
+        """The next connection, whose other side waits for reply(). Raises Timeout after `timeout`,
+        or else the store's. With fileno(), give 0."""
+        seconds = self._store.timeout if timeout is None else timeout
+        made = c_void_p()
+        accept = _lib.rdzv_listener_accept
+        try:
+            _wait(lambda ms: _call(accept, self._pointer, ms, byref(made)), seconds)
+        except BaseException:
+            _lib.rdzv_connection_free(made)
+            raise
+        if not made:
+            raise Timeout(f"nobody connected to {self.name!r} within {seconds:g}s", "timeout")
+        return Connection(self._store, made)
+
+    def close(self) -> None:
+        _lib.rdzv_listener_close(self._pointer)
+
+
+class Store(_Object):
+    """A handle on a store, from open_store() or Job.store(). A `timeout` replaces the store's."""
+
+    def __init__(self, pointer: c_void_p) -> None:
+        super().__init__(pointer, _lib.rdzv_store_free, _lib.rdzv_store_fd)
+        self.name: str = os.fsdecode(_lib.rdzv_store_name(pointer))
+
+    @property
+    def timeout(self) -> float:
+        """Seconds, for each call."""
+        return float(_lib.rdzv_store_timeout_ms(self._pointer)) / 1000
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        _lib.rdzv_store_set_timeout_ms(self._pointer, _milliseconds("timeout", seconds))
+
+    def set(self, key: str, value: object, owned: bool = False) -> int:
+        """Returns the write's revision. An owned key vanishes with this handle or its process."""
+        entry = _c.Entry(_key(key), _value(value))
+        return self._run(_c.SET, [entry], flags=_c.OWNED if owned else 0)[0].revision
+
+    def set_many(self, values: Mapping[str, object], owned: bool = False) -> None:
+        """Sets up to 1,024 keys, all or none."""
+        entries = [_c.Entry(_key(key), _value(value)) for key, value in values.items()]
+        self._run(_c.SET, entries, flags=_c.OWNED if owned else 0)
+
+    def get(self, key: str, *, timeout: float | None = None) -> Any:
+        """Waits until the key exists."""
+        return self.entry(key, timeout=timeout).value
+
+    def get_many(self, keys: Iterable[str], *, timeout: float | None = None) -> list[Any]:
+        return [entry.value for entry in self.entries(keys, timeout=timeout)]
+
+    def entry(self, key: str, *, timeout: float | None = None) -> Entry:
+        """get(), with the revisions."""
+        return self.entries([key], timeout=timeout)[0]
+
+    def entries(self, keys: Iterable[str], *, timeout: float | None = None) -> list[Entry]:
+        return self._run(_c.GET, _keys(keys), timeout)
+
+    def wait(self, keys: Iterable[str], *, timeout: float | None = None) -> None:
+        self._run(_c.WAIT, _keys(keys), timeout)
+
+    def check(self, keys: Iterable[str]) -> bool:
+        """Whether all the keys exist now."""
+        return all(entry.revision != 0 for entry in self._run(_c.CHECK, _keys(keys)))
+
+    def add(self, key: str, amount: int = 1) -> int:
+        """Returns the sum. An absent counter is 0."""
+        if not -(2**63) <= operator.index(amount) < 2**63:
+            raise ValueError(f"the amount must fit into 64 bits, and {amount} does not")
+        return int(self._run(_c.ADD, _keys([key]), amount=operator.index(amount))[0].data)
+
+    def append(self, key: str, data: bytes) -> None:
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise TypeError("only bytes can be appended")
+        self._run(_c.APPEND, [_c.Entry(_key(key), _value(data))])
+
+    def compare_set(self, key: str, expected: object, value: object) -> Any:
+        """Sets the key if it holds `expected`, or if it is absent and that is None, "" or b"".
+        Returns what it holds now. As with PyTorch, that is `expected` if it is still absent."""
+        flags = _c.OR_ABSENT if expected in (None, "") else 0
+        entry = _c.Entry(_key(key), _value(value))
+        return self._run(_c.COMPARE_SET, [entry], expected=_value(expected), flags=flags)[0].value
+
+    def delete(self, key: str) -> bool:
+        """Whether it existed."""
+        return self._run(_c.DELETE, _keys([key]))[0].revision != 0
+
+    def keys(self, prefix: str = "") -> list[str]:
+        return [entry.key for entry in self._run(_c.KEYS, _keys([prefix]))]
+
+    def items(self, prefix: str = "") -> dict[str, Any]:
+        """The keys that start with `prefix`, and their values, as they all were at one moment."""
+        return {entry.key: entry.value for entry in self._run(_c.LIST, _keys([prefix]))}
+
+    def watch(self, prefix: str = "") -> Watch:
+        made = c_void_p()
+        _call(_lib.rdzv_store_watch, self._pointer, _key(prefix), byref(made))
+        return Watch(self, made)
+
+    def listen(self, name: str, value: object = None, *, backlog: int = 1024) -> Listener:
+        """Takes `name` as an owned key. At most `backlog` connects may wait for a reply."""
+        made = c_void_p()
+        arguments = _key(name), _value(value), _integer("backlog", backlog, 1)
+        _call(_lib.rdzv_store_listen, self._pointer, *arguments, byref(made))
+        return Listener(self, name, made)
+
+    def connect(self, name: str, value: object, *, timeout: float | None = None) -> Connection:
+        """Waits until somebody listens under `name`, accepts and replies."""
+        connection = self.start_connect(name, value, timeout=timeout)
+        try:
+            connection.wait_replied()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def start_connect(
+        self, name: str, value: object, *, timeout: float | None = None
+    ) -> Connection:
+        """connect() without the waiting."""
+        made = c_void_p()
+        limit = 0 if timeout is None else _milliseconds("timeout", timeout)
+        start = _lib.rdzv_store_start_connect
+        _call(start, self._pointer, _key(name), _value(value), limit, byref(made))
+        return Connection(self, made)
+
+    def poll(self, timeout: float = 0) -> bool:
+        """Whether anything has come for a watch, a listener or a connection. After a daemon's
+        restart it brings the owned keys back, as any call does."""
+        return _wait(lambda ms: _call(_lib.rdzv_store_poll, self._pointer, ms), timeout)
+
+    def close(self) -> None:
+        """Gives up all that it owns. Calls in other threads raise Cancelled."""
+        _lib.rdzv_store_close(self._pointer)
+
+    def __repr__(self) -> str:
+        return f"<rdma_rendezvous.Store {self.name!r}>"
+
+    def _run(
+        self, operation: int, entries: list[_c.Entry], timeout: float | None = None, **more: object
+    ) -> list[Entry]:
+        request = _c.Request(
+            struct_size=ctypes.sizeof(_c.Request),
+            entries=(_c.Entry * len(entries))(*entries),
+            count=len(entries),
+            timeout_ms=0 if timeout is None else _milliseconds("timeout", timeout),
+            operation=operation,
+            **more,
+        )
+        call, result = c_void_p(), c_void_p()
+        try:
+            _call(_lib.rdzv_store_start, self._pointer, byref(request), byref(call))
+            _wait(lambda ms: _call(_lib.rdzv_store_call_wait, call, ms, byref(result)))
+            return _take(result)
+        finally:
+            _lib.rdzv_store_call_free(call)
+
+
+def open_store(
+    name: str | None = None,
+    root: str | None = None,
+    *,
+    socket: str | os.PathLike[str] | None = None,
+    timeout: float | None = None,
+) -> Store:
+    """Opens this user's store of that name at `root`, and creates it if there is none. What is not
+    given comes from the RDMA_RENDEZVOUS_* variables."""
+    options = _c.Options(
+        struct_size=ctypes.sizeof(_c.Options),
+        name=_c_string("name", name),
+        root=_c_string("root", root),
+        socket=_c_string("socket", socket),
+        timeout_ms=0 if timeout is None else _milliseconds("timeout", timeout),
+        flags=_c.NO_WAIT,
+    )
+    made = c_void_p()
+    _call(_lib.rdzv_store_open, byref(options), byref(made))
+    store = Store(made)
+    try:
+        store._run(_c.OPEN, [])
+    except BaseException:
+        store.close()
+        raise
+    return store
