@@ -1,0 +1,188 @@
+// The command "store": its first word says what to do.
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+
+#include "client/cli/output.hpp"
+#include "client/cli/store_options.hpp"
+#include "common/json.hpp"
+#include "common/text.hpp"
+#include "proto/error.hpp"
+
+namespace rdzv::cli {
+namespace {
+
+using rdma_rendezvous::Entry;
+using rdma_rendezvous::Store;
+using rdma_rendezvous::Value;
+
+struct Arguments : StoreOptions {
+  std::string action;
+  std::vector<std::string> words;
+  std::optional<std::string> expected;
+  bool hold = false;
+
+  std::string prefix() const { return words.empty() ? "" : words[0]; }
+};
+
+// Waits out an outage, after which the library takes up where it was.
+void despite_outages(const auto& step) {
+  while (true) {
+    try {
+      step();
+    } catch (const rdma_rendezvous::Error& error) {
+      if (error.code() != RDZV_TIMEOUT && error.code() != RDZV_NO_DAEMON) throw;
+      say(std::string("warning: ") + error.what());
+    }
+  }
+}
+
+void set(const Arguments& arguments) {
+  const Value value = read_value(arguments);
+  Store store = open_store(arguments);
+  store.set(arguments.words[0], value, arguments.hold ? RDZV_OWNED : 0);
+  if (arguments.hold) despite_outages([&] { store.poll(); });
+}
+
+void get(const Arguments& arguments) {
+  for (const Entry& entry : open_store(arguments).get_many(arguments.words)) {
+    print(value_json(entry.value) + '\n');
+  }
+}
+
+void add(const Arguments& arguments) {
+  const std::string& text = arguments.words[1];
+  int64_t amount = 0;
+  const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  if (fault != std::errc() || end != text.data() + text.size()) {
+    throw Error(RDZV_INVALID_ARGUMENT, quote(text) + " is not a whole number of 64 bits");
+  }
+  print(fmt::format("{}\n", open_store(arguments).add(arguments.words[0], amount)));
+}
+
+void append(const Arguments& arguments) {
+  StoreOptions as_bytes = arguments;
+  as_bytes.payload.bytes = true;
+  const Value value = read_value(as_bytes);
+  open_store(arguments).append(arguments.words[0], value.data);
+}
+
+void compare_set(const Arguments& arguments) {
+  const Value value = read_value(arguments);
+  const std::string& key = arguments.words[0];
+  const Entry held = open_store(arguments).compare_set(key, arguments.expected.value_or(""), value);
+  if (held.revision != 0 && held.value.data == value.data) return;
+  throw Error(RDZV_MISMATCH, fmt::format("key {} was not set: it {}", quote(key),
+                                         held.revision == 0 ? "is absent" : "holds another value"));
+}
+
+void erase(const Arguments& arguments) {
+  print(open_store(arguments).erase(arguments.words[0]) ? "true\n" : "false\n");
+}
+
+void list(const Arguments& arguments) {
+  const std::vector<Entry> entries = open_store(arguments).list(arguments.prefix());
+  if (arguments.json) {
+    std::vector<std::pair<std::string_view, std::string>> members;
+    members.reserve(entries.size());
+    for (const Entry& entry : entries) members.emplace_back(entry.key, value_json(entry.value));
+    return print(json::object(members) + '\n');
+  }
+  std::vector<std::vector<std::string>> rows{{"KEY", "REVISION", "OWNED-SINCE", "VALUE"}};
+  for (const Entry& entry : entries) {
+    rows.push_back({entry.key, std::to_string(entry.revision),
+                    entry.owned_since != 0 ? std::to_string(entry.owned_since) : "-",
+                    value_json(entry.value)});
+  }
+  print_table(std::move(rows));
+}
+
+std::string change_line(const Entry& entry, bool as_json) {
+  constexpr std::array kNames{"put", "deleted", "synced", "reset"};
+  std::string text = kNames.at(entry.change);
+  std::vector<std::pair<std::string_view, std::string>> members{{"change", json::string(text)}};
+  if (entry.change <= RDZV_DELETED) {
+    text += ' ' + entry.key;
+    members.emplace_back("key", json::string(entry.key));
+    members.emplace_back("owned_since", std::to_string(entry.owned_since));
+  }
+  if (entry.change == RDZV_PUT) {
+    text += ' ' + members.emplace_back("value", value_json(entry.value)).second;
+  }
+  members.emplace_back("revision", std::to_string(entry.revision));
+  return (as_json ? json::object(members) : printable(text)) + '\n';
+}
+
+void watch(const Arguments& arguments) {
+  Store store = open_store(arguments);
+  rdma_rendezvous::Watch changes = store.watch(arguments.prefix());
+  despite_outages([&] {
+    for (const Entry& entry : changes.next()) print(change_line(entry, arguments.json));
+    flush_output();
+  });
+}
+
+struct Action {
+  std::string_view name;
+  const char* usage;
+  size_t least_words;
+  size_t most_words;
+  bool takes_data;
+  void (*run)(const Arguments&);
+};
+
+constexpr std::array kActions{
+    Action{"set", "KEY --data JSON [--hold]", 1, 1, true, set},
+    Action{"get", "KEY...", 1, SIZE_MAX, false, get},
+    Action{"add", "KEY N", 2, 2, false, add},
+    Action{"append", "KEY --data TEXT", 1, 1, true, append},
+    Action{"compare-set", "KEY [--expected TEXT] --data JSON", 1, 1, true, compare_set},
+    Action{"delete", "KEY", 1, 1, false, erase},
+    Action{"list", "[PREFIX]", 0, 1, false, list},
+    Action{"watch", "[PREFIX]", 0, 1, false, watch},
+};
+
+int store(const Arguments& arguments) {
+  const auto* action = std::ranges::find(kActions, arguments.action, &Action::name);
+  if (action == kActions.end()) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                quote(arguments.action) + " is not an action. See `rdma-rendezvous store --help`");
+  }
+  const PayloadOptions& payload = arguments.payload;
+  const size_t words = arguments.words.size();
+  if (words < action->least_words || words > action->most_words ||
+      (!action->takes_data && (payload.data || !payload.file.empty() || payload.bytes)) ||
+      (arguments.hold && action->run != set) ||
+      (arguments.expected && action->run != compare_set)) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                fmt::format("the usage is: rdma-rendezvous store {} {} --store NAME", action->name,
+                            action->usage));
+  }
+  action->run(arguments);
+  return 0;
+}
+
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe(
+      "Set, get, list or watch the keys of a store",
+      R"(  rdma-rendezvous store set servers/a --data '{"port":9000}' --hold --store cache --root node1
+  rdma-rendezvous store get servers/a --store cache --root node1
+  rdma-rendezvous store add workers 1 --store cache --root node1
+  rdma-rendezvous store watch servers/ --store cache --root node1)");
+  parser.text(
+      {"action", "ACTION", "set, get, add, append, compare-set, delete, list or watch", true},
+      arguments.action);
+  parser.words({"key", "KEY", "For add, then a number; for list and watch, a prefix"},
+               arguments.words);
+  parser.flag("--hold", "With set: own the key until this command is killed", arguments.hold);
+  parser.text_or_empty(
+      {"--expected", "TEXT", "With compare-set: what the key holds (it is absent)"},
+      arguments.expected);
+  declare_store_options(parser, arguments);
+}
+
+const Registration kRegistration("store", declare, store);
+
+}  // namespace
+}  // namespace rdzv::cli

@@ -1,0 +1,98 @@
+"""The commands store, accept and connect, and what status and the log show of a store."""
+
+import json
+
+import pytest
+from harness import needs_other_users, wait_until
+
+
+def command(host, *words, **options):
+    return host.cli(*words, **{"store": "s", "root": "a", **options})
+
+
+def store(host, *words, **options):
+    return command(host, "store", *words, **options)
+
+
+def test_each_action_between_two_hosts(cluster):
+    a, b = cluster.daemons("a", "b", log_level="debug")
+    waiting = store(b, "get", "k/1", "k/2")
+    assert store(a, "set", "k/1", data='{"word": "secret"}').expect(0).out == ""
+    store(b, "append", "k/2", data="hi").expect(0)
+    assert waiting.expect(0).out == '{"word":"secret"}\n{"base64":"aGk="}\n'
+    assert [store(b, "add", "n", amount).json() for amount in (5, -7)] == [5, -2]
+    store(a, "compare-set", "n", "--json", data=1).failure(5, "mismatch", "holds another value")
+    store(a, "compare-set", "n", expected=-2, data=1).expect(0)
+    assert [store(a, "delete", "k/2").json() for _ in range(2)] == [True, False]
+    assert store(b, "list", "--json").json() == {"k/1": {"word": "secret"}, "n": 1}
+    assert store(b, "list", "n").expect(0).out.split()[4:] == ["n", "5", "-", "1"]
+    store(b, "get", "x", "--json", timeout="1s").failure(3, "timeout", 'waiting for key "x"')
+    (listed,) = a.status()["stores"]
+    assert (listed["name"], listed["keys"], listed["revision"]) == ("s", 2, 6)
+    assert "secret" not in a.daemon.log + b.daemon.log + a.cli("status").expect(0).out
+
+
+def test_a_held_key_lasts_as_long_as_its_command_through_a_restart(cluster):
+    a, b = cluster.daemons("a", "b")
+    watch = store(a, "watch", "--json")
+    watch.wait_for_output("synced")
+    holder = store(b, "set", "name", "--hold", data=1)
+    watch.wait_for_output("put")
+    store(a, "set", "name", "--json", data=2).failure(5, "key_owned", f"pid {holder.pid} on b")
+    b.daemon.restart()
+    wait_until(lambda: watch.out.count("put") == 2, "the key's return")
+    holder.kill()
+    wait_until(lambda: watch.out.count("deleted") == 2, "the key's end")
+    lines = [json.loads(line) for line in watch.out.splitlines()]
+    assert [line["change"] for line in lines] == ["synced", "put", "deleted", "put", "deleted"]
+    assert lines[3] == {"change": "put", "key": "name", "owned_since": 3, "value": 1, "revision": 3}
+
+
+def test_each_accept_swaps_payloads_with_one_connect(cluster):
+    a, b = cluster.daemons("a", "b")
+    workers = [command(b, "connect", "server", data=number) for number in range(3)]
+    wait_until(lambda: [s["connections"] for s in a.status()["stores"]] == [3], "three connects")
+    got = [command(a, "accept", "server", data=10 + turn).json() for turn in range(3)]
+    assert [workers[number].json() for number in got] == [10, 11, 12]
+    lonely = command(a, "accept", "server", "--json", data=0, timeout="1s")
+    lonely.failure(3, "timeout", "nobody connected")
+
+
+def test_drain_waits_for_the_stores_that_are_open_and_refuses_new_ones(cluster):
+    a, b = cluster.daemons("a", "b")
+    store(a, "set", "k", data=1, store="unused").expect(0)
+    holder = store(b, "set", "name", "--hold", data=1)
+    store(a, "get", "name").expect(0)
+    drains = [host.cli("drain") for host in (a, b)]
+    for drain in drains:
+        drain.wait_for_output('1 job: store "s"')
+    for host in a, b:
+        assert store(host, "get", "name").json() == 1
+        assert "drain" in store(host, "list", store="new").expect(6).err
+    holder.kill()
+    assert [drain.status for drain in drains] == [0, 0]
+
+
+def test_users_share_no_store(cluster):
+    needs_other_users()
+    a, b = cluster.daemons("a", "b")
+    store(b, "set", "k", data=1, uid=1001).expect(0)
+    assert [store(a, "list", "--json", uid=uid).json() for uid in (1001, 1002)] == [{"k": 1}, {}]
+    assert a.status(uid=1003)["stores"] == []
+
+
+@pytest.mark.parametrize(
+    "words, complaint",
+    [
+        ("store fetch k --store s", "is not an action"),
+        ("store get --store s", "the usage is"),
+        ("store get k --hold --store s", "the usage is"),
+        ("store add k 1.5 --store s", "not a whole number"),
+        ("store set k --store s", "give either --data"),
+        ("store set k --data { --store s", "not valid JSON"),
+        ("store get k", "give --store NAME"),
+        ("connect k --data 1 --store s --root a:b", "root"),
+    ],
+)
+def test_bad_usage_is_named(cluster, words, complaint):
+    assert complaint in cluster.host("a").cli(*words.split()).expect(2).err
