@@ -21,3 +21,5 @@ add_test(NAME simulation-late-claim COMMAND rdzv-simulate 1 34127)
 add_test(NAME simulation-overdue-start COMMAND rdzv-simulate 1 37653)
 # A daemon dies between telling one rank its result and another that it is committed.
 add_test(NAME simulation-half-committed COMMAND rdzv-simulate 1 82491)
+# A report reaches a stand-in root long after its sender has given that root up.
+add_test(NAME simulation-late-report COMMAND rdzv-simulate 1 6500)

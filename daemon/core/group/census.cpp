@@ -277,7 +277,7 @@ mesh::Diagnosis Census::make_diagnosis() const {
     std::string lack = succeeding ? succession_.lack(rank) : seat.call ? "" : absent;
     const std::string& problem = problems[seat.host];
     if (!problem.empty() && seat.fate == HeadCount::Fate::kMember) {
-      lack = lack.empty() ? "arrived, but then " + problem : fmt::format("{}; {}", lack, problem);
+      lack = fmt::format("{}{}{}", lack, lack.empty() ? "arrived, but then " : "; ", problem);
     }
     if (!lack.empty()) findings.missing(rank, 1, count_.host_name(rank), lack);
   }

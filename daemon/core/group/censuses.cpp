@@ -60,18 +60,19 @@ void Censuses::handle(mesh::DaemonId from, const mesh::Attend& message) {
   }
   for (const Bytes& roster : message.commitments) parts_.ledger.charge(message.uid, roster);
   unknown.charge.add(bytes_of(entry->second));
+  if (message.stays && parts_.peers.knows(from)) {
+    unknown.staying[from] = parts_.peers.pin(from);
+  } else {
+    unknown.staying.erase(from);
+  }
 }
 
 // One copy is enough. From every host, the root's traffic would grow with their square.
 void Censuses::ask_for_roster(Key key) {
   Unknown& unknown = unknown_.at(key);
-  auto& reports = unknown.reports;
-  const auto stays = [&](const auto& entry) {
-    return entry.second.stays && parts_.peers.knows(entry.first);
-  };
-  auto next = std::find_if(reports.upper_bound(unknown.asked), reports.end(), stays);
-  if (next == reports.end()) next = std::find_if(reports.begin(), reports.end(), stays);
-  if (next != reports.end()) {
+  auto next = unknown.staying.upper_bound(unknown.asked);
+  if (next == unknown.staying.end()) next = unknown.staying.begin();
+  if (next != unknown.staying.end()) {
     parts_.peers.send(unknown.asked = next->first, key.first,
                       mesh::WantRoster{key.second, key.first});
   } else if (parts_.net.scheduler.now() - unknown.since >
@@ -195,8 +196,7 @@ mesh::Diagnosis Censuses::explain(const mesh::Apply& application) {
 void Censuses::on_lost(const PeerLoss& loss) {
   for (auto& [key, census] : jobs_) census.on_lost(loss);
   for (auto& [key, unknown] : unknown_) {
-    const auto report = unknown.reports.find(loss.peer);
-    if (report != unknown.reports.end()) report->second.stays = false;
+    if (unknown.staying.erase(loss.peer) != 0) unknown.reports.at(loss.peer).stays = false;
   }
   std::erase_if(applicants_, [&](const auto& entry) { return entry.second.daemon == loss.peer; });
 }

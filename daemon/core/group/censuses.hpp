@@ -32,6 +32,7 @@ class Censuses : Census::Owner {
   struct Unknown {
     Unknown(Censuses& all, const Key& key);
     std::map<mesh::DaemonId, mesh::Attend> reports;
+    std::map<mesh::DaemonId, Peers::Pin> staying;  // of those, the hosts that can be asked
     mesh::DaemonId asked = 0;
     Time since;
     Charge charge;

@@ -1,6 +1,7 @@
 #include "daemon/core/group/head_count.hpp"
 
 #include <set>
+#include <utility>
 
 #include "daemon/core/report/wording.hpp"
 
