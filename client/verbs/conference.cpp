@@ -26,7 +26,7 @@ json::Value Conference::parse(const std::string& text, Rank source) const {
     json::Value value = json::parse(text, {.keep_depth = 4});
     const json::Value* marker = value.find(topic_.marker);
     if (marker != nullptr && marker->raw == kVersion) return value;
-  } catch (const ParseError&) {
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch)
     // Bytes from a plain exchange: the same mistake as JSON without the marker.
   }
   throw Error(RDZV_MISMATCH,

@@ -22,6 +22,7 @@ std::tuple<int, int> preference(const Gid& gid) {
 
 std::string list_gids(const Port& port) {
   std::vector<std::string> entries;
+  entries.reserve(port.gids.size());
   for (const Gid& gid : port.gids) {
     entries.push_back(fmt::format("{} is {} {}{}", gid.index, link_name(gid.link),
                                   gid.address.host(),

@@ -37,7 +37,7 @@ Counters read_counters(const Endpoint& port) {
     try {
       counters[name] = parse_number(verbs::device_attribute(
           port.device, fmt::format("ports/{}/{}/{}", port.port, folder, name)));
-    } catch (const ParseError&) {
+    } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch)
       // It is not there, or reads "N/A".
     }
   };

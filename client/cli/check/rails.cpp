@@ -49,6 +49,7 @@ class RailFinder {
     for (auto& [name, draft] : by_name) {
       if (draft.ports.empty()) continue;
       std::vector<std::string> networks;
+      networks.reserve(draft.ports.size());
       for (const size_t port : draft.ports) networks.push_back(fabric_.ports[port].facts.network);
       const PortFacts& first = fabric_.ports[draft.ports[0]].facts;
       draft.name = name;
