@@ -27,7 +27,8 @@ install(FILES rdma-rendezvous-config.cmake
 
 # The service. Nothing goes into /etc, so installing never replaces an admin's configuration.
 install(FILES rdma-rendezvousd.socket DESTINATION ${RDZV_UNIT_DIR})
-install(PROGRAMS stage-key DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdma-rendezvous)
+install(PROGRAMS restart-when-idle stage-key
+  DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdma-rendezvous)
 install(FILES rdma-rendezvous.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/rdma-rendezvous)
 
 configure_file(install-templates.cmake.in install-templates.cmake @ONLY)

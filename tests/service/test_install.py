@@ -11,7 +11,7 @@ import pytest
 
 from harness import BUILD, SOURCE
 
-UNITS = "rdma-rendezvousd.service", "rdma-rendezvousd.socket"
+UNITS = "rdma-rendezvousd.service", "rdma-rendezvousd.socket", "rdma-rendezvousd-upgrade.service"
 
 
 def run(*argv, **variables):

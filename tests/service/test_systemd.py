@@ -218,6 +218,55 @@ def test_the_key_may_be_a_systemd_credential(node):
     )
 
 
+# Rank 0 of "waits" is in a call from "ready" until "go", and the other jobs make none meanwhile.
+THREE_JOBS = """
+import pathlib, sys, threading, time, rdma_rendezvous
+rank = int(sys.argv[1])
+def join(name, rank, size):
+    return rdma_rendezvous.join(job=name, rank=rank, size=size, root="node1", timeout=600)
+jobs = [join("waits", rank, 2), join("idle", rank, 2)] + [join("rooted", 0, 1) for _ in range(rank)]
+for job in jobs:
+    job.barrier()
+print("ready", flush=True)
+if rank == 0:
+    print(jobs.pop(0).exchange(0))
+while not pathlib.Path("/run/go").exists():
+    time.sleep(0.3)
+for job in jobs:
+    print(job.exchange(job.rank))
+"""
+
+
+def test_an_upgrade_checks_the_configuration_and_then_fails_no_job(nodes):
+    one, two = nodes
+    pids = [show(node, "MainPID") for node in nodes]
+    programs = []
+    for rank, node in enumerate(nodes):
+        (node.share / "jobs.py").write_text(THREE_JOBS)
+        programs.append(node.start(f"{ALICE} python3 - {rank} </run/share/jobs.py | tee /run/jobs"))
+    two.wait_for("grep -q ready /run/jobs")
+    one.wait_for("rdma-rendezvous status | grep -q 'waits.*waiting'")
+
+    installing = one.start(INSTALL)
+    refused = two.run(f"echo radix = 1 >>{CONFIG}; {INSTALL}", 1).out
+    assert f"{CONFIG}:" in refused and "radix" in refused and "the old one runs on" in refused
+    two.run(f"sed -i '$s/1/8/' {CONFIG}; {DPKG} --configure rdma-rendezvous")
+    installing.expect()
+    for node in nodes:
+        [restart] = findings(node, "rdma-rendezvous doctor", "restart")
+        assert "a new rdma-rendezvousd has been installed" in restart["message"]
+    assert [show(node, "MainPID") for node in nodes] == pids
+
+    on_both(nodes, "touch /run/go")
+    assert programs[0].expect().out.splitlines() == ["ready", "[0, 1]", "[0, 1]"]
+    assert programs[1].expect().out.splitlines() == ["ready", "[0, 1]", "[0, 1]", "[0]"]
+    for node, pid in zip(nodes, pids):
+        node.wait_for("! systemctl -q is-active rdma-rendezvousd-upgrade")
+        assert show(node, "MainPID") not in (pid, "0")
+        assert json.loads(node.run("rdma-rendezvous status --json").out)["restart_due"] is None
+    two.run(f"grep -x 'radix = 8' {CONFIG}")
+
+
 def test_doctor_fails_on_a_small_memlock_limit_and_on_a_dead_port(node):
     [memlock] = findings(node, f"ulimit -l 64; {ALICE} rdma-rendezvous doctor", "memlock", 1)
     assert memlock["status"] == "failed" and "64 KiB" in memlock["message"]
@@ -225,12 +274,8 @@ def test_doctor_fails_on_a_small_memlock_limit_and_on_a_dead_port(node):
     assert port["status"] == "failed" and "DOWN" in port["message"] and port["remedy"]
 
 
-def test_an_upgrade_keeps_the_configuration_and_a_purge_keeps_the_key(nodes):
+def test_a_purge_keeps_the_key(nodes):
     node = nodes[1]
-    node.run(f"test -e {KEY} || rdma-rendezvous keygen {KEY}")
-    pid = show(node, "MainPID")
-    node.run(f"echo radix = 8 >>{CONFIG}; {INSTALL}; {ALONE}")
-    assert show(node, "MainPID") not in (pid, "0")
-    node.run(f"grep -x 'radix = 8' {CONFIG}; {DPKG} --purge rdma-rendezvous")
+    node.run(f"test -e {KEY} || rdma-rendezvous keygen {KEY}; {DPKG} --purge rdma-rendezvous")
     assert show(node, "ActiveState") == "inactive"
     assert node.run("find /etc/systemd -name 'rdma-rend*'; ls /etc/rdma-rendezvous").out == "key\n"
