@@ -33,6 +33,16 @@ def test_the_c_and_cpp_rings_work_together_between_hosts(a, b):
     assert second.out == 'rank 1 got "hello from rank 0" by RDMA write\n'
 
 
+def test_the_ring_that_loses_two_of_five_ranks_shrinks_and_finishes(a, b):
+    ranks = job(*[(guest, "example-shrink 1 3") for guest in (a, a, b, b, b)])
+    assert [rank.status for rank in ranks] == [0, 137, 0, 137, 0], ranks
+    assert [rank.out for rank in ranks[::2]] == [
+        "rank 0, now 0 of 3, finished with 402\n",
+        "rank 2, now 1 of 3, finished with 400\n",
+        "rank 4, now 2 of 3, finished with 401\n",
+    ]
+
+
 # connect_all
 
 
