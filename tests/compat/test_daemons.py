@@ -177,6 +177,26 @@ def test_a_daemon_that_dies_during_a_call_fails_it(mixed, victim):
         assert hosts[victim].name in rank.failure("peer_failed").message
 
 
+def test_a_job_with_an_old_daemon_in_it_says_why_it_cannot_shrink(mixed):
+    hosts = mixed(2)
+    ranks = join_all(hosts)
+    exchange_round(ranks)
+    [new] = [rank for rank in ranks if rank.host.name.startswith("new")]
+    assert "release 1.0. Upgrade" in new.shrink().failure("unsupported").message
+    exchange_round(ranks)
+
+
+def test_an_upgrade_can_wait_for_the_jobs_of_an_old_root(cluster):
+    old, new = (host_of(cluster, age, age) for age in ("old", "new"))
+    (rank,) = join_all([new], root="old")
+    rank.barrier().value()
+    assert "too old" in new.cli("drain", socket=old.socket).expect(6).err
+    drain = new.cli("drain", "--wait-only", socket=old.socket)
+    drain.wait_for_output('waiting for 1 job: "job"')
+    rank.leave()
+    drain.expect(0)
+
+
 def test_a_job_that_ends_well_is_done_everywhere_and_frees_its_name(mixed):
     hosts = mixed(3)
     for turn in range(3):

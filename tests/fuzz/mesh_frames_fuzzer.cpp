@@ -1,4 +1,5 @@
 #include "proto/mesh.hpp"
+#include "proto/roster.hpp"
 #include "tests/fuzz/frames.hpp"
 
 void fuzz(std::string_view input) {
@@ -13,5 +14,11 @@ void fuzz(std::string_view input) {
     check_round_trip(
         body, [](const Bytes& bytes) { return std::optional(mesh::decode_batch(bytes)); },
         [](const auto& batch) { return Bytes(mesh::encode_batch(batch).flatten()); });
+    check_round_trip(
+        body, [](const Bytes& bytes) { return std::optional(rdzv::decode_roster(bytes)); },
+        [](const rdzv::Roster& roster) {
+          require(roster.placement().size() == roster.size, "a sound roster places every rank");
+          return rdzv::encode_roster(roster);
+        });
   }
 }

@@ -213,7 +213,8 @@ int main() {
   handle(SIGUSR1, [](int /*signal*/) {
     if (rdzv_job* target = cancellable) rdzv_cancel(target);
   });
-  for (std::string line; std::getline(std::cin, line);) std::cout << answer(line) << std::endl;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << answer(line) << '\n' << std::flush;
   leave();
   parents.clear();
 }

@@ -139,3 +139,10 @@ def exchange_round(ranks: Sequence[ScriptedRank], label: object = "") -> None:
     """One exchange by all, which must give each the right vector."""
     vector = [f"{label} from {r}" for r in range(len(ranks))]
     assert values(rank.exchange(mine) for rank, mine in zip(ranks, vector)) == [vector] * len(ranks)
+
+
+def running_job(hosts: Sequence[Host], /, **options: object) -> list[ScriptedRank]:
+    """As join_all, and they have made their first call."""
+    ranks = join_all(hosts, **options)
+    exchange_round(ranks, "first")
+    return ranks

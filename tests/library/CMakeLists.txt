@@ -12,3 +12,4 @@ target_link_libraries(library-tests PRIVATE rdma_rendezvous rdzv_doctest Threads
 set_target_properties(library-tests PROPERTIES CXX_STANDARD 17)
 
 rdzv_add_pytest(test_api.py ENVIRONMENT RDZV_RELEASE=${PROJECT_VERSION})
+rdzv_add_pytest(test_python_members.py LABELS once)

@@ -200,6 +200,52 @@ static void a_call_takes_a_label_and_a_part_can_be_refused(void) {
   rdzv_result_free(result);
 }
 
+static int is_readable(int fd, int timeout_ms) {
+  struct pollfd wait = {fd, POLLIN, 0};
+  return poll(&wait, 1, timeout_ms) == 1;
+}
+
+static void a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on(void) {
+  rdzv_job* jobs[3] = {join("members", 0, 3), join("members", 1, 3), join("members", 2, 3)};
+  rdzv_job* next[2];
+  const rdzv_loss* losses = NULL;
+  size_t count = 0;
+  int fd = -1;
+  REQUIRE(rdzv_job_root(jobs[1]) == NULL && rdzv_job_host(jobs[1], 0) == NULL);
+  for (int r = 0; r < 3; r++) REQUIRE(rdzv_start_barrier(jobs[r], NULL) == RDZV_OK);
+  finish_both(jobs + 1, NULL);
+  REQUIRE(rdzv_job_local_size(jobs[1]) == 3 && strcmp(rdzv_job_host(jobs[1], 2), "a") == 0);
+  REQUIRE(rdzv_job_host(jobs[1], 3) == NULL && rdzv_job_previous_rounds(jobs[1]) == -1);
+  REQUIRE(rdzv_job_loss_fd(jobs[1], &fd, NULL) == RDZV_OK && !is_readable(fd, 0));
+
+  rdzv_leave(jobs[0]);
+  while (count == 0) {
+    REQUIRE(is_readable(fd, 30000));
+    REQUIRE(rdzv_wait_for_loss(jobs[1], 0, &losses, &count, NULL) == RDZV_OK);
+  }
+  REQUIRE(count == 1 && losses[0].rank == 0 && losses[0].cause == RDZV_LEFT);
+  REQUIRE(!is_readable(fd, 0) && !is_readable(rdzv_job_fd(jobs[1]), 0));
+
+  for (int r = 1; r < 3; r++) REQUIRE(rdzv_start_shrink(jobs[r], NULL) == RDZV_OK);
+  finish_both(jobs + 1, NULL);
+  for (int r = 0; r < 2; r++) {
+    REQUIRE(rdzv_take_job(jobs[r + 1], &next[r], NULL) == RDZV_OK);
+    REQUIRE(rdzv_barrier(jobs[r + 1], NULL) == RDZV_INVALID_ARGUMENT);
+    rdzv_leave(jobs[r + 1]);
+    REQUIRE(rdzv_job_size(next[r]) == 2 && rdzv_job_previous_rank(next[r], 1) == 2);
+    REQUIRE(rdzv_job_previous_rounds(next[r]) == 1 && rdzv_job_rounds(next[r]) == 0);
+    REQUIRE(rdzv_start_split(next[r], -2, 0, NULL) == RDZV_INVALID_ARGUMENT);
+    REQUIRE(rdzv_start_split(next[r], r == 0 ? RDZV_NO_COLOR : 4, 0, NULL) == RDZV_OK);
+  }
+  finish_both(next, NULL);
+  for (int r = 0; r < 2; r++) {
+    REQUIRE(rdzv_take_job(next[r], &jobs[r], NULL) == RDZV_OK);
+    rdzv_leave(next[r]);
+  }
+  REQUIRE(jobs[0] == NULL && rdzv_job_size(jobs[1]) == 1 && rdzv_barrier(jobs[1], NULL) == RDZV_OK);
+  rdzv_leave(jobs[1]);
+}
+
 /* What lies beyond the options of a program that was built on release 1.0 is not read. */
 static void options_of_the_first_release_end_earlier(void) {
   rdzv_options options = RDZV_OPTIONS_INIT;
@@ -219,6 +265,7 @@ int main(void) {
   an_error_has_a_code_a_message_and_ranks();
   errors_name_the_members_of_the_options();
   a_call_takes_a_label_and_a_part_can_be_refused();
+  a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on();
   options_of_the_first_release_end_earlier();
   options_are_versioned_by_their_size();
   printf("passed with %s\n", rdzv_version());

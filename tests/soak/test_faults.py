@@ -1,8 +1,9 @@
 """Exchanges go on while daemons and ranks are killed and stopped, and the network fails.
 
-No vector may be wrong, no call may pass its deadline, no daemon may crash, and afterwards memory
-and descriptors are back at their level. RDZV_SOAK_EXCHANGES sets how many exchanges must succeed
-on every rank, and RDZV_SOAK_SEED the choice of jobs and faults (their timing still varies):
+A job that fails is shrunk, or its dead ranks are replaced. No vector may be wrong, no job may have
+two successors, no call may pass its deadline, no daemon may crash, and afterwards memory and
+descriptors are back at their level. RDZV_SOAK_EXCHANGES sets how many exchanges must succeed on
+every rank, and RDZV_SOAK_SEED the choice of jobs and faults (their timing still varies):
 
     RDZV_SOAK_EXCHANGES=10000 tests/harness/run tests/soak -s
 """
@@ -30,6 +31,7 @@ ERRORS = {"timeout", "peer_failed", "no_daemon", "cancelled"}
 # A host that is cut off cannot withdraw the claims of the last attempt under the same name.
 FIRST_ROUND_ERRORS = ERRORS | {"duplicate_rank", "mismatch"}
 PAIRWISE_ERRORS = ERRORS | {"io"}
+VIEW = "hosts", "previous_ranks", "previous_rounds"
 
 Tag = namedtuple("Tag", "driver attempt turn")
 
@@ -127,7 +129,8 @@ class Soak:
             self.reset_links,
         ]
         deadline = time.monotonic() + LONGEST_RUN
-        while self.counts["exchanges"] < EXCHANGES or not self.counts["rounds of faults"]:
+        needed = {"exchanges": EXCHANGES, "rounds of faults": 1, "shrinks": 1, "replacements": 1}
+        while any(self.counts[what] < count for what, count in needed.items()):
             for fault in choice.sample(faults, len(faults)):
                 assert time.monotonic() < deadline, f"too few exchanges succeed: {self.counts}"
                 if self.over.wait(choice.uniform(0.02, 0.2)):
@@ -174,6 +177,32 @@ class Soak:
         self.count(succeeded if all(answers) else "failed rounds")
         return all(answers)
 
+    def recover(self, ranks, job, choice):
+        """Gives the successor's ranks, if all of them have got it, and the newcomers."""
+        dead = [r for r, rank in enumerate(ranks) if not rank.process.running]
+        replacing = dead and choice.random() < 0.4
+        newcomers = {}
+        for r in dead if replacing else []:
+            newcomers[r] = ScriptedRank(choice.choice(self.hosts))
+            newcomers[r].start_join(rank=r, timeout=TIMEOUT_MS, replace=1, **job).barrier()
+        for rank in ranks:
+            rank.replace() if replacing else rank.shrink()
+        answers = {old: self.collect(rank) for old, rank in enumerate(ranks)}
+        places = {old: answer.value for old, answer in answers.items() if answer}
+        views = {repr([place[key] for key in VIEW]) for place in places.values()}
+        assert len(views) <= 1, f"there are several successors: {views}"
+        for old, place in places.items():
+            assert place["previous_ranks"][place["rank"]] == old
+            assert 2 * sum(r is not None for r in place["previous_ranks"]) > len(ranks)
+        successor = [ranks[old].barrier() for old in places]
+        entered = [self.collect(rank) and self.collect(rank) for rank in newcomers.values()]
+        if not all([self.collect(rank) for rank in successor] + entered) or not places:
+            self.count("failed recoveries")
+            return None, newcomers.values()
+        self.count("replacements" if replacing else "shrinks")
+        members = {place["rank"]: ranks[old] for old, place in places.items()} | newcomers
+        return [members[r] for r in sorted(members)], newcomers.values()
+
     def run_job(self, driver, attempt, choice):
         """A driver reuses one name, so that attempts would mix if they could."""
         placement = choice.choices(self.hosts, k=choice.randint(2, 7))
@@ -193,8 +222,17 @@ class Soak:
         if all([self.collect(rank) for rank in ranks]):
             with self.lock:
                 self.ranks.update(ranks)
+            members = list(ranks)
             for turn in range(choice.choice([1, 3, 10, 30])):
-                if not self.play_round(ranks, Tag(driver, attempt, turn), choice, pairwise):
+                if turn and not pairwise and len(members) > 2 and choice.random() < 0.03:
+                    choice.choice(members).process.kill()
+                if self.play_round(members, Tag(driver, attempt, turn), choice, pairwise):
+                    continue
+                if pairwise or not turn:
+                    break
+                members, newcomers = self.recover(members, job | {"size": len(members)}, choice)
+                ranks += newcomers
+                if not members or len(members) < 2:
                     break
         with self.lock:
             self.ranks.difference_update(ranks)

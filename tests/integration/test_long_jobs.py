@@ -1,0 +1,130 @@
+"""A job outlives its daemons, and an admin can drain one."""
+
+import pytest
+
+from harness import needs_other_users, results, wait_until
+from harness.scripted_rank import exchange_round, running_job, values
+
+
+def wait_until_given_up(host, peer):
+    def has_no_link():
+        return all(link["peer"] != peer.name for link in host.status()["links"])
+
+    wait_until(has_no_link, f"{host.name} to give up {peer.name}")
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.parametrize("which", ["r", "b", "rabc"])
+def test_a_restart_between_calls_is_invisible(cluster, which, how):
+    hosts = cluster.daemons("r", "a", "b", "c")
+    ranks = running_job([*hosts[1:], hosts[2]], root="r")
+    restarting = [host for host in hosts if host.name in which]
+    for _ in range(2):
+        for host in restarting:
+            getattr(host.daemon, how)()
+        for host in restarting:
+            host.daemon.restart()
+        exchange_round(ranks, "again")
+        values([rank.barrier() for rank in ranks])
+    assert values([rank.wait_for_loss(0) for rank in ranks]) == [[]] * 4
+    hosts[0].wait_for_job("job", state="idle", rounds=5, missing=[])
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.parametrize("which", ["a", "b", "abc"])
+def test_a_restart_while_ranks_wait_is_invisible(cluster, which, how):
+    hosts = cluster.daemons("a", "b", "c", peer_timeout="5m")
+    ranks = running_job(hosts)
+    for r in 0, 1:
+        ranks[r].exchange(r)
+    hosts[0].wait_for_job("job", missing=[2])
+    restarting = [host for host in hosts if host.name in which]
+    for host in restarting:
+        getattr(host.daemon, how)()
+    for host in restarting:
+        host.daemon.restart()
+    hosts[0].wait_for_job("job", missing=[2])
+    ranks[2].exchange(2)
+    assert values(ranks) == [[0, 1, 2]] * 3
+
+
+@pytest.mark.parametrize("how", ["pause", "unplug"])
+@pytest.mark.parametrize("victim", [0, 1])
+def test_an_outage_longer_than_peer_timeout_is_invisible_if_nobody_waits(cluster, victim, how):
+    hosts = cluster.daemons("a", "b", "c", peer_timeout="2s")
+    ranks = running_job(hosts)
+    host = hosts[victim]
+    host.daemon.pause() if how == "pause" else host.unplug()
+    wait_until_given_up(hosts[1 - victim], host)
+    host.daemon.resume() if how == "pause" else host.plug()
+    exchange_round(ranks, "after")
+    assert values([rank.wait_for_loss(0) for rank in ranks]) == [[]] * 3
+    assert not any("loss" in host.daemon.log for host in hosts)
+
+
+def test_a_timeout_after_a_restart_still_names_the_rank_and_its_host(cluster):
+    hosts = cluster.daemons("a", "b", "late")
+    ranks = running_job(hosts)
+    for host in hosts:
+        host.daemon.restart()
+    for rank in ranks[:2]:
+        rank.set_timeout(3000)
+        rank.barrier()
+    for rank in ranks[:2]:
+        assert "rank 2 (late) never arrived" in rank.failure("timeout", [2]).message
+
+
+def test_a_stopped_daemon_reads_differently_from_a_death(cluster):
+    hosts = cluster.daemons("a", "b", "c", peer_timeout="1s")
+    ranks = running_job(hosts)
+    hosts[1].daemon.stop()
+    ranks[2].process.kill()
+    wait_until(lambda: len(ranks[0].wait_for_loss().value()) == 2, "both losses")
+    assert ranks[0].wait_for_loss(0).value() == [[1, "host_lost"], [2, "died"]]
+
+
+def test_a_rank_that_dies_while_its_daemon_is_away_is_found_dead(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="5m")
+    ranks = running_job([a, b, b])
+    b.daemon.kill()
+    ranks[2].process.kill()
+    b.daemon.restart()
+    assert ranks[0].wait_for_loss().value() == [[2, "died"]]
+    ranks[1].barrier().failure("peer_failed", [2])
+
+
+def test_drain_refuses_new_jobs_and_waits_for_those_that_are_only_rooted_there(cluster):
+    root, a = cluster.daemons("root", "a")
+    ranks = running_job([a, a], root="root")
+    drain = root.cli("drain")
+    drain.wait_for_output('waiting for 1 job: "job"')
+    assert root.status()["draining"]
+    assert "being drained" in root.cli("doctor").expect(1).out
+    for host in root, a:
+        host.barrier("new", 0, 1, root="root").failure(6, "denied", "root", "drain")
+    root.cli("drain", "--json", timeout="10ms").failure(3, "timeout", '"job"')
+
+    exchange_round(ranks, "while draining")
+    assert drain.running
+    for rank in ranks:
+        rank.leave()
+    assert "has no jobs" in drain.expect(0).out
+    root.cli("drain", "--undo").expect(0)
+    assert a.exchange("new", 0, 1, 7, root="root").json() == [7]
+
+
+def test_a_job_that_is_forming_may_finish_during_a_drain(cluster):
+    a, b = cluster.daemons("a", "b")
+    first = b.exchange("job", 1, 2, 1, root="a")
+    a.wait_for_job("job", missing=[0])
+    drain = a.cli("drain")
+    drain.wait_for_output("waiting for 1 job")
+    assert results([a.exchange("job", 0, 2, 0), first]) == [[0, 1]] * 2
+    drain.expect(0)
+
+
+def test_only_root_may_drain(cluster):
+    needs_other_users()
+    (a,) = cluster.daemons("a")
+    a.cli("drain", "--json", uid=1234).failure(6, "denied", "only root")
+    assert not a.status()["draining"]
