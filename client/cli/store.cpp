@@ -177,7 +177,7 @@ void declare(Parser& parser, Arguments& arguments) {
                arguments.words);
   parser.flag("--hold", "With set: own the key until this command is killed", arguments.hold);
   parser.text_or_empty(
-      {"--expected", "TEXT", "With compare-set: what the key holds (it is absent)"},
+      {"--expected", "TEXT", "With compare-set: what the key must hold, if it exists"},
       arguments.expected);
   declare_store_options(parser, arguments);
 }

@@ -2,9 +2,9 @@
 #include <rdma_rendezvous/verbs.h>
 
 #include <cstring>
-#include <rdma_rendezvous/error.hpp>
 
 #include "client/verbs/compare.hpp"
+#include "client/verbs/guard.hpp"
 #include "client/verbs/mesh.hpp"
 #include "client/verbs/queue_pair.hpp"
 #include "client/verbs/regions.hpp"
@@ -28,30 +28,8 @@ struct rdzv_verbs_ports {
 
 namespace {
 
-template <class Body>
-rdzv_code guard(rdzv_error** error, Body body) noexcept {
-  const auto fail = [&](rdzv_code code, const char* message, const std::vector<uint32_t>& ranks) {
-    if (error != nullptr) *error = rdzv_error_new(code, message, ranks.data(), ranks.size());
-    return code;
-  };
-  if (error != nullptr) *error = nullptr;
-  try {
-    body();
-    return RDZV_OK;
-  } catch (const rdzv::Error& failure) {
-    return fail(failure.code, failure.what(), failure.ranks.list());
-  } catch (const rdma_rendezvous::Error& failure) {
-    return fail(failure.code(), failure.what(), failure.ranks());
-  } catch (const std::exception& failure) {
-    return fail(RDZV_INTERNAL, failure.what(), {});
-  }
-}
-
-template <class T>
-T* required(T* pointer, const char* name) {
-  if (pointer != nullptr) return pointer;
-  throw rdzv::Error(RDZV_INVALID_ARGUMENT, std::string("the argument `") + name + "` is NULL");
-}
+using verbs::guard;
+using verbs::required;
 
 const verbs::Mesh::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t peer,
                                           size_t index) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "client/verbs/allocation.hpp"
 #include "client/verbs/compare.hpp"
 #include "client/verbs/conference.hpp"
 #include "client/verbs/greeting.hpp"
@@ -18,32 +19,6 @@ constexpr Conference::Topic kTopic{kMarker.data(), "connect the queue pairs"};
 
 // A greeting goes to all, so a longer list of peers is left out of it.
 constexpr size_t kMostPeersInGreeting = 64;
-
-void require(bool valid, const std::string& message) {
-  if (!valid) throw Error(RDZV_INVALID_ARGUMENT, message);
-}
-
-void check_options(const rdzv_verbs_options& options, const ibv_pd* pd) {
-  require(options.peers != nullptr || options.peer_count == 0,
-          "peer_count is set, but peers is NULL");
-  require((options.buffer == nullptr) == (options.buffer_size == 0),
-          "set both buffer and buffer_size, or neither");
-  require(options.region_count <= RDZV_VERBS_MAX_REGIONS - (options.buffer == nullptr ? 0U : 1U),
-          fmt::format("an endpoint holds at most {} regions, the buffer included. Show more with "
-                      "share, after connecting",
-                      RDZV_VERBS_MAX_REGIONS));
-  require(options.region_count == 0 || pd != nullptr,
-          "the option regions needs the protection domain that they are registered in. Pass it to "
-          "connect_all as pd");
-  require(options.rails <= 1 || (pd == nullptr && options.send_cq == nullptr &&
-                                 options.recv_cq == nullptr && options.srq == nullptr),
-          "with several rails the mesh opens its own devices, so it takes no pd, send_cq, recv_cq "
-          "or srq");
-  require((options.flags & RDZV_VERBS_CHANNEL) == 0 || options.send_cq == nullptr ||
-              options.recv_cq == nullptr,
-          "a completion channel is for the mesh's own completion queue, but with both send_cq and "
-          "recv_cq it makes none");
-}
 
 class Connector {
  public:
@@ -204,18 +179,10 @@ class Connector {
     return greetings_[peer].first_release ? 1 : mine_.shape.queue_pairs * times_named_.at(peer);
   }
 
-  // The most that can wait in a completion queue of the mesh's own, which must never overflow.
   uint64_t completions() const {
     uint64_t count = 0;
     for (const Rank peer : mesh_.peers) count += queue_pairs_on_a_rail(peer);
-    const uint64_t sends = options_.send_cq == nullptr ? count * capacity_.max_send_wr : 0;
-    if (options_.recv_cq != nullptr) return sends;
-    if (options_.srq == nullptr) return sends + count * capacity_.max_recv_wr;
-    ibv_srq_attr shared{};
-    if (const int error = ibv_query_srq(options_.srq, &shared)) {
-      throw Error(RDZV_VERBS, "ibv_query_srq failed: " + errno_text(error));
-    }
-    return sends + shared.max_wr;
+    return most_completions(options_, capacity_, count);
   }
 
   void open_rail(size_t index) {
@@ -236,39 +203,23 @@ class Connector {
                   rail.cq.get(),     rail.mr.get(), rail.channel.get()};
   }
 
-  Mesh::Connection create_connection(const Mesh::Rail& rail,
-                                     const std::vector<rdzv_verbs_region>& regions) const {
-    Mesh::Connection connection;
-    connection.qp =
-        create_qp(rail.pd,
-                  {.send_cq = options_.send_cq == nullptr ? rail.cq.get() : options_.send_cq,
-                   .recv_cq = options_.recv_cq == nullptr ? rail.cq.get() : options_.recv_cq,
-                   .srq = options_.srq,
-                   .cap = capacity_,
-                   .qp_type = IBV_QPT_RC},
-                  options_.send_ops);
-    Endpoint& local = connection.local = describe(*connection.qp, rail.port);
-    if (rail.mr) {
-      const uint64_t address =
-          tuning_.zero_based() ? 0 : reinterpret_cast<uintptr_t>(rail.mr->addr);
-      local.regions[local.region_count++] = {address, rail.mr->length, rail.mr->rkey};
-    }
-    for (const rdzv_verbs_region& region : regions) local.regions[local.region_count++] = region;
-    return connection;
-  }
-
   std::map<Rank, std::string> create_queue_pairs() {
     const size_t rails = mine_.shape.rails;
     mesh_.rails = std::vector<Mesh::Rail>(rails);
     for (size_t rail = 0; rail < rails; rail++) open_rail(rail);
-    const RegionsByRail regions = sort_by_rail(mesh_, given_regions());
+    RegionsByRail regions = sort_by_rail(mesh_, given_regions());
+    for (size_t rail = 0; rail < rails; rail++) {
+      const ibv_mr* buffer = mesh_.rails[rail].mr.get();
+      if (buffer != nullptr)
+        regions[rail].insert(regions[rail].begin(), region_of(*buffer, tuning_));
+    }
     const std::string proof = mine_.shape.prove ? proof_.emplace(mesh_, tuning_).offer() : "null";
     std::map<Rank, std::string> offers;
     for (const Rank peer : mesh_.peers) {
       std::vector<Endpoint> endpoints;
       for (size_t index = 0; index < rails * queue_pairs_on_a_rail(peer); index++) {
-        mesh_.connections[peer].push_back(
-            create_connection(mesh_.rails[index % rails], regions[index % rails]));
+        mesh_.connections[peer].push_back(create_connection(
+            mesh_.rails[index % rails].shown, options_, capacity_, regions[index % rails]));
         endpoints.push_back(mesh_.connections[peer].back().local);
       }
       offers[peer] = greetings_[peer].first_release

@@ -18,20 +18,22 @@ void GivenRegions::check_addresses() const {
   }
 }
 
+rdzv_verbs_region GivenRegions::at(size_t index) const {
+  const ibv_mr& region = *regions[index];
+  return {address_count == 0 ? reinterpret_cast<uintptr_t>(region.addr) : addresses[index],
+          region.length, region.rkey};
+}
+
 RegionsByRail sort_by_rail(const Mesh& mesh, const GivenRegions& given) {
   given.check_addresses();
   RegionsByRail sorted(mesh.rails.size());
   for (size_t i = 0; i < given.count; i++) {
-    const ibv_mr* region = given.regions == nullptr ? nullptr : given.regions[i];
-    const auto rail =
-        std::ranges::find(mesh.rails, region == nullptr ? nullptr : region->pd, &Mesh::Rail::pd);
+    const auto rail = std::ranges::find(mesh.rails, given.domain(i), &Mesh::Rail::pd);
     if (rail == mesh.rails.end()) {
       throw Error(RDZV_INVALID_ARGUMENT,
                   fmt::format("region {} is not registered in a protection domain of the mesh", i));
     }
-    const uint64_t address =
-        given.address_count == 0 ? reinterpret_cast<uintptr_t>(region->addr) : given.addresses[i];
-    sorted[rail - mesh.rails.begin()].push_back({address, region->length, region->rkey});
+    sorted[rail - mesh.rails.begin()].push_back(given.at(i));
   }
   return sorted;
 }

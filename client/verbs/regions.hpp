@@ -16,6 +16,11 @@ struct GivenRegions {
   size_t address_count;
 
   void check_addresses() const;
+  // Null if that region is.
+  const ibv_pd* domain(size_t index) const {
+    return regions == nullptr || regions[index] == nullptr ? nullptr : regions[index]->pd;
+  }
+  rdzv_verbs_region at(size_t index) const;
 };
 
 using RegionsByRail = std::vector<std::vector<rdzv_verbs_region>>;

@@ -2,7 +2,7 @@ include(../harness/pytest.cmake)
 rdzv_add_pytest(test_abi.py NOT_ISOLATED ENVIRONMENT CC=${CMAKE_C_COMPILER})
 rdzv_add_pytest(test_key_file.py)
 
-add_executable(record-tests configuration_test.cpp messages_test.cpp)
+add_executable(record-tests configuration_test.cpp messages_test.cpp store_messages_test.cpp)
 target_link_libraries(record-tests PRIVATE rdzv_proto rdzv_doctest)
 add_test(NAME abi.records COMMAND record-tests)
 

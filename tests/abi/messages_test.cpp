@@ -1,35 +1,14 @@
 // Every message of the local and mesh protocols, as the release that brought it sends it. Add
 // records; never change one. A field that is added later goes in wire::added(), and gets a record
 // of its own.
-#include <doctest/doctest.h>
-
-#include <set>
-
 #include "proto/local.hpp"
 #include "proto/mesh.hpp"
+#include "tests/abi/records.hpp"
 
 using namespace rdzv;
 using namespace std::string_literals;
 
 namespace {
-
-// Each record is a message and its bytes, without the frame's length.
-template <class Variant>
-void check_records(const std::vector<std::pair<Variant, std::string>>& records) {
-  const auto body_of = [](const Variant& message) {
-    return std::visit([](const auto& one) { return encode_frame(one).flatten().substr(4); },
-                      message);
-  };
-  std::set<size_t> types;
-  for (const auto& record : records) {
-    CAPTURE(record.first.index());
-    const std::string today = body_of(record.first);
-    CHECK(today == record.second);
-    CHECK(body_of(decode_message<Variant>(Bytes(record.second)).value()) == today);
-    types.insert(record.first.index());
-  }
-  CHECK_MESSAGE(types.size() == std::variant_size_v<Variant>, "a message has no record");
-}
 
 const Address kAddress = Address::from_literal("10.0.0.1", 7477).value();
 const std::string kAddressBytes = "\x12\0\0\0\0\0\0\0\0\0\0\xff\xff\x0a\0\0\1\xb5\x3a"s;

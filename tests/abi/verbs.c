@@ -1,5 +1,6 @@
 /* The binary interface of librdma-rendezvous-verbs.so.1. See promise.h. */
 #include <rdma_rendezvous/verbs.h>
+#include <rdma_rendezvous/verbs_peers.h>
 
 #include "promise.h"
 
@@ -242,3 +243,17 @@ rdzv_code rdzv_verbs_share(rdzv_job* job, const rdzv_verbs_mesh* mesh,
 const rdzv_verbs_region* rdzv_verbs_shared_regions(const rdzv_verbs_shared* shared, uint32_t peer,
                                                    size_t rail, size_t* count);
 void rdzv_verbs_shared_free(rdzv_verbs_shared* shared);
+rdzv_code rdzv_verbs_listen(rdzv_store* store, const char* name, struct ibv_pd* pd,
+                            const rdzv_verbs_options* options, rdzv_verbs_listener** listener,
+                            rdzv_error** error);
+rdzv_code rdzv_verbs_accept(rdzv_verbs_listener* listener, int64_t wait_ms, rdzv_verbs_peer** peer,
+                            rdzv_error** error);
+void rdzv_verbs_listener_free(rdzv_verbs_listener* listener);
+rdzv_code rdzv_verbs_dial(rdzv_store* store, const char* name, struct ibv_pd* pd,
+                          const rdzv_verbs_options* options, rdzv_verbs_listener* own_listener,
+                          rdzv_verbs_peer** peer, rdzv_error** error);
+struct ibv_qp* rdzv_verbs_peer_qp(const rdzv_verbs_peer* peer, size_t index);
+const rdzv_verbs_endpoint* rdzv_verbs_peer_remote(const rdzv_verbs_peer* peer, size_t index);
+const rdzv_verbs_rail* rdzv_verbs_peer_rail(const rdzv_verbs_peer* peer);
+rdzv_connection* rdzv_verbs_peer_connection(const rdzv_verbs_peer* peer);
+void rdzv_verbs_peer_free(rdzv_verbs_peer* peer);

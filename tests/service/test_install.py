@@ -129,6 +129,7 @@ def test_the_manuals_cover_every_command_option_and_key(prefix):
         ("rdma-rendezvous help ex", ["exchange"]),
         ("rdma-rendezvous run -", ["--help", "--timeout", "-h", "-n"]),
         ("rdma-rendezvous doctor --st", ["--strict"]),
+        ("rdma-rendezvous store a", ["add", "append"]),
         ("rdma-rendezvous exchange --rank ", []),
         ("rdma-rendezvous run -n 2 -- ls --he", []),
         ("rdma-rendezvousd --check", ["--check-config"]),

@@ -17,6 +17,10 @@ add_executable(verbs-rank rank.cpp)
 target_link_libraries(verbs-rank PRIVATE rdma_rendezvous_verbs)
 set_target_properties(verbs-rank PROPERTIES CXX_STANDARD 17) # all that the public headers may need
 
+add_executable(verbs-peer peer.cpp)
+target_link_libraries(verbs-peer PRIVATE rdma_rendezvous_verbs)
+set_target_properties(verbs-peer PROPERTIES CXX_STANDARD 17)
+
 add_library(verbs-faults MODULE faults.c)
 target_link_libraries(verbs-faults PRIVATE rdma_rendezvous ${CMAKE_DL_LIBS})
 
