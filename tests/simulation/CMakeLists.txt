@@ -1,9 +1,13 @@
 add_library(rdzv_simulation OBJECT heap.cpp network.cpp node.cpp process.cpp trace.cpp world.cpp)
 target_link_libraries(rdzv_simulation PUBLIC rdzv_core)
 
-add_executable(rdzv-simulate cluster.cpp long_jobs.cpp referee.cpp scenarios.cpp simulate.cpp
-  watcher.cpp)
-target_link_libraries(rdzv-simulate PRIVATE rdzv_simulation)
+# A program that runs seeds, but for its scenarios.
+add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp watcher.cpp)
+target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
+add_subdirectory(store)
+
+add_executable(rdzv-simulate long_jobs.cpp scenarios.cpp)
+target_link_libraries(rdzv-simulate PRIVATE rdzv_seeds rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)
 target_link_libraries(rdzv-simulate-scale PRIVATE rdzv_simulation rdzv_shell)

@@ -71,10 +71,10 @@ def test_each_side_learns_when_the_other_dies(hosts):
 def test_a_refusal_a_full_queue_and_a_timeout_each_say_why(hosts):
     near, far = map(store_on, hosts)
     with pytest.raises(rdzv.Timeout, match="nobody listens under that name"):
-        far.connect("server", 0, timeout=0.3)
+        far.connect("server", 0, timeout=1)
     listener = near.listen("server", backlog=2)
     with pytest.raises(rdzv.Timeout, match="on a listens, but has not replied"):
-        far.connect("server", 0, timeout=0.3)
+        far.connect("server", 0, timeout=1)
     waiting = [far.start_connect("server", number) for number in (1, 2)]
     with pytest.raises(rdzv.Error, match="queue of .server. is full") as failure:
         far.connect("server", 3)

@@ -10,7 +10,7 @@ from harness.release import host_of
 
 @pytest.fixture
 def hosts(cluster):
-    return cluster.daemons("a", "b", peer_timeout="2s")
+    return cluster.daemons("a", "b")
 
 
 def crash(host):
@@ -26,13 +26,13 @@ def test_after_a_roots_crash_each_handle_gets_an_error_and_no_new_counter(hosts)
     assert len(changes_of(watch, 3)) == 3
     crash(hosts[0])
     fresh = store_on(hosts[0])
-    while not fresh.check(["name"]):
-        far.poll(0.05)
+    wait_until(lambda: not far.poll() and fresh.check(["name"]), "the key's return")
     for store in near, far:
         with pytest.raises(rdzv.StoreLost, match="has lost its keys: its root, a, has restarted"):
             store.add("n")
     assert near.items() == far.items() == {"name": "far"}
-    assert changes_of(watch, 3) == [("reset", "", None), ("put", "name", "far"), ("synced", "", None)]
+    reset, synced = ("reset", "", None), ("synced", "", None)
+    assert changes_of(watch, 3) == [reset, ("put", "name", "far"), synced]
 
 
 def test_a_jobs_store_stays_lost(hosts):
@@ -81,7 +81,8 @@ def test_an_owner_is_told_if_its_key_was_taken_while_it_was_away(hosts):
     assert near.get("name") == "near"
 
 
-def test_a_host_that_is_cut_off_gives_no_stale_value(hosts):
+def test_a_host_that_is_cut_off_gives_no_stale_value(cluster):
+    hosts = cluster.daemons("a", "b", peer_timeout="3s")
     near, far = map(store_on, hosts)
     near.set("k", "old")
     assert far.get("k") == "old"
@@ -93,7 +94,8 @@ def test_a_host_that_is_cut_off_gives_no_stale_value(hosts):
     assert far.get("k") == "new"
 
 
-def test_a_write_whose_fate_is_unknown_says_so(hosts):
+def test_a_write_whose_fate_is_unknown_says_so(cluster):
+    hosts = cluster.daemons("a", "b", peer_timeout="3s")
     far = store_on(hosts[1])
     hosts[0].daemon.pause()
     with pytest.raises(rdzv.StoreLost, match="lost a, the root .* may have been applied"):

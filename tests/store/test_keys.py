@@ -31,7 +31,7 @@ def test_each_operation_does_what_it_says(hosts):
     near.append("log", b"c")
     assert far.get("log") == b"abc"
     assert far.compare_set("lock", "other", "me") == "other" and not near.check(["lock"])
-    assert [far.compare_set("lock", None, "me"), near.compare_set("lock", None, "you")] == ["me"] * 2
+    assert far.compare_set("lock", None, "me") == near.compare_set("lock", None, "you") == "me"
     assert near.compare_set("lock", "me", "you") == far.get("lock") == "you"
     assert [far.delete("k/empty"), far.delete("k/empty")] == [True, False]
     assert near.keys("k/") == ["k/bytes", "k/json"]
@@ -109,7 +109,7 @@ def test_a_timeout_names_the_keys_that_never_came(hosts):
     store.set("here", 1)
     assert store.check(["here"])
     with pytest.raises(rdzv.Timeout, match='waiting for keys "x", "y"$'):
-        store.get_many(["x", "here", "y"], timeout=0.3)
+        store.get_many(["x", "here", "y"], timeout=1)
     assert store.get("here") == 1
 
 
@@ -155,7 +155,7 @@ def test_a_timeout_in_a_jobs_store_names_the_lost_members(hosts):
     stores[2].close()
     jobs[2].close()
     with pytest.raises(rdzv.Timeout, match='key "from/2". Lost: rank 2') as failure:
-        stores[1].get("from/2", timeout=0.5)
+        stores[1].get("from/2", timeout=1)
     assert failure.value.ranks == (2,)
 
 

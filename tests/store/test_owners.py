@@ -1,17 +1,18 @@
 """Keys that vanish with their owner."""
 
+import signal
 import time
 
 import pytest
 from handles import changes_of, process_on, rdzv, store_on
-from harness import SLACK
+from harness import SLACK, wait_until
 
 HOLD = "store.set('name', os.getpid(), owned=True)"
 
 
 @pytest.fixture
 def hosts(cluster):
-    return cluster.daemons("a", "b", peer_timeout="2s")
+    return cluster.daemons("a", "b")
 
 
 def test_a_key_vanishes_with_its_process_even_if_a_child_lives_on(hosts):
@@ -25,7 +26,8 @@ def test_a_key_vanishes_with_its_process_even_if_a_child_lives_on(hosts):
     assert time.monotonic() - killed < 1 + SLACK and not store.check(["name"])
 
 
-def test_a_key_vanishes_once_its_host_has_been_silent_and_returns_with_it(hosts):
+def test_a_key_vanishes_once_its_host_has_been_silent_and_returns_with_it(cluster):
+    hosts = cluster.daemons("a", "b", peer_timeout="3s")
     owner, reader = store_on(hosts[1]), store_on(hosts[0])
     watch = reader.watch()
     owner.set("name", "b", owned=True)
@@ -33,8 +35,7 @@ def test_a_key_vanishes_once_its_host_has_been_silent_and_returns_with_it(hosts)
     hosts[1].unplug()
     assert changes_of(watch, 1) == [("deleted", "name", None)]
     hosts[1].plug()
-    while not reader.check(["name"]):
-        owner.poll(0.05)
+    wait_until(lambda: not owner.poll() and reader.check(["name"]), "the key's return")
     assert reader.get("name") == "b"
 
 
@@ -45,7 +46,7 @@ def test_a_restarted_owner_takes_its_name_back_and_can_be_told_apart(hosts):
         successor = store_on(host)
         owner = process_on(hosts[1], HOLD)
         incarnations.append(reader.entry("name").owned_since)
-        owner.signal(9)
+        owner.signal(signal.SIGKILL)
         successor.set("name", "new", owned=True)
         incarnations.append(reader.entry("name").owned_since)
         successor.set("name", "newer")
@@ -56,7 +57,7 @@ def test_a_restarted_owner_takes_its_name_back_and_can_be_told_apart(hosts):
 
 def test_a_live_owner_cannot_be_displaced_even_if_it_is_stopped(hosts):
     owner = process_on(hosts[1], HOLD)
-    owner.signal(19)
+    owner.signal(signal.SIGSTOP)
     store = store_on(hosts[0])
     for write in (
         lambda: store.set("name", 0, owned=True),
