@@ -22,6 +22,7 @@ macro(add_driver system source)
 endmacro()
 
 add_driver(rdma-rendezvous rendezvous.cpp rdma_rendezvous)
+add_driver(store store.cpp rdma_rendezvous)
 add_driver(floor floor.cpp)
 
 pkg_check_modules(pmix QUIET IMPORTED_TARGET pmix)
@@ -48,4 +49,4 @@ file(GENERATE OUTPUT programs.json CONTENT "{${programs}}\n")
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_output.py LABELS once TIMEOUT 300)
-rdzv_add_pytest(test_isolation_output.py LABELS once NOT_ISOLATED)
+rdzv_add_pytest(test_isolation_output.py test_store_output.py LABELS once NOT_ISOLATED)

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 namespace rdzv::bench {
@@ -17,6 +18,12 @@ constexpr size_t kValueSize = 64;
 
 // `size` is a multiple of 8.
 Buffer make_value(uint32_t rank, uint32_t job, size_t size = kValueSize, uint32_t destination = 0);
+
+// What Gloo sets for each rank: 154 bytes and 8 for each peer, here rounded up.
+inline size_t gloo_value_size(uint32_t ranks) { return 160 + size_t{8} * ranks; }
+inline std::string gloo_key(uint32_t job, uint32_t rank) {
+  return std::to_string(job) + "/" + std::to_string(rank);
+}
 
 uint32_t rank_of(std::span<const uint8_t> value);
 

@@ -3,9 +3,12 @@
 //
 //   RANKS JOBS append     append, barrier and get
 //   RANKS JOBS multi-get  set and multiGet
+//   RANKS JOBS gloo       set, and get each key. It also prints "server CPU-MILLISECONDS"
 #include <arpa/inet.h>
 
 #include <array>
+#include <cstdio>
+#include <map>
 #include <optional>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
@@ -39,22 +42,34 @@ c10d::TCPStoreOptions store_options() {
   options.masterListenFd = listener;
   const c10d::TCPStore store(kHost, options);
   require(store.isLibUvBackend(), "this PyTorch was built without libuv");
-  require_call(write(ready.get(), "", 1) == 1, "write");
+  const pid_t self = getpid();
+  require_call(write(ready.get(), &self, sizeof self) == sizeof self, "write");
   while (true) pause();
 }
 
-void start_server(uint32_t ranks) {
+// Gives the clock of the processor time that the server uses.
+clockid_t start_server(uint32_t ranks) {
   std::array<int, 2> ends{};
   require_call(pipe(ends.data()) == 0, "pipe");
   const Fd reader(ends[0]);
   Fd writer(ends[1]);
   fork_server([&] { serve(ranks, writer); });
   writer.reset();
-  char byte = 0;
-  require(read(reader.get(), &byte, 1) == 1, "the server did not start");
+  pid_t server = 0;
+  require(read(reader.get(), &server, sizeof server) == sizeof server, "the server did not start");
+  clockid_t clock{};
+  require(clock_getcpuclockid(server, &clock) == 0, "the server has no clock");
+  return clock;
 }
 
-// In both forms the values are put in order after the clock has stopped, in TCPStore's favour.
+double milliseconds_on(clockid_t clock) {
+  timespec time{};
+  require_call(clock_gettime(clock, &time) == 0, "clock_gettime");
+  return static_cast<double>(time.tv_sec) * 1e3 + static_cast<double>(time.tv_nsec) / 1e6;
+}
+
+// In the first two forms the values are put in order after the clock has stopped, in TCPStore's
+// favour.
 
 Buffer by_append(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
   const c10d::TCPStoreOptions options = store_options();
@@ -94,18 +109,35 @@ Buffer by_multi_get(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
   return all;
 }
 
+Buffer as_gloo(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
+  const c10d::TCPStoreOptions options = store_options();
+  const Buffer mine = make_value(rank, job, gloo_value_size(ranks));
+  Buffer all(ranks * mine.size());
+  std::optional<c10d::TCPStore> connection;
+  gate.time([&] {
+    c10d::TCPStore& store = connection.emplace(kHost, options);
+    store.set(gloo_key(job, rank), mine);
+    for (uint32_t r = 0; r < ranks; r++) place(all, ranks, r, store.get(gloo_key(job, r)));
+  });
+  return all;
+}
+
 void drive(const Arguments& arguments) {
   const uint32_t ranks = arguments.ranks;
   const std::string& form = arguments.own.at(0);
-  require(form == "append" || form == "multi-get", "the forms are append and multi-get");
-  const auto exchange = form == "append" ? by_append : by_multi_get;
+  const std::map<std::string, decltype(&by_append)> forms{
+      {"append", by_append}, {"multi-get", by_multi_get}, {"gloo", as_gloo}};
+  require(forms.contains(form), "the forms are append, multi-get and gloo");
+  const auto exchange = forms.at(form);
   Gate gate(ranks);
-  start_server(ranks);
+  const clockid_t server = start_server(ranks);
+  const double before = milliseconds_on(server);
   fork_ranks(ranks, [&](uint32_t rank) {
     for (uint32_t job = 0; job < arguments.jobs; job++) {
       verify(exchange(gate, rank, ranks, job), ranks, job);
     }
   });
+  if (form == "gloo") std::printf("server %.3f\n", milliseconds_on(server) - before);
 }
 
 }  // namespace

@@ -1,0 +1,95 @@
+"""`./dev bench store`: Gloo's pattern against TCPStore, and how a store's cost grows.
+
+Each trial starts this module again in private namespaces. docs/performance.md has the method.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from . import trial
+from .daemons import Daemons, address, cpu_nanoseconds, memory
+from .plan import US, Case
+from .programs import REMEDIES, locate
+
+JOBS = 3
+SCALE_HOSTS = 4
+KEYS_EACH = 100
+
+Measures = dict[str, float]
+
+
+def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measures:
+    jobs = JOBS if form == "gloo" else 1
+    daemons = Daemons(programs, hosts, "")
+    cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
+    idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
+    command = [programs["store"], count, jobs, form, address(0), *daemons.sockets]
+    outcome = trial.drive([str(word) for word in command], jobs)
+    used = [cpu_nanoseconds(proc) - before for proc, before in zip(daemons.proc(), cpu)]
+    grown = [memory(proc, "VmHWM") - before for proc, before in zip(daemons.proc(), idle)]
+    return {
+        "ms": statistics.median(outcome.samples_ms),
+        "busiest_cpu_ms": max(used) / jobs / 1e6,
+        "all_cpu_ms": sum(used) / jobs / 1e6,
+        "grown_mib": max(grown) / 2**20,
+    }
+
+
+def tcpstore(programs: dict[str, str], ranks: int) -> Measures:
+    outcome = trial.drive([programs["tcpstore"], str(ranks), str(JOBS), "gloo"], JOBS)
+    (line,) = (line for line in Path("samples").read_text().splitlines() if "server" in line)
+    cpu = float(line.split()[1]) / JOBS
+    return {"ms": statistics.median(outcome.samples_ms), "busiest_cpu_ms": cpu, "all_cpu_ms": cpu}
+
+
+def run_here(system: str, form: str, hosts: int, count: int) -> None:
+    os.chdir(Path(os.environ["RDZV_BENCH_GATE"]).parent)
+    programs = locate()
+    ran = ours(programs, form, hosts, count) if system == US else tcpstore(programs, count)
+    print(json.dumps(ran))
+
+
+def run(order: tuple[str, str, int, int]) -> Measures:
+    command = [trial.FOLDER / "isolate", sys.executable, "-m", "benchmark.store", "--here"]
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("RDMA_RENDEZVOUS_")}
+    output = subprocess.check_output(
+        [*map(str, command), json.dumps(order)], env=inherited | trial.ENVIRONMENT, timeout=600
+    )
+    return dict(json.loads(output))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench store", allow_abbrev=False)
+    parser.add_argument("--case", type=Case.parse, default="32x8", help="HOSTSxRANKS (32x8)")
+    parser.add_argument("--watchers", type=int, default=100, help="and ten times as many (100)")
+    parser.add_argument("--trials", type=int, default=5, help="fresh starts, taken in turn (5)")
+    parser.add_argument("--here", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.here:
+        return run_here(*json.loads(options.here))
+    if options.watchers < 1 or options.trials < 1:
+        parser.error("--watchers and --trials must be at least 1")
+
+    orders = [(US, "gloo", options.case.hosts, options.case.ranks)]
+    if "tcpstore" in locate():
+        orders.append(("tcpstore", *orders[0][1:]))
+    else:
+        print(f"bench: could not find tcpstore: {REMEDIES['tcpstore']}", file=sys.stderr)
+    orders += [(US, "scale", SCALE_HOSTS, options.watchers * times) for times in (1, 10)]
+    trials = [[run(order) for order in orders] for _ in range(options.trials)]
+    for (system, form, hosts, count), own in zip(orders, zip(*trials)):
+        line = {"system": system, "case": form, "hosts": hosts}
+        line |= {"watchers": count, "keys": count * KEYS_EACH} if form == "scale" else {}
+        line |= {"ranks": count} if form == "gloo" else {}
+        line |= {name: round(statistics.median(t[name] for t in own), 2) for name in own[0]}
+        line |= {"min_ms": min(t["ms"] for t in own), "max_ms": max(t["ms"] for t in own)}
+        print(json.dumps(line))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+// Our store, through its public library.
+//
+//   RANKS    JOBS gloo  ROOT SOCKET...  each rank opens a new store, sets a key, and gets all
+//   WATCHERS JOBS scale ROOT SOCKET...  100 keys are set under each watcher's prefix, one at a
+//                                       time; each watcher takes its own, and then all are listed
+#include <rdma_rendezvous/store.hpp>
+
+#include "tests/bench/drivers/gate.hpp"
+#include "tests/bench/drivers/payload.hpp"
+#include "tests/bench/drivers/process.hpp"
+
+namespace rdzv::bench {
+namespace {
+
+using rdma_rendezvous::Entry;
+using rdma_rendezvous::Store;
+
+constexpr uint32_t kKeysPerWatcher = 100;
+
+// The handles of a job are dealt to the sockets in equal blocks.
+Store open_store(const Arguments& arguments, uint32_t job, uint32_t index) {
+  const auto sockets = std::span(arguments.own).subspan(2);
+  return Store({"bench-" + std::to_string(job), arguments.own[1],
+                sockets[index * sockets.size() / arguments.ranks]});
+}
+
+std::string text_of(const Buffer& value) { return {value.begin(), value.end()}; }
+
+void gloo(const Arguments& arguments) {
+  const uint32_t ranks = arguments.ranks;
+  Gate gate(ranks);
+  fork_ranks(ranks, [&](uint32_t rank) {
+    for (uint32_t job = 0; job < arguments.jobs; job++) {
+      const std::string mine = text_of(make_value(rank, job, gloo_value_size(ranks)));
+      Buffer all(ranks * mine.size());
+      std::optional<Store> store;
+      gate.time([&] {
+        store = open_store(arguments, job, rank);
+        store->set(gloo_key(job, rank), mine);
+        for (uint32_t r = 0; r < ranks; r++) {
+          const std::string value = store->entry(gloo_key(job, r)).value.data;
+          place(all, ranks, r, {reinterpret_cast<const uint8_t*>(value.data()), value.size()});
+        }
+      });
+      verify(all, ranks, job);
+    }
+  });
+}
+
+void scale(const Arguments& arguments) {
+  const uint32_t watchers = arguments.ranks;
+  const uint32_t keys = watchers * kKeysPerWatcher;
+  const auto prefix = [&](uint32_t key) { return std::to_string(key % watchers) + '/'; };
+  Gate gate(1);
+  for (uint32_t job = 0; job < arguments.jobs; job++) {
+    std::vector<Store> stores;
+    std::vector<rdma_rendezvous::Watch> watches;
+    gate.time([&] {
+      for (uint32_t w = 0; w < watchers; w++) {
+        watches.push_back(stores.emplace_back(open_store(arguments, job, w)).watch(prefix(w)));
+      }
+      for (uint32_t key = 0; key < keys; key++) {
+        stores.back().set(prefix(key) + std::to_string(key), text_of(make_value(key, job)));
+      }
+      for (uint32_t w = 0; w < watchers; w++) {
+        for (uint32_t key = w; key < keys;) {
+          for (const Entry& change : watches[w].next()) {
+            if (change.change == RDZV_SYNCED) continue;
+            require(change.value.data == text_of(make_value(key, job)), "a change is wrong");
+            key += watchers;
+          }
+        }
+      }
+      require(stores.back().list().size() == keys, "the listing is wrong");
+    });
+  }
+}
+
+void drive(const Arguments& arguments) {
+  require(arguments.own.size() >= 3, "expected a form, a root, and sockets");
+  arguments.own[0] == "gloo" ? gloo(arguments) : scale(arguments);
+}
+
+}  // namespace
+}  // namespace rdzv::bench
+
+int main(int argc, char** argv) { return rdzv::bench::run_driver(argc, argv, rdzv::bench::drive); }
