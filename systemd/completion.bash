@@ -31,6 +31,8 @@ _rdma_rendezvous() {
     words=$(grep -oE "^$margin-[-a-z]+" <<<"$help" | tr , ' ')
   elif ((COMP_CWORD == 1)) || [[ $previous == help ]]; then
     words=help$'\n'$(sed -nE '/^Commands:/,/^$/s/^  ([a-z-]+).*/\1/p' <<<"$help")
+  elif [[ ${command[0]} == store ]] && ((COMP_CWORD == 2)); then
+    words=$(sed -n 's/^ *action ACTION[ A-Z]*//p' <<<"$help" | sed 's/,\| or / /g')
   elif [[ ${command[0]} == doctor ]]; then
     words=$(compgen -A hostname)
   elif [[ ${command[0]} == keygen ]]; then
