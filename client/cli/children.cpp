@@ -2,12 +2,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "common/fd.hpp"
@@ -21,7 +23,8 @@ namespace {
 void become(const Child& child, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
-  setsid();
+  if (child.own_session) setsid();
+  if (child.inherited >= 0) fcntl(child.inherited, F_SETFD, 0);
   if (!child.gets_input) {
     const Fd nothing(open("/dev/null", O_RDONLY));
     if (!nothing || dup2(nothing.get(), STDIN_FILENO) < 0) return;
@@ -81,6 +84,17 @@ std::vector<pid_t> list_children() {
 
 int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+std::string describe_end(int wait_status) {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  return fmt::format("was killed by signal {} ({})", WTERMSIG(wait_status),
+                     strsignal(WTERMSIG(wait_status)));
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 }  // namespace rdzv::cli

@@ -16,14 +16,19 @@ struct Child {
   std::vector<std::pair<const char*, std::string>> set;
   bool gets_input = false;  // otherwise it reads /dev/null
   sigset_t blocked{};
+  // With a session of its own, a signal to its group reaches what it starts, and nothing else.
+  bool own_session = true;
+  int inherited = -1;  // a descriptor that it keeps, although that is marked close-on-exec
 };
 
 struct CannotExecute : std::system_error {
   explicit CannotExecute(int cause) : std::system_error(cause, std::generic_category()) {}
+  // As a shell reports it.
+  int status() const { return code() == std::errc::no_such_file_or_directory ? 127 : 126; }
 };
 
-// The child leads a session of its own, so that a signal to its group reaches what it starts, and
-// it dies with this process. Throws CannotExecute, or Error if there is no process to be had.
+// The child dies with this process. Throws CannotExecute, or Error if there is no process to be
+// had.
 pid_t spawn(const Child& child);
 
 // Those that have not been reaped, adopted ones included. Empty if /proc does not tell.
@@ -31,5 +36,10 @@ std::vector<pid_t> list_children();
 
 // As a shell reports a wait status.
 int shell_status(int wait_status);
+// Such as "exited with status 1".
+std::string describe_end(int wait_status);
+
+// A signal that we were started ignoring, as under nohup, stays ignored.
+bool is_ignored(int signal);
 
 }  // namespace rdzv::cli

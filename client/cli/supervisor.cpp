@@ -5,13 +5,13 @@
 #include <sys/wait.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <map>
 #include <optional>
 #include <set>
 
 #include "client/cli/children.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/own_daemon.hpp"
 #include "client/launch/launcher.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
@@ -19,16 +19,9 @@
 namespace rdzv::cli {
 namespace {
 
-constexpr Duration kDaemonStart = 30s;
 // Lets the other ranks print why the job failed, and a pipeline's last stage finish its output.
 constexpr Duration kSettling = 200ms;
 constexpr Duration kGrace = 3s;
-
-std::string describe_end(int wait_status) {
-  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
-  return fmt::format("was killed by signal {} ({})", WTERMSIG(wait_status),
-                     strsignal(WTERMSIG(wait_status)));
-}
 
 class Supervisor {
  public:
@@ -66,18 +59,7 @@ class Supervisor {
   }
 
   void start_daemon() {
-    Child daemon{.command = {job_.daemon, "--config", "/dev/null", "--socket", job_.socket,
-                             "--log-level", "warning"},
-                 .unset = {"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES",
-                           "WATCHDOG_USEC", "WATCHDOG_PID"}};
-    sigemptyset(&daemon.blocked);
-    try {
-      daemon_ = spawn(daemon);
-    } catch (const CannotExecute& cause) {
-      throw Error(RDZV_NO_DAEMON,
-                  fmt::format("cannot run {}: {}. Put it beside rdma-rendezvous or in PATH",
-                              printable(job_.daemon), cause.what()));
-    }
+    daemon_ = spawn_daemon(job_.socket);
     DaemonLink link(job_.socket);
     const Time deadline = monotonic_now() + kDaemonStart;
     while (!is_over() && link.try_connect() != 0) {
@@ -109,7 +91,7 @@ class Supervisor {
       try {
         ranks_[spawn(child)] = rank;
       } catch (const CannotExecute& cause) {
-        fail(cause.code() == std::errc::no_such_file_or_directory ? 127 : 126,
+        fail(cause.status(),
              fmt::format("cannot run {}: {}", quote(job_.command[0]), cause.what()));
       }
     }

@@ -19,7 +19,6 @@ namespace rdzv::cli {
 struct LocalJob {
   std::vector<std::string> command;
   uint32_t size = 0;
-  std::string daemon;  // the program
   std::string socket;
   std::chrono::milliseconds timeout{};  // for the ranks' calls; 0 leaves them what they inherit
   sigset_t blocked{};                   // as the user's process was started, and the ranks will be

@@ -108,13 +108,15 @@ Detected detect_hydra(const Environment& environment) {
   if (!launch.rank || (launch.rank.source == "PMI_RANK" && pals_set_pmi(environment))) {
     return std::nullopt;
   }
-  // Slurm and Flux repeat their own rank and size in these variables.
+  // Slurm, Flux and `exec --pmi` repeat their own rank and size in these variables.
   const auto repeats = [&](const char* rank, const char* size) {
     return agree(variable(environment, rank), launch.rank) &&
            (!launch.size || agree(variable(environment, size), launch.size));
   };
   const bool hydra = launch.local_size || launch.rank.source == "PMI_ID";
-  if (!hydra && (repeats("SLURM_PROCID", "SLURM_STEP_NUM_TASKS") ||
+  const bool served =
+      variable(environment, kPmiVariable).value == launch.rank.value + "/" + launch.size.value;
+  if (!hydra && (served || repeats("SLURM_PROCID", "SLURM_STEP_NUM_TASKS") ||
                  repeats("FLUX_TASK_RANK", "FLUX_JOB_SIZE"))) {
     return std::nullopt;
   }

@@ -68,6 +68,9 @@ constexpr const char* kRunVariable = "RDMA_RENDEZVOUS_RUN";
 std::string run_variable(Rank rank, uint32_t size, const Environment& around);
 bool has_variables_of_run(const Environment& environment);
 
+// `exec --pmi` sets this to "RANK/SIZE" if PMI's variables are only there because of it.
+constexpr const char* kPmiVariable = "RDMA_RENDEZVOUS_PMI";
+
 bool fits_one_host(const Launch& launch);
 
 }  // namespace rdzv

@@ -66,7 +66,8 @@ Error DaemonLink::unreachable(int cause) const {
   }
   return {RDZV_NO_DAEMON,
           fmt::format("{}: {}. Is rdma-rendezvousd running? Start it with `systemctl start "
-                      "rdma-rendezvousd`, or use `rdma-rendezvous run` for a job on one host",
+                      "rdma-rendezvousd`. With no root, launch each rank through `rdma-rendezvous "
+                      "exec --private --`, or use `rdma-rendezvous run` for a job on one host",
                       what, errno_text(cause))};
 }
 

@@ -1,0 +1,124 @@
+#include "client/cli/exec/private_daemon.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "client/link/daemon_link.hpp"
+#include "common/text.hpp"
+
+namespace rdzv::cli {
+namespace {
+
+// A keeper that is just ending closes without a word, and the task then starts the next.
+constexpr int kMostKeepers = 3;
+
+Fd keeper_socket(int flags) {
+  Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
+  if (!made) throw Error(RDZV_IO, "cannot make a socket: " + errno_text(errno));
+  return made;
+}
+
+void fork_keeper(const PrivateLaunch& launch, Fd listener) {
+  const pid_t keeper = fork();
+  if (keeper < 0) throw Error(RDZV_IO, "cannot start a process: " + errno_text(errno));
+  if (keeper == 0) keep_daemon(launch, std::move(listener));
+}
+
+// The name is in Linux's abstract namespace: one task on the host wins it, and it is no file that
+// could stay behind.
+Fd connect_to_keeper(const PrivateLaunch& launch) {
+  const std::string name = "rdma-rendezvous-" + launch.id();
+  sockaddr_un place{.sun_family = AF_UNIX};
+  const socklen_t size =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(place.sun_path + 1, name.size());
+  const auto* address = reinterpret_cast<const sockaddr*>(&place);
+  const Time deadline = monotonic_now() + launch.timeout();
+  do {
+    Fd listener = keeper_socket(SOCK_NONBLOCK);
+    const bool won =
+        bind(listener.get(), address, size) == 0 && listen(listener.get(), INT_MAX) == 0;
+    Fd connection = keeper_socket(SOCK_NONBLOCK);
+    if (connect(connection.get(), address, size) == 0) {
+      if (won) fork_keeper(launch, std::move(listener));
+      if (is_same_user(connection.get())) return connection;
+      break;
+    }
+    poll_until(nullptr, 0, monotonic_now() + 1ms);  // the winner is not listening yet
+  } while (monotonic_now() < deadline);
+  throw Error(RDZV_DENIED, fmt::format("another user or program on {} holds the socket @{}, where "
+                                       "this launch's tasks meet. Give the job another name",
+                                       local_hostname(), name));
+}
+
+}  // namespace
+
+PrivateDaemon::~PrivateDaemon() {
+  tasks_.reset();
+  if (!keeper_) return;
+  send(keeper_.get(), &linger_, sizeof linger_, MSG_NOSIGNAL);
+  try {
+    await_keeper();
+  } catch (...) {
+    // Interrupted. The keeper then cleans up at once.
+    shutdown(keeper_.get(), SHUT_WR);
+    pollfd closed{keeper_.get(), POLLRDHUP};
+    poll(&closed, 1, static_cast<int>(to_ms(10s)));
+  }
+}
+
+void PrivateDaemon::await_keeper() {
+  std::vector<pollfd> closed{{keeper_.get(), POLLRDHUP}};
+  while (closed[0].revents == 0) task_.wait(closed);
+}
+
+std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) {
+  keeper_ = connect_to_keeper(launch);
+  std::vector<pollfd> watched{{keeper_.get(), POLLIN}};
+  while (watched[0].revents == 0) task_.wait(watched);
+  const ssize_t size = recv(keeper_.get(), nullptr, 0, MSG_PEEK | MSG_TRUNC);
+  if (size <= 0) return std::nullopt;
+  std::string encoded(size, '\0');
+  recv(keeper_.get(), encoded.data(), encoded.size(), 0);
+  Greeting greeting;
+  wire::Reader(Bytes(std::move(encoded)))(greeting);
+  return greeting;
+}
+
+void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& options) {
+  const auto lost = [] {
+    return Error(RDZV_NO_DAEMON, fmt::format("the private daemon on {} ended while the launch was "
+                                             "starting",
+                                             local_hostname()));
+  };
+  const PrivateLaunch::RootNote note(launch);
+  std::optional<Greeting> greeting;
+  for (int i = 0; i < kMostKeepers && !greeting; i++) greeting = meet_keeper(launch);
+  if (!greeting) throw lost();
+  if (greeting->socket.empty()) throw Error(greeting->error);
+  options.socket = greeting->socket;
+  options.root = greeting->root.text();
+  if (!launch.has_other_tasks()) return;
+  rdma_rendezvous::Job& tasks = tasks_.emplace(options);
+  tasks.start_barrier();
+  if (!task_.finish(tasks, keeper_.get())) throw lost();
+}
+
+void PrivateDaemon::await_other_tasks() {
+  linger_ = Linger::kNot;
+  if (!tasks_) return;
+  try {
+    tasks_->set_timeout(std::chrono::ceil<std::chrono::milliseconds>(kLongestDuration));
+    tasks_->start_barrier();
+    task_.finish(*tasks_, keeper_.get());
+  } catch (const rdma_rendezvous::Error&) {
+    linger_ = Linger::kWhileNeeded;  // some task has failed, and others may carry on without it
+  } catch (const Interrupted&) {
+    return;  // the command's success stands
+  }
+}
+
+}  // namespace rdzv::cli

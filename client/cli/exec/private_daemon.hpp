@@ -1,0 +1,40 @@
+// A task's share in the private daemon of its launch on this host. See keeper.hpp.
+//
+// The tasks of all hosts are also a job of their own. Its first barrier holds every command back
+// until all hosts have found the root. Its second keeps the daemons until all commands have ended.
+#pragma once
+
+#include <optional>
+#include <rdma_rendezvous/rendezvous.hpp>
+
+#include "client/cli/exec/keeper.hpp"
+#include "client/cli/exec/task.hpp"
+
+namespace rdzv::cli {
+
+class PrivateDaemon {
+ public:
+  explicit PrivateDaemon(Task& task) : task_(task) {}
+  PrivateDaemon(const PrivateDaemon&) = delete;
+  PrivateDaemon& operator=(const PrivateDaemon&) = delete;
+  // The host's last task waits here until the daemon and its directory have gone.
+  ~PrivateDaemon();
+
+  // Returns once every task of the launch has a daemon. `options` are those of the tasks' own job,
+  // and get the daemon's socket and the root. Throws Error or Interrupted.
+  void open(const PrivateLaunch& launch, rdma_rendezvous::Options& options);
+  // After the command has succeeded. A task that failed must not wait, since its launcher may have
+  // to stop the others.
+  void await_other_tasks();
+
+ private:
+  std::optional<Greeting> meet_keeper(const PrivateLaunch& launch);
+  void await_keeper();
+
+  Task& task_;
+  Fd keeper_;
+  std::optional<rdma_rendezvous::Job> tasks_;
+  Linger linger_ = Linger::kBriefly;
+};
+
+}  // namespace rdzv::cli

@@ -1,0 +1,168 @@
+#include "client/cli/exec/private_launch.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "client/cli/query.hpp"
+#include "client/launch/digest.hpp"
+#include "common/text.hpp"
+
+namespace rdzv::cli {
+namespace {
+
+// Below the ports that Linux gives to outgoing connections, and those of Kubernetes's services.
+constexpr uint16_t kFirstPrivatePort = 20000;
+constexpr uint16_t kPrivatePorts = 10000;
+constexpr int kPortsToTry = 4;
+constexpr Duration kProbePatience = 3s;
+
+bool stays_on_this_host(const JobPlan& plan, const MeshRank& member) {
+  if (member.size == 1) return true;
+  // A launcher's count is sure. A host list may be wrong, and torchrun's master may call itself
+  // localhost.
+  if (!plan.launcher.empty() && plan.local_size) return plan.local_size == member.size;
+  return member.root.host == "localhost" ||
+         (member.root.host.empty() && member.fallback == RootFallback::kLocal);
+}
+
+std::string choose_key_file(const std::string& given) {
+  if (!given.empty()) return std::filesystem::absolute(given);
+  if (const Given named = variable(::getenv, "RDMA_RENDEZVOUS_KEY_FILE")) {
+    return std::filesystem::absolute(named.value);
+  }
+  if (const Given home = variable(::getenv, "HOME")) return home.value + "/.rdma-rendezvous/key";
+  throw Error(RDZV_INVALID_ARGUMENT,
+              "HOME is not set, so there is no place for your key. Give one that all hosts share, "
+              "with --key-file FILE or RDMA_RENDEZVOUS_KEY_FILE");
+}
+
+// A name beside `path` that no other process has, on any host that shares the folder.
+std::string draft_of(const std::string& path) {
+  mkdir(std::filesystem::path(path).parent_path().c_str(), 0700);
+  std::string draft = fmt::format("{}.{}.{}", path, local_hostname(), getpid());
+  unlink(draft.c_str());
+  return draft;
+}
+
+// Many hosts may do this at once. A link is atomic on NFS too, so one key wins, and is whole.
+void make_key_once(const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return;
+  const std::string draft = draft_of(path);
+  create_key_file(draft, ClusterKey::generate());
+  const int cause = link(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
+  unlink(draft.c_str());
+  if (cause == 0 || cause == EEXIST) return;
+  throw Error(RDZV_IO, fmt::format("key file {} cannot be made: {}. Make it once, with "
+                                   "\"rdma-rendezvous keygen\"",
+                                   printable(path), errno_text(cause)));
+}
+
+}  // namespace
+
+PrivateLaunch::PrivateLaunch(const JobPlan& plan, const std::string& key_file)
+    : timeout_(plan.timeout) {
+  const auto* mesh = std::get_if<MeshRank>(&plan.member);
+  // The ranks of a pairwise job listen on ports of their own, and their daemons never talk.
+  member_ = mesh != nullptr ? *mesh : MeshRank{fmt::format("pairwise {}", getpid()), 0, 1};
+  id_ = digest(fmt::format("{} {} {}", geteuid(), member_.size, member_.job));
+  if (stays_on_this_host(plan, member_)) return;
+  key_file_ = choose_key_file(key_file);
+  if (member_.root.port != 0) {
+    ports_ = {member_.root.port};
+    return;
+  }
+  for (int i = 0; i < kPortsToTry; i++) {
+    const uint64_t drawn = std::stoull(digest(fmt::format("{} {}", i, id_)), nullptr, 16);
+    ports_.push_back(kFirstPrivatePort + drawn % kPrivatePorts);
+  }
+}
+
+// TLS hashes a key before it uses or names it, so keys that differ in a known way are unrelated
+// on the wire.
+ClusterKey PrivateLaunch::key() const {
+  make_key_once(key_file_);
+  ClusterKey key = load_key_file(key_file_).front();
+  for (size_t i = 0; i < id_.size(); i++) key.secret.at(i) ^= id_[i];
+  return key;
+}
+
+std::string PrivateLaunch::note_path() const { return fmt::format("{}.root-{}", key_file_, id_); }
+
+PrivateLaunch::RootNote::RootNote(const PrivateLaunch& launch) {
+  const MeshRank& member = launch.member_;
+  if (launch.is_on_one_host() || !member.root.host.empty() || member.rank != 0) return;
+  path_ = launch.note_path();
+  const std::string draft = draft_of(path_);
+  std::ofstream file(draft);
+  file << local_hostname() << '\n';
+  file.close();
+  if (file && rename(draft.c_str(), path_.c_str()) == 0) return;
+  const int cause = errno;
+  unlink(draft.c_str());
+  throw Error(RDZV_IO, fmt::format("cannot tell the other hosts where rank 0 is, in {}: {}. Name "
+                                   "a host of the launch with --root HOST",
+                                   printable(path_), errno_text(cause)));
+}
+
+PrivateLaunch::RootNote::~RootNote() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+std::string PrivateLaunch::noted_host() const {
+  // NFS remembers that a file was absent, until its folder is opened again.
+  std::error_code ignored;
+  const std::filesystem::directory_iterator fresh(std::filesystem::path(key_file_).parent_path(),
+                                                  ignored);
+  std::string host;
+  std::ifstream(note_path()) >> host;
+  return is_valid_host(host) ? host : "";
+}
+
+RankSet PrivateLaunch::ranks_on(const std::string& host) const {
+  if (member_.root.host.empty()) return std::vector<Rank>{0};
+  const auto& [hosts, host_of] = member_.placement;
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < host_of.size(); rank++) {
+    if (hosts[host_of[rank]].host == host) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket, Error& why_not) const {
+  if (is_on_one_host()) return HostPort{"localhost"};
+  const std::string host = member_.root.host.empty() ? noted_host() : member_.root.host;
+  const auto absent = [&](const std::string& cause) {
+    const RankSet ranks = ranks_on(host);
+    why_not = {RDZV_TIMEOUT,
+               fmt::format("job {} timed out after {}: {}", quote(member_.job),
+                           format_duration(timeout_), cause),
+               ranks};
+    return std::nullopt;
+  };
+  if (host.empty()) {
+    return absent(fmt::format(
+        "rank 0 never said where it is. Either it did not start, or the hosts do not share the "
+        "folder of {}; then copy that key to each, and name a host of the launch with --root HOST",
+        printable(key_file_)));
+  }
+  local::Probe probe{.timeout_ms = static_cast<uint64_t>(to_ms(kProbePatience))};
+  for (const uint16_t port : ports_) probe.hosts.push_back({host, port});
+  const auto found = Query(socket, probe, 10 * kProbePatience).next<local::ProbeReply>().hosts;
+  for (size_t i = 0; i < found.size(); i++) {
+    if (found[i].answers) return probe.hosts.at(i);
+  }
+  const RankSet ranks = ranks_on(host);
+  return absent(fmt::format(
+      "the root, {}{}, has no private daemon of this launch: {}. A task of the launch must run "
+      "there, with the same key in {}",
+      host, ranks.empty() ? "" : fmt::format(" (with {})", ranks.text()), found.at(0).problem,
+      printable(key_file_)));
+}
+
+}  // namespace rdzv::cli

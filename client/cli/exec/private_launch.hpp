@@ -1,0 +1,63 @@
+// What the hosts of `exec --private` agree on before they can talk: a key, ports and the root.
+//
+// The key and the ports follow from the user's key and the launch's name. A daemon takes the first
+// of the ports that is free, and the others find the root's by trying them all. Only a daemon of
+// this launch holds the key, so no other can be taken for it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/launch/job_plan.hpp"
+#include "common/address.hpp"
+#include "proto/key_file.hpp"
+
+namespace rdzv::cli {
+
+class PrivateLaunch {
+ public:
+  // An empty `key_file` stands for the variable's, or else the default. Throws Error.
+  PrivateLaunch(const JobPlan& plan, const std::string& key_file);
+
+  // The same for all tasks of the launch, and for no other launch or user.
+  const std::string& id() const { return id_; }
+  // Then its daemon needs no key and opens no port.
+  bool is_on_one_host() const { return key_file_.empty(); }
+  bool has_other_tasks() const { return member_.size > 1; }
+  Duration timeout() const { return timeout_; }
+
+  // Makes the user's key if there is none yet. Throws Error.
+  ClusterKey key() const;
+  const std::vector<uint16_t>& ports() const { return ports_; }
+
+  // Where no root is known, as under mpirun, rank 0 leaves its host's name beside the key while
+  // the launch starts.
+  class RootNote {
+   public:
+    explicit RootNote(const PrivateLaunch& launch);  // throws Error
+    RootNote(const RootNote&) = delete;
+    RootNote& operator=(const RootNote&) = delete;
+    ~RootNote();
+
+   private:
+    std::string path_;  // empty if this task leaves none
+  };
+
+  // One look for the root's daemon, through the local one. If it is not there yet, `why_not` says
+  // what to report if that stays so. Throws Error.
+  std::optional<HostPort> find_root(const std::string& socket, Error& why_not) const;
+
+ private:
+  std::string note_path() const;
+  std::string noted_host() const;
+  RankSet ranks_on(const std::string& host) const;
+
+  MeshRank member_;
+  Duration timeout_;
+  std::string id_;
+  std::string key_file_;
+  std::vector<uint16_t> ports_;
+};
+
+}  // namespace rdzv::cli

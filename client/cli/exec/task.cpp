@@ -1,0 +1,102 @@
+#include "client/cli/exec/task.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "client/link/daemon_link.hpp"
+#include "common/text.hpp"
+
+namespace rdzv::cli {
+
+Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) {
+    if (!is_ignored(signal)) sigaddset(&set, signal);
+  }
+  sigprocmask(SIG_BLOCK, &set, blocked_before);
+  Fd descriptor(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!descriptor) throw Error(RDZV_IO, "cannot watch for signals: " + errno_text(errno));
+  return descriptor;
+}
+
+Task::Task() {
+  std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, no status could be collected
+  signals_ = receive_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
+                             &blocked_before_);
+}
+
+void Task::stop() {
+  if (is_running()) stop_child(std::exchange(command_, 0));
+}
+
+void Task::start(Child command) {
+  command.gets_input = true;
+  command.own_session = false;
+  command.blocked = blocked_before_;
+  command_ = spawn(command);
+}
+
+void Task::wait(std::vector<pollfd>& watched) {
+  for (pollfd& each : watched) each.revents = 0;
+  watched.push_back({signals_.get(), POLLIN});
+  poll_until(watched.data(), watched.size(), monotonic_now() + kLongestDuration);
+  watched.pop_back();
+  take_signals();
+}
+
+void Task::take_signals() {
+  signalfd_siginfo info{};
+  while (read(signals_.get(), &info, sizeof info) > 0) {
+    const auto signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGCHLD) {
+      int wait_status = 0;
+      if (!is_running() || waitpid(command_, &wait_status, WNOHANG) != command_) continue;
+      command_ = 0;
+      status_ = shell_status(wait_status);
+      return;  // so that the caller has the status before any Interrupted
+    }
+    if (is_running()) {
+      // What the terminal sends reaches the whole group.
+      if (info.ssi_code != SI_KERNEL || (signal == SIGHUP && getsid(0) == getpid())) {
+        kill(command_, signal);
+      }
+    } else if (signal != SIGUSR1 && signal != SIGUSR2) {
+      throw Interrupted{signal};
+    }
+  }
+}
+
+std::optional<rdma_rendezvous::Result> Task::finish(rdma_rendezvous::Job& job, int other) {
+  std::vector<pollfd> watched{{job.fd(), POLLIN}, {other, POLLIN}};
+  while (watched[1].revents == 0) {
+    if (auto result = job.finish()) return result;
+    wait(watched);
+  }
+  return std::nullopt;
+}
+
+bool reap_by(pid_t child, Time deadline) {
+  sigset_t ended;
+  sigemptyset(&ended);
+  sigaddset(&ended, SIGCHLD);
+  while (waitpid(child, nullptr, WNOHANG) == 0) {
+    const int64_t us = (deadline - monotonic_now()).count();
+    if (us <= 0) return false;
+    const timespec patience{us / 1'000'000, us % 1'000'000 * 1000};
+    sigtimedwait(&ended, nullptr, &patience);
+  }
+  return true;
+}
+
+void stop_child(pid_t child) {
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    kill(child, signal);
+    if (reap_by(child, monotonic_now() + 3s)) return;
+  }
+}
+
+}  // namespace rdzv::cli

@@ -1,0 +1,64 @@
+// One task of a launch, as `exec` sees it: the signals that it gets, and the command that it runs.
+//
+// The command stays in this process's group and on its terminal, so a launcher treats it as it
+// would without `exec`. Signals that are sent to this process alone are passed on to it.
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <csignal>
+#include <optional>
+#include <rdma_rendezvous/rendezvous.hpp>
+#include <vector>
+
+#include "client/cli/children.hpp"
+#include "common/duration.hpp"
+#include "common/fd.hpp"
+
+namespace rdzv::cli {
+
+// A signal that asks the task to end came while no command was running.
+struct Interrupted {
+  int signal;
+};
+
+// Blocks the signals, and gives a descriptor to read them from. Throws Error.
+Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before = nullptr);
+
+class Task {
+ public:
+  Task();
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  ~Task() { stop(); }
+
+  // Throws as spawn() does.
+  void start(Child command);
+  // If the command still runs: SIGTERM, and later SIGKILL.
+  void stop();
+  bool is_running() const { return command_ != 0; }
+  // As a shell reports it, once the command has ended.
+  int status() const { return status_; }
+
+  // Returns when one of `watched` is ready, with its `revents` set, or after any signal.
+  // Throws Interrupted.
+  void wait(std::vector<pollfd>& watched);
+  // Completes the call that `job` has started. Gives nothing if `other` is readable first.
+  std::optional<rdma_rendezvous::Result> finish(rdma_rendezvous::Job& job, int other);
+
+ private:
+  void take_signals();
+
+  sigset_t blocked_before_{};
+  Fd signals_;
+  pid_t command_ = 0;
+  int status_ = 0;
+};
+
+// Whether the child ended by then. SIGCHLD must be blocked.
+bool reap_by(pid_t child, Time deadline);
+// SIGTERM, and after a grace period SIGKILL.
+void stop_child(pid_t child);
+
+}  // namespace rdzv::cli

@@ -1,0 +1,71 @@
+#include "client/cli/own_daemon.hpp"
+
+#include <fmt/core.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+
+#include "client/cli/children.hpp"
+#include "common/text.hpp"
+#include "proto/error.hpp"
+
+namespace rdzv::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string find_daemon() {
+  const char* const name = "rdma-rendezvousd";
+  std::error_code failed;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", failed).parent_path();
+  if (failed) return name;
+  for (const fs::path& place : {folder / name, folder.parent_path() / "sbin" / name}) {
+    if (access(place.c_str(), X_OK) == 0) return place;
+  }
+  return name;
+}
+
+}  // namespace
+
+SocketDirectory::SocketDirectory(const std::string& prefix) {
+  const char* preferred = std::getenv("TMPDIR");
+  if (preferred != nullptr && preferred[0] == '/' && make(preferred + ("/" + prefix))) return;
+  if (make("/tmp/" + prefix)) return;
+  throw Error(RDZV_IO, fmt::format("cannot make a directory in /tmp: {}. Set TMPDIR to a short, "
+                                   "absolute, writable path",
+                                   errno_text(errno)));
+}
+
+SocketDirectory::~SocketDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+bool SocketDirectory::make(const std::string& stem) {
+  path_ = stem + "XXXXXX";
+  return socket().size() < sizeof(sockaddr_un::sun_path) && mkdtemp(path_.data()) != nullptr;
+}
+
+pid_t spawn_daemon(const std::string& socket, const std::vector<std::string>& options) {
+  Child daemon{.command = {find_daemon(), "--config", "/dev/null", "--socket", socket,
+                           "--log-level", "warning"},
+               .unset = {"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES",
+                         "WATCHDOG_USEC", "WATCHDOG_PID"}};
+  daemon.command.insert(daemon.command.end(), options.begin(), options.end());
+  sigemptyset(&daemon.blocked);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2}) {
+    sigaddset(&daemon.blocked, signal);
+  }
+  try {
+    return spawn(daemon);
+  } catch (const CannotExecute& cause) {
+    throw Error(RDZV_NO_DAEMON,
+                fmt::format("cannot run {}: {}. Put it beside rdma-rendezvous or in PATH",
+                            printable(daemon.command[0]), cause.what()));
+  }
+}
+
+}  // namespace rdzv::cli

@@ -1,0 +1,38 @@
+// A daemon that the tool starts for itself, as `run` and `exec --private` do.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "common/duration.hpp"
+
+namespace rdzv::cli {
+
+constexpr Duration kDaemonStart = 30s;
+
+// A directory that only this user can enter, for such a daemon's socket. It is under TMPDIR, or
+// under /tmp if that is unusable or too long.
+class SocketDirectory {
+ public:
+  // Its name is `prefix` and six random characters. Throws Error.
+  explicit SocketDirectory(const std::string& prefix);
+  SocketDirectory(const SocketDirectory&) = delete;
+  SocketDirectory& operator=(const SocketDirectory&) = delete;
+  ~SocketDirectory();
+
+  const std::string& path() const { return path_; }
+  std::string socket() const { return path_ + "/socket"; }
+
+ private:
+  bool make(const std::string& stem);
+
+  std::string path_;
+};
+
+// Starts one that reads no configuration, as a child that dies with this process. Of the signals
+// that a launcher may send to all of a job's processes, only SIGTERM stops it. Throws Error.
+pid_t spawn_daemon(const std::string& socket, const std::vector<std::string>& options = {});
+
+}  // namespace rdzv::cli
