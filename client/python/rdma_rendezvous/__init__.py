@@ -10,22 +10,23 @@ Calls wait in Python, on the library's descriptor, so that signal handlers and o
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-import json
 import logging
 import math
-import operator
 import os
 import select
 import threading
 import time
 import weakref
-from collections.abc import Mapping
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from collections.abc import Callable, Iterator, Mapping
+from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any
 
 from . import _abi
 from ._abi import library as _lib
+from ._values import Seconds, _c_string, _color_and_key, _decode, _descriptor, _encode, _integer
+from ._values import _known, _milliseconds, _parts, _patience
 
 __all__ = ["Cancelled", "Error", "Job", "NoDaemon", "PeerFailed", "Timeout", "join"]
 __all__ += ["Connection", "Entry", "KeyOwned", "Listener", "Store", "StoreLost", "Watch"]
@@ -96,47 +97,6 @@ def _check(code: int, error: c_void_p) -> int:
     failure = _ERRORS.get(name, Error)(message, name, tuple(ranks[: count.value]))
     _lib.rdzv_error_free(error)
     raise failure
-
-
-def _integer(name: str, value: int, least: int) -> int:
-    """ctypes would cut a number that does not fit, and so address another rank."""
-    if not least <= operator.index(value) < 2**32:
-        raise ValueError(f"{name} must be from {least} to {2**32 - 1}, not {value}")
-    return operator.index(value)
-
-
-def _milliseconds(name: str, seconds: float) -> int:
-    if not seconds > 0:
-        raise ValueError(f"{name} must be a positive number of seconds, not {seconds}")
-    return math.ceil(min(seconds * 1000, 2**62))
-
-
-def _c_string(name: str, value: str | os.PathLike[str] | None) -> bytes | None:
-    if value is None:
-        return None
-    encoded = os.fsencode(value)
-    if not encoded or b"\0" in encoded:
-        raise ValueError(f"{name} must not be empty or hold a NUL")
-    return encoded
-
-
-def _known(number: int) -> int | None:
-    return None if number < 0 else number
-
-
-def _encode(value: object) -> tuple[int, bytes]:
-    if isinstance(value, (bytes, bytearray, memoryview)):
-        return _abi.BYTES, bytes(value)
-    return _abi.JSON, json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
-
-
-def _decode(result: c_void_p) -> dict[int, Any]:
-    values = {}
-    for index in range(_lib.rdzv_result_count(result)):
-        part = _lib.rdzv_result_part(result, index)
-        data = ctypes.string_at(part.data, part.size)
-        values[part.rank] = json.loads(data) if part.kind == _abi.JSON else data
-    return values
 
 
 class _Handle:
@@ -269,11 +229,11 @@ class Job:
 
     @property
     def timeout(self) -> float:
-        """Seconds, for each call."""
+        """Seconds, for each call. It can also be set to a timedelta, or to None for a year."""
         return float(self._handle.call(_lib.rdzv_job_timeout_ms)) / 1000
 
     @timeout.setter
-    def timeout(self, seconds: float) -> None:
+    def timeout(self, seconds: Seconds | None) -> None:
         self._handle.call(_lib.rdzv_job_set_timeout_ms, _milliseconds("timeout", seconds))
 
     def exchange(self, value: object, *, step: str | None = None) -> list[Any]:
@@ -285,13 +245,8 @@ class Job:
         self, values: Mapping[int, object], *, step: str | None = None
     ) -> dict[int, Any]:
         """Gives values by destination, and returns those addressed to this rank, by source."""
-        if not isinstance(values, Mapping):
-            raise TypeError("exchange_each takes a mapping from ranks to values")
-        encoded = [(_integer("a rank", rank, 0), *_encode(item)) for rank, item in values.items()]
-        parts = (_abi.Part * len(encoded))()
-        for index, (rank, kind, data) in enumerate(encoded):
-            parts[index] = _abi.Part(rank, kind, ctypes.cast(c_char_p(data), c_void_p), len(data))
-        return self._run(step, _lib.rdzv_start_exchange_each, parts, len(encoded))
+        parts, _kept = _parts(values)
+        return self._run(step, _lib.rdzv_start_exchange_each, parts, len(parts))
 
     def barrier(self, *, step: str | None = None) -> None:
         """Returns once every rank has called it."""
@@ -300,10 +255,7 @@ class Job:
     def split(self, color: int | None, key: int = 0, *, step: str | None = None) -> Job | None:
         """Returns the job of the ranks that give this color, ordered by key and then by rank, or
         None for a color of None. This job goes on."""
-        if not -(2**63) <= operator.index(key) < 2**63:
-            raise ValueError(f"key must fit into 64 bits, and {key} does not")
-        number = _abi.NO_COLOR if color is None else _integer("color", color, 0)
-        self._run(step, _lib.rdzv_start_split, number, operator.index(key))
+        self._run(step, _lib.rdzv_start_split, *_color_and_key(color, key))
         handle = self._take_handle()
         return Job(handle) if handle.pointer else None
 
@@ -312,20 +264,16 @@ class Job:
         is two barriers, so every rank must call it."""
         if not self._shares_store:
             self.barrier()
-        made = c_void_p()
-        self._handle.attempt(_lib.rdzv_job_open_store, byref(made))
-        store = Store(made)
+        store = self._open_store()
         if not self._shares_store:
             self.barrier()
             self._shares_store = True
         return store
 
-    def wait_for_loss(self, timeout: float | None = None) -> list[int]:
+    def wait_for_loss(self, timeout: Seconds | None = None) -> list[int]:
         """Returns the lost ranks, ascending, as soon as there is one, or none after `timeout`
         seconds. It is no collective call, and another thread may make calls meanwhile."""
-        if timeout is not None and not timeout >= 0:
-            raise ValueError(f"timeout must be None or at least 0, not {timeout}")
-        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        end = time.monotonic() + _patience(timeout)
         while True:
             left = max(end - time.monotonic(), 0) * 1000
             self.losses = self._handle.poll_losses(math.ceil(min(left, _LONGEST_POLL_MS)))
@@ -373,23 +321,39 @@ class Job:
         self._handle.attempt(_lib.rdzv_take_job, byref(handle.pointer))
         return handle
 
+    def _open_store(self) -> Store:
+        made = c_void_p()
+        self._handle.attempt(_lib.rdzv_job_open_store, byref(made))
+        return Store(made)
+
     def _run(self, step: str | None, start: Any, *arguments: object) -> dict[int, Any]:
+        with self._calling(step, start, *arguments) as (descriptor, finish):
+            poll = select.poll()
+            poll.register(descriptor, select.POLLIN)
+            while (parts := finish()) is None:
+                poll.poll(_LONGEST_POLL_MS)
+            return parts
+
+    @contextlib.contextmanager
+    def _calling(
+        self, step: str | None, start: Any, *arguments: object
+    ) -> Iterator[tuple[int, Callable[[], dict[int, Any] | None]]]:
+        """Starts a call. Gives the descriptor to wait on, and what takes the result if it came."""
         label = _c_string("step", step)
-        descriptor = self._handle.call(_lib.rdzv_job_fd)
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        poll = select.poll()
-        poll.register(descriptor, select.POLLIN)
+        descriptor = _descriptor(self._handle.call(_lib.rdzv_job_fd))
         result = c_void_p()
+
+        def finish() -> dict[int, Any] | None:
+            pending = self._handle.attempt(_lib.rdzv_finish, byref(result)) == _abi.PENDING
+            return None if pending else _decode(result)
+
         try:
             self._handle.start(label, start, *arguments)
-            while self._handle.attempt(_lib.rdzv_finish, byref(result)) == _abi.PENDING:
-                poll.poll(_LONGEST_POLL_MS)
-            return _decode(result)
+            yield descriptor, finish
         except Error:
             raise
         except BaseException:
-            # Ctrl-C, or a handler's exception. The other ranks must not go on waiting for us.
+            # Ctrl-C, a handler's exception or a cancelled task. The others must not wait for us.
             if not result:
                 self._handle.abandon_call()
             raise
@@ -409,8 +373,8 @@ def join(
     network: str | os.PathLike[str] | None = None,
     mesh: bool = False,
     socket: str | os.PathLike[str] | None = None,
-    timeout: float | None = None,
-    retry_delay: float | None = None,
+    timeout: Seconds | None = None,
+    retry_delay: Seconds | None = None,
     step: str | None = None,
     replace: bool = False,
 ) -> Job:

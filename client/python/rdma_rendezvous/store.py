@@ -5,12 +5,13 @@
         other = store.get("servers/b")  # waits for it
 
 Any number of threads may use these objects at once. A value is bytes, which come back as bytes, or
-anything that json.dumps takes. Times are in seconds, and math.inf is no limit.
+anything that json.dumps takes. Times are seconds or timedeltas, and math.inf is no limit.
 """
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import json
 import math
@@ -18,13 +19,14 @@ import operator
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref, c_void_p
 from typing import Any, NamedTuple, TypeVar
 
-from . import _LONGEST_POLL_MS, Timeout, _abi, _c_string, _check, _encode, _integer, _milliseconds
+from . import _LONGEST_POLL_MS, Timeout, _abi, _check
 from . import _store_abi as _c
 from ._abi import library as _lib
+from ._values import Seconds, _c_string, _descriptor, _encode, _integer, _milliseconds, _patience
 
 _Self = TypeVar("_Self", bound="_Object")
 
@@ -66,6 +68,22 @@ def _value(value: object) -> _c.Value:
     return _c.Value(kind, (ctypes.c_char * len(data)).from_buffer_copy(data), len(data))
 
 
+def _amount(amount: int) -> int:
+    if not -(2**63) <= operator.index(amount) < 2**63:
+        raise ValueError(f"the amount must fit into 64 bits, and {amount} does not")
+    return operator.index(amount)
+
+
+def _appended(data: bytes) -> _c.Value:
+    if not isinstance(data, (bytes, bytearray, memoryview)):
+        raise TypeError("only bytes can be appended")
+    return _value(data)
+
+
+def _expecting(expected: object) -> dict[str, object]:
+    return {"expected": _value(expected), "flags": _c.OR_ABSENT if expected in (None, "") else 0}
+
+
 def _take(result: c_void_p) -> list[Entry]:
     try:
         found = [_lib.rdzv_entries_at(result, i) for i in range(_lib.rdzv_entries_count(result))]
@@ -89,11 +107,9 @@ def _call(function: Any, *arguments: object) -> int:
     return _check(function(*arguments, byref(error)), error)
 
 
-def _wait(attempt: Callable[[int], int], seconds: float = math.inf) -> bool:
+def _wait(attempt: Callable[[int], int], timeout: Seconds | None = None) -> bool:
     """Waits a little at a time, so that signal handlers run. False if the time has passed."""
-    if not seconds >= 0:
-        raise ValueError(f"timeout must be a number of seconds, not {seconds}")
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _patience(timeout)
     while True:
         left = max(deadline - time.monotonic(), 0)
         if attempt(math.ceil(min(left * 1000, _LONGEST_POLL_MS))) == _abi.OK:
@@ -112,10 +128,7 @@ class _Object:
 
     def fileno(self) -> int:
         """A descriptor to poll for reading. It may also wake for nothing."""
-        descriptor: int = self._descriptor(self._pointer)
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return descriptor
+        return _descriptor(self._descriptor(self._pointer))
 
     def close(self) -> None:
         raise NotImplementedError
@@ -135,7 +148,7 @@ class Watch(_Object):
         self._store = store
         self._taken: collections.deque[Entry] = collections.deque()
 
-    def changes(self, timeout: float = math.inf) -> list[Entry]:
+    def changes(self, timeout: Seconds | None = None) -> list[Entry]:
         """All that have come; none only if the time has passed. With fileno(), give 0."""
         if self._taken:
             taken, self._taken = self._taken, collections.deque()
@@ -193,20 +206,20 @@ class Connection(_Object):
         """For the side that connected, if it likes: says that it has acted on the reply."""
         _call(_lib.rdzv_connection_confirm, self._pointer)
 
-    def wait_replied(self, timeout: float = math.inf) -> bool:
+    def wait_replied(self, timeout: Seconds | None = None) -> bool:
         return self._reach(_c.REPLIED, timeout)
 
-    def wait_confirmed(self, timeout: float = math.inf) -> bool:
+    def wait_confirmed(self, timeout: Seconds | None = None) -> bool:
         return self._reach(_c.CONFIRMED, timeout)
 
-    def wait_gone(self, timeout: float = math.inf) -> bool:
+    def wait_gone(self, timeout: Seconds | None = None) -> bool:
         return self._reach(_c.GONE, timeout)
 
     def close(self, reason: str = "") -> None:
         """`reason` becomes part of the other side's error."""
         _lib.rdzv_connection_close(self._pointer, reason.encode(errors="replace"))
 
-    def _reach(self, stage: int, timeout: float) -> bool:
+    def _reach(self, stage: int, timeout: Seconds | None) -> bool:
         return _wait(lambda ms: _call(_lib.rdzv_connection_wait, self._pointer, stage, ms), timeout)
 
 
@@ -218,10 +231,18 @@ class Listener(_Object):
         self._store = store
         self.name = name
 
-    def accept(self, timeout: float | None = None) -> Connection:
+    def accept(self, timeout: Seconds | None = None) -> Connection:
         """The next connection, whose other side waits for reply(). Raises Timeout after `timeout`,
         or else the store's. With fileno(), give 0."""
-        seconds = self._store.timeout if timeout is None else timeout
+        seconds = self._store.timeout if timeout is None else _patience(timeout)
+        if connection := self._accept(seconds):
+            return connection
+        raise self._nobody_came(seconds)
+
+    def close(self) -> None:
+        _lib.rdzv_listener_close(self._pointer)
+
+    def _accept(self, seconds: float) -> Connection | None:
         made = c_void_p()
         accept = _lib.rdzv_listener_accept
         try:
@@ -229,12 +250,10 @@ class Listener(_Object):
         except BaseException:
             _lib.rdzv_connection_free(made)
             raise
-        if not made:
-            raise Timeout(f"nobody connected to {self.name!r} within {seconds:g}s", "timeout")
-        return Connection(self._store, made)
+        return Connection(self._store, made) if made else None
 
-    def close(self) -> None:
-        _lib.rdzv_listener_close(self._pointer)
+    def _nobody_came(self, seconds: float) -> Timeout:
+        return Timeout(f"nobody connected to {self.name!r} within {seconds:g}s", "timeout")
 
 
 class Store(_Object):
@@ -250,7 +269,7 @@ class Store(_Object):
         return float(_lib.rdzv_store_timeout_ms(self._pointer)) / 1000
 
     @timeout.setter
-    def timeout(self, seconds: float) -> None:
+    def timeout(self, seconds: Seconds | None) -> None:
         _lib.rdzv_store_set_timeout_ms(self._pointer, _milliseconds("timeout", seconds))
 
     def set(self, key: str, value: object, owned: bool = False) -> int:
@@ -263,21 +282,21 @@ class Store(_Object):
         entries = [_c.Entry(_key(key), _value(value)) for key, value in values.items()]
         self._run(_c.SET, entries, flags=_c.OWNED if owned else 0)
 
-    def get(self, key: str, *, timeout: float | None = None) -> Any:
+    def get(self, key: str, *, timeout: Seconds | None = None) -> Any:
         """Waits until the key exists."""
         return self.entry(key, timeout=timeout).value
 
-    def get_many(self, keys: Iterable[str], *, timeout: float | None = None) -> list[Any]:
+    def get_many(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> list[Any]:
         return [entry.value for entry in self.entries(keys, timeout=timeout)]
 
-    def entry(self, key: str, *, timeout: float | None = None) -> Entry:
+    def entry(self, key: str, *, timeout: Seconds | None = None) -> Entry:
         """get(), with the revisions."""
         return self.entries([key], timeout=timeout)[0]
 
-    def entries(self, keys: Iterable[str], *, timeout: float | None = None) -> list[Entry]:
+    def entries(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> list[Entry]:
         return self._run(_c.GET, _keys(keys), timeout)
 
-    def wait(self, keys: Iterable[str], *, timeout: float | None = None) -> None:
+    def wait(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> None:
         self._run(_c.WAIT, _keys(keys), timeout)
 
     def check(self, keys: Iterable[str]) -> bool:
@@ -286,21 +305,16 @@ class Store(_Object):
 
     def add(self, key: str, amount: int = 1) -> int:
         """Returns the sum. An absent counter is 0."""
-        if not -(2**63) <= operator.index(amount) < 2**63:
-            raise ValueError(f"the amount must fit into 64 bits, and {amount} does not")
-        return int(self._run(_c.ADD, _keys([key]), amount=operator.index(amount))[0].data)
+        return int(self._run(_c.ADD, _keys([key]), amount=_amount(amount))[0].data)
 
     def append(self, key: str, data: bytes) -> None:
-        if not isinstance(data, (bytes, bytearray, memoryview)):
-            raise TypeError("only bytes can be appended")
-        self._run(_c.APPEND, [_c.Entry(_key(key), _value(data))])
+        self._run(_c.APPEND, [_c.Entry(_key(key), _appended(data))])
 
     def compare_set(self, key: str, expected: object, value: object) -> Any:
         """Sets the key if it holds `expected`, or if it is absent and that is None, "" or b"".
         Returns what it holds now. As with PyTorch, that is `expected` if it is still absent."""
-        flags = _c.OR_ABSENT if expected in (None, "") else 0
         entry = _c.Entry(_key(key), _value(value))
-        return self._run(_c.COMPARE_SET, [entry], expected=_value(expected), flags=flags)[0].value
+        return self._run(_c.COMPARE_SET, [entry], None, **_expecting(expected))[0].value
 
     def delete(self, key: str) -> bool:
         """Whether it existed."""
@@ -325,7 +339,7 @@ class Store(_Object):
         _call(_lib.rdzv_store_listen, self._pointer, *arguments, byref(made))
         return Listener(self, name, made)
 
-    def connect(self, name: str, value: object, *, timeout: float | None = None) -> Connection:
+    def connect(self, name: str, value: object, *, timeout: Seconds | None = None) -> Connection:
         """Waits until somebody listens under `name`, accepts and replies."""
         connection = self.start_connect(name, value, timeout=timeout)
         try:
@@ -336,7 +350,7 @@ class Store(_Object):
         return connection
 
     def start_connect(
-        self, name: str, value: object, *, timeout: float | None = None
+        self, name: str, value: object, *, timeout: Seconds | None = None
     ) -> Connection:
         """connect() without the waiting."""
         made = c_void_p()
@@ -345,7 +359,7 @@ class Store(_Object):
         _call(start, self._pointer, _key(name), _value(value), limit, byref(made))
         return Connection(self, made)
 
-    def poll(self, timeout: float = 0) -> bool:
+    def poll(self, timeout: Seconds | None = 0) -> bool:
         """Whether anything has come for a watch, a listener or a connection. After a daemon's
         restart it brings the owned keys back, as any call does."""
         return _wait(lambda ms: _call(_lib.rdzv_store_poll, self._pointer, ms), timeout)
@@ -358,8 +372,21 @@ class Store(_Object):
         return f"<rdma_rendezvous.Store {self.name!r}>"
 
     def _run(
-        self, operation: int, entries: list[_c.Entry], timeout: float | None = None, **more: object
+        self,
+        operation: int,
+        entries: list[_c.Entry],
+        timeout: Seconds | None = None,
+        **more: object,
     ) -> list[Entry]:
+        with self._calling(operation, entries, timeout, **more) as call:
+            result = c_void_p()
+            _wait(lambda ms: _call(_lib.rdzv_store_call_wait, call, ms, byref(result)))
+            return _take(result)
+
+    @contextlib.contextmanager
+    def _calling(
+        self, operation: int, entries: list[_c.Entry], timeout: Seconds | None, **more: object
+    ) -> Iterator[c_void_p]:
         request = _c.Request(
             struct_size=ctypes.sizeof(_c.Request),
             entries=(_c.Entry * len(entries))(*entries),
@@ -368,24 +395,21 @@ class Store(_Object):
             operation=operation,
             **more,
         )
-        call, result = c_void_p(), c_void_p()
+        call = c_void_p()
         try:
             _call(_lib.rdzv_store_start, self._pointer, byref(request), byref(call))
-            _wait(lambda ms: _call(_lib.rdzv_store_call_wait, call, ms, byref(result)))
-            return _take(result)
+            yield call
         finally:
             _lib.rdzv_store_call_free(call)
 
 
-def open_store(
-    name: str | None = None,
-    root: str | None = None,
-    *,
-    socket: str | os.PathLike[str] | None = None,
-    timeout: float | None = None,
+def _connect(
+    name: str | None,
+    root: str | None,
+    socket: str | os.PathLike[str] | None,
+    timeout: Seconds | None,
 ) -> Store:
-    """Opens this user's store of that name at `root`, and creates it if there is none. What is not
-    given comes from the RDMA_RENDEZVOUS_* variables."""
+    """To the local daemon, without waiting for the root."""
     options = _c.Options(
         struct_size=ctypes.sizeof(_c.Options),
         name=_c_string("name", name),
@@ -396,7 +420,19 @@ def open_store(
     )
     made = c_void_p()
     _call(_lib.rdzv_store_open, byref(options), byref(made))
-    store = Store(made)
+    return Store(made)
+
+
+def open_store(
+    name: str | None = None,
+    root: str | None = None,
+    *,
+    socket: str | os.PathLike[str] | None = None,
+    timeout: Seconds | None = None,
+) -> Store:
+    """Opens this user's store of that name at `root`, and creates it if there is none. What is not
+    given comes from the RDMA_RENDEZVOUS_* variables."""
+    store = _connect(name, root, socket, timeout)
     try:
         store._run(_c.OPEN, [])
     except BaseException:
