@@ -1,0 +1,63 @@
+//! The calls that watch and change who is in a job.
+
+use crate::error::{call, Result};
+use crate::options::patience;
+use crate::{ffi, Job};
+use std::{ptr, time::Duration};
+
+impl Job {
+    /// Returns the lost ranks, ascending, as soon as there is one, or none after `limit`. It is no
+    /// collective call.
+    pub fn wait_for_loss(&mut self, limit: Option<Duration>) -> Result<Vec<usize>> {
+        let (mut losses, mut count) = (ptr::null(), 0);
+        // SAFETY: see raw(). The list lasts until the next wait, and is copied before that.
+        let losses = unsafe {
+            call(|error| {
+                ffi::rdzv_wait_for_loss(self.raw(), patience(limit), &mut losses, &mut count, error)
+            })?;
+            ffi::slice(losses, count)
+        };
+        Ok(losses.iter().map(|loss| loss.rank as usize).collect())
+    }
+
+    /// Returns a new job of the ranks that are not lost. All of them must call it, and they must be
+    /// more than half. This job makes no more calls.
+    pub fn shrink(&mut self) -> Result<Job> {
+        // SAFETY: see raw().
+        unsafe { Self::receive(|next, error| ffi::rdzv_shrink(self.raw(), next, error)) }
+    }
+
+    /// Like [`shrink`](Self::shrink), but it waits for a new process to join for each lost rank,
+    /// with [`Options::replace`](crate::Options::replace), and the others keep their ranks.
+    pub fn replace(&mut self) -> Result<Job> {
+        // SAFETY: see raw().
+        unsafe { Self::receive(|next, error| ffi::rdzv_replace(self.raw(), next, error)) }
+    }
+
+    /// Returns the job of the ranks that give this color, ordered by key and then by rank, or
+    /// nothing for no color. This job goes on.
+    pub fn split(&mut self, color: Option<u32>, key: i64) -> Result<Option<Job>> {
+        let number = color.map_or(ffi::NO_COLOR, i64::from);
+        let split = |next, error| {
+            // SAFETY: see raw().
+            unsafe { ffi::rdzv_split(self.raw(), number, key, next, error) }
+        };
+        // SAFETY: it stores a job if there is a color, and otherwise a null pointer.
+        unsafe {
+            match color {
+                Some(_) => Self::receive(split).map(Some),
+                None => call(|error| split(&mut ptr::null_mut(), error)).map(|()| None),
+            }
+        }
+    }
+
+    /// Each rank's number in the job that this one came from; `None` for a newcomer.
+    pub fn previous_ranks(&self) -> Vec<Option<usize>> {
+        // SAFETY: see raw().
+        let previous = |rank| unsafe { ffi::rdzv_job_previous_rank(self.raw(), rank) };
+        let ranks = 0..self.size() as u32;
+        ranks
+            .map(|rank| usize::try_from(previous(rank)).ok())
+            .collect()
+    }
+}
