@@ -6,7 +6,7 @@ add_test(NAME launchers.plan COMMAND launch-tests)
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_env.py test_files.py test_steps.py)
 # Python cannot load a library that was built with sanitizers.
-rdzv_add_pytest(test_mpirun.py test_python.py LABELS once)
+rdzv_add_pytest(test_mpich.py test_mpirun.py test_python.py LABELS once)
 
 set_tests_properties(launchers.env launchers.steps launchers.python PROPERTIES
   FIXTURES_REQUIRED release)
@@ -19,4 +19,4 @@ set_tests_properties(launchers.slurm PROPERTIES LABELS once TIMEOUT 600 SKIP_RET
 add_executable(expand-hosts expand_hosts.cpp)
 target_link_libraries(expand-hosts PRIVATE rdzv_proto)
 
-# test_intel_mpi.py, test_mpich.py and test_torchrun.py are run by hand, as their first lines say.
+# test_intel_mpi.py and test_torchrun.py are run by hand, as their first lines say.

@@ -1,10 +1,8 @@
-"""Real MPICH. CI leaves it out, since its package competes with Open MPI's for mpirun and mpicxx.
-
-    RDZV_MPIEXEC=/usr/bin/mpiexec.hydra tests/harness/run tests/launchers/test_mpich.py
-"""
+"""Real MPICH's mpiexec: Debian's, or the one that RDZV_MPIEXEC names."""
 
 import json
 import os
+import shutil
 
 from harness import cannot_run
 from remote_shell import remote_shell
@@ -13,7 +11,9 @@ EXCHANGE = 'rdma-rendezvous exchange --json --data "[$PMI_RANK, \\"$(hostname)\\
 
 
 def mpiexec(host, options, script=EXCHANGE):
-    hydra = os.environ.get("RDZV_MPIEXEC") or cannot_run("RDZV_MPIEXEC does not name mpiexec")
+    hydra = os.environ.get("RDZV_MPIEXEC") or shutil.which("mpiexec.hydra")
+    if not hydra:
+        cannot_run("MPICH is not installed (mpich)")
     # The hosts' sockets have different paths, so ours must not be passed on.
     shell = ["-launcher", "ssh", "-launcher-exec", remote_shell(host.cluster), "-genvnone"]
     launch = host.spawn(hydra, *shell, *options.split(), "sh", "-c", script)

@@ -114,3 +114,12 @@ def test_every_form_of_host_file_places_the_ranks_as_mpirun_does(cluster):
         assert answers(launch) == ON_TWO_HOSTS, text
         by_hand = [a.cli("env", "--json", job="j", rank=r, size=3, hostfile=hosts) for r in (0, 1)]
         assert [(j["root"], j["local_size"]) for j in results(by_hand)] == [("a", 2)] * 2, text
+
+
+@pytest.mark.parametrize("places, hosts", [("", "a a a"), ("-H b:2,c:1", "b b c")])
+def test_exec_private_needs_no_daemon_and_no_root(cluster, places, hosts):
+    a, *_ = (cluster.host(name) for name in "abc")
+    script = f"exec rdma-rendezvous exec --private -- {EXCHANGE}"
+    launch = mpirun(a, f"{places} -n 3 -x HOME={cluster.folder}", script)
+    assert answers(launch) == [[list(each) for each in enumerate(hosts.split())]] * 3
+    assert list(cluster.folder.glob("**/rdma-rendezvous-*")) == []

@@ -8,12 +8,13 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CLI, DAEMON, Process, cannot_run, program, wait_until
+from harness import BUILD, CLI, DAEMON, Process, cannot_run, program, wait_until
 
 BOX = Path("/run/slurm-box")
 NODES = ["n1", "n2", "n3"]
@@ -253,6 +254,76 @@ def test_a_batch_script_is_not_the_rank_that_submitted_it(tmp_path):
     spawn(*MPIRUN.split(), "-n", "1", *submit).expect(0)
     wait_until(lambda: out.exists() and "status" in out.read_text(), "the batch job")
     assert "Start the program with srun" in out.read_text()
+
+
+class User:
+    """Somebody without root, who has a home and a copy of the programs."""
+
+    def __init__(self, uid):
+        self.uid = uid
+        self.home = BOX / f"home{uid}"
+        for pattern in "bin/rdma-rendezvous*", "lib/librdma-rendezvous*.so.1":
+            for file in BUILD.glob(pattern):
+                (self.home / file.parent.name).mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, self.home / file.parent.name)
+        (self.home / "tmp").mkdir()
+        subprocess.run(["chown", "-R", str(uid), self.home], check=True)
+
+    def srun(self, options, script, **variables):
+        become = f"setpriv --reuid={self.uid} --regid={self.uid} --clear-groups".split()
+        step = ["srun", f"--chdir={self.home}", *options.split()]
+        command = ["rdma-rendezvous", "exec", "--private", "--", "sh", "-c", script]
+        own = {"HOME": f"{self.home}", "TMPDIR": f"{self.home}/tmp"}
+        own["PATH"] = f"{self.home}/bin:/usr/bin"
+        return spawn(*become, *step, *command, **own, **variables)
+
+    def daemons(self):
+        search = ["pgrep", "-fu", str(self.uid), "rdma-rendezvousd"]
+        return subprocess.run(search, capture_output=True).stdout.split()
+
+    def leftovers(self):
+        return [*self.daemons(), *self.home.glob("tmp/*"), *self.home.glob(".*/key?*")]
+
+
+@pytest.fixture(scope="module")
+def users():
+    return User(1), User(2)  # Slurm needs users that exist, and Debian has these
+
+
+def test_exec_private_runs_many_tasks_a_node_and_leaves_nothing(users):
+    step = users[0].srun("-N3 -n12", EXCHANGE)
+    assert answers(step) == vectors("n1 " * 4 + "n2 " * 4 + "n3 " * 4)
+    assert users[0].leftovers() == []
+
+
+def test_private_launches_of_two_users_share_nodes_with_the_system_daemons(users):
+    gate = spawn("flock", BOX / "gate", "sh", "-c", "echo closed; cat")
+    gate.wait_for_output("closed")
+    script = f"echo up >&2; flock -s {BOX}/gate true; {EXCHANGE}"
+    owners = {"a": users[0], "b": users[0], "c": users[1]}
+    steps = {tag: user.srun("-N3 -n3", script, TAG=tag) for tag, user in owners.items()}
+    for step in steps.values():
+        step.wait_for_output("up\n" * 3)
+    assert [len(user.daemons()) for user in users] == [6, 3]
+    assert answers(srun("-N3 -n3", EXCHANGE)) == vectors("n1 n2 n3")
+    gate.close_input()
+    for tag, step in steps.items():
+        assert answers(step) == vectors("n1 n2 n3", tag)
+    assert [user.leftovers() for user in users] == [[], []]
+
+
+def test_a_private_launch_names_a_missing_rank_with_its_node(users):
+    script = "[ $SLURM_PROCID = 1 ] || rdma-rendezvous barrier --json --timeout 2s || true"
+    errors = answers(users[0].srun("-N3 -n3", script))
+    assert ["rank 1 (n2)" in error["message"] for error in errors] == [True, True]
+
+
+def test_a_private_launch_that_is_cancelled_leaves_nothing(users):
+    step = users[0].srun("-N2 -n4 -J doomed", "echo up; exec sleep 600")
+    step.wait_for_output("up\n" * 4)
+    spawn("scancel", "--name=doomed").expect(0)
+    assert step.status != 0
+    wait_until(lambda: not users[0].leftovers(), "the keepers to clean up")
 
 
 def random_list(rng):

@@ -124,9 +124,10 @@ def test_the_manuals_cover_every_command_option_and_key(prefix):
 @pytest.mark.parametrize(
     "line, offered",
     [
-        ("rdma-rendezvous ex", ["exchange"]),
+        ("rdma-rendezvous exc", ["exchange"]),
+        ("rdma-rendezvous exec --p", ["--pmi", "--private"]),
         ("rdma-rendezvous exchange --job x --dat", ["--data", "--data-file"]),
-        ("rdma-rendezvous help ex", ["exchange"]),
+        ("rdma-rendezvous help ex", ["exchange", "exec"]),
         ("rdma-rendezvous run -", ["--help", "--timeout", "-h", "-n"]),
         ("rdma-rendezvous doctor --st", ["--strict"]),
         ("rdma-rendezvous store a", ["add", "append"]),

@@ -1,0 +1,100 @@
+"""Real PyTorch. It is a large download, so these run only if a variable names its Python:
+
+    RDZV_TORCH_PYTHON=DIR/bin/python tests/harness/run tests/programs/test_torch.py
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from harness import BUILD, SOURCE
+
+PYTHON = os.environ.get("RDZV_TORCH_PYTHON")
+RANK = Path(__file__).with_name("torch_rank.py")
+MODULE = {
+    "PYTHONPATH": str(SOURCE / "client/python"),
+    "RDMA_RENDEZVOUS_LIBRARY": str(BUILD / "lib/librdma-rendezvous.so.1"),
+    "OMP_NUM_THREADS": "1",
+}
+TRAINED = {"size": 2, "same": True, "learnt": True}
+
+# Not cannot_run, which would fail in CI.
+pytestmark = pytest.mark.skipif(not PYTHON, reason="DID NOT RUN: RDZV_TORCH_PYTHON is not set")
+
+
+def start(placement, *words, absent=()):
+    hosts = ",".join(host.name for host in placement)
+    job = {"JOB": "j", "SIZE": len(placement), "HOSTS": hosts}
+    return [
+        host.spawn(PYTHON, RANK, *words, env=MODULE | variables(job | {"RANK": rank}))
+        for rank, host in enumerate(placement)
+        if rank not in absent
+    ]
+
+
+def variables(values):
+    return {f"RDMA_RENDEZVOUS_{name}": value for name, value in values.items()}
+
+
+def answers(*launches):
+    lines = [line for each in launches for line in each.expect(0, timeout=250).out.splitlines()]
+    return [json.loads(line) for line in lines if not line.startswith("[Gloo]")]
+
+
+def test_gloo_sums_on_two_hosts_and_in_a_subgroup_again_and_again(cluster):
+    a, b = cluster.daemons("a", "b")
+    assert answers(*start([a, a, b], "groups")) == [[[6, 4]] * 4, [[6, None]] * 4, [[6, 4]] * 4]
+
+
+def test_a_model_trains_under_torchrun(cluster):
+    torchrun = "-m torch.distributed.run --nnodes=2 --master-addr=a".split()
+    launches = [
+        host.spawn(PYTHON, *torchrun, f"--node-rank={node}", RANK, "train", env=MODULE)
+        for node, host in enumerate(cluster.daemons("a", "b"))
+    ]
+    assert answers(*launches) == [TRAINED] * 2
+
+
+def test_a_model_trains_under_srun_with_no_daemon_installed(cluster):
+    launch = "srun -N2 -n2 env HOME=/run/slurm-box".split()
+    private = BUILD / "bin/rdma-rendezvous", "exec", "--private", "--"
+    command = SOURCE / "tests/rigs/slurm-box", *launch, *private, PYTHON, RANK, "train"
+    assert answers(cluster.spawn(*command, env=os.environ | MODULE)) == [TRAINED] * 2
+
+
+def test_the_url_can_name_the_root_and_the_job(cluster):
+    ranks = [
+        host.spawn(PYTHON, RANK, "by_url", "rdma-rendezvous://b/my%20job", rank, 2, env=MODULE)
+        for rank, host in enumerate(cluster.daemons("a", "b"))
+    ]
+    assert answers(*ranks) == [3, 3]
+
+
+def test_a_missing_rank_is_named_with_its_host_and_a_bad_url_is_refused(cluster):
+    urls = "rdma-rendezvous://", "rdma-rendezvous://?port=1"
+    ((missing, bad),) = answers(*start(cluster.daemons("a", "b"), "refusals", *urls, absent=[1]))
+    assert missing.startswith("DistStoreError") and "rank 1 (b)" in missing
+    assert bad.startswith("ValueError") and "port=1" in bad
+
+
+def test_the_store_outlives_rank_0(cluster):
+    a, b = cluster.daemons("a", "b")
+    first, *others = start([a, b, b], "outlive")
+    first.expect(-9, timeout=250)
+    for rank in others:
+        rank.close_input()
+    assert answers(*others) == [["of rank 0", "1", "2"]] * 2
+
+
+def run_alone(cluster, *words):
+    return answers(cluster.host("a").cli("run", "-n", 1, PYTHON, RANK, *words, env=MODULE))[0]
+
+
+def test_one_thread_checks_while_another_waits(cluster):
+    assert run_alone(cluster, "threads") == [[False], "came"]
+
+
+def test_random_calls_have_the_results_and_the_exceptions_of_tcpstore(cluster):
+    kinds = ["DistStoreError", "NoneType", "bool", "bytes", "int", "list"]
+    assert run_alone(cluster, "compare", 20) == kinds

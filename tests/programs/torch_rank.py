@@ -1,0 +1,170 @@
+"""A rank of PyTorch: `torch_rank.py SCENARIO [ARGUMENT...]` prints what that function returns."""
+
+import json
+import os
+import random
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+import rdma_rendezvous
+import rdma_rendezvous.torch
+
+URL = "rdma-rendezvous://"
+
+
+def total(group: Any = None) -> int:
+    value = torch.tensor([dist.get_rank() + 1])
+    dist.all_reduce(value, group=group)
+    return int(value)
+
+
+def groups() -> object:
+    """Sums over all ranks, and over ranks 0 and 2, in each of four initialisations."""
+    sums, descriptors = [], []
+    for _ in range(4):
+        dist.init_process_group("gloo", init_method=URL)
+        assert dist.distributed_c10d._get_default_store().add(f"by {dist.get_rank()}", 1) == 1
+        pair = dist.new_group([0, 2])
+        sums.append([total(), None if dist.get_rank() == 1 else total(pair)])
+        del pair
+        with rdma_rendezvous.join() as own:
+            assert own.exchange(dist.get_rank()) == [0, 1, 2]
+        dist.destroy_process_group()
+        descriptors.append(len(os.listdir("/proc/self/fd")))
+    assert descriptors[-1] <= descriptors[0], descriptors
+    return sums
+
+
+def train() -> object:
+    """Whether DDP on shares of the data learns what one process does on all of it."""
+    dist.init_process_group("gloo", init_method=URL)
+    rank, size = dist.get_rank(), dist.get_world_size()
+    torch.manual_seed(1)
+    inputs = torch.randn(12 * size, 4)
+    targets = inputs @ torch.tensor([[1.0], [-2.0], [3.0], [0.5]])
+
+    def fit(model: Any, share: slice) -> Any:
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(60):
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(model(inputs[share]), targets[share]).backward()
+            optimizer.step()
+        return model(inputs).detach()
+
+    def model(seed: int) -> Any:
+        torch.manual_seed(seed)
+        return torch.nn.Linear(4, 1)
+
+    shared = fit(torch.nn.parallel.DistributedDataParallel(model(rank)), slice(rank, None, size))
+    alone = fit(model(0), slice(None))
+    dist.destroy_process_group()
+    learnt = torch.nn.functional.mse_loss(shared, targets) < 0.01
+    return {"size": size, "same": torch.allclose(shared, alone, atol=1e-4), "learnt": bool(learnt)}
+
+
+def by_url(url: str, rank: str, size: str) -> object:
+    dist.init_process_group("gloo", init_method=url, rank=int(rank), world_size=int(size))
+    answer = total()
+    dist.destroy_process_group()
+    return answer
+
+
+def refusals(*urls: str) -> object:
+    def refusal(url: str) -> str:
+        try:
+            dist.init_process_group("gloo", init_method=url, timeout=timedelta(seconds=1))
+        except (RuntimeError, ValueError) as error:
+            return f"{type(error).__name__}: {error}"
+        return "none"
+
+    return [refusal(url) for url in urls]
+
+
+def outlive() -> object:
+    """Rank 0 dies. The others go on, once their input is closed."""
+    store, rank, _ = next(dist.rendezvous(URL))
+    if rank == 0:
+        store.set("will", "of rank 0")
+        os.kill(os.getpid(), signal.SIGKILL)
+    sys.stdin.read()
+    store.set(f"of {rank}", str(rank))
+    return [store.get(key).decode() for key in ("will", "of 1", "of 2")]
+
+
+def threads() -> object:
+    """As NCCL's monitor does, one thread checks while another waits, both through C++."""
+    store = dist.PrefixStore("p", next(dist.rendezvous(URL))[0])
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(store.get, "late")
+        seen = {store.check(["late"]) for _ in range(200)}
+        store.set("late", "came")
+        return [list(seen), waiting.result().decode()]
+
+
+def random_call(rng: random.Random) -> tuple[str, tuple[object, ...]]:
+    counters, texts = ["n", "m"], ["a", "b", "", "é/ x"]
+
+    def some(keys: list[str]) -> list[str]:
+        return rng.choices(keys, k=rng.randrange(4))
+
+    def value() -> object:
+        return rng.choice(["", "x", "7", "é", b"\0\xff", "y" * 70000])
+
+    anything, text, several = rng.choice(counters + texts), rng.choice(texts), some(texts)
+    calls: list[tuple[str, tuple[object, ...]]] = [
+        ("set", (text, value())),
+        ("set", (rng.choice(counters), str(rng.randrange(-9, 9)))),
+        ("multi_set", (several, [value() for _ in several])),
+        ("append", (text, rng.choice(["", "x", b"\0"]))),
+        ("add", (rng.choice(counters), rng.choice([0, 1, -1, 7, 2**40]))),
+        ("compare_set", (text, value(), value())),
+        ("compare_set", (rng.choice(counters), rng.choice(["", "0", "1", "7"]), "3")),
+        ("delete_key", (anything,)),
+        ("get", (anything,)),
+        ("multi_get", (some(counters + texts),)),
+        ("wait", (some(counters + texts),)),
+        ("wait", ([anything], "with a timeout")),
+        ("check", (some(counters + texts),)),
+        ("num_keys", ()),
+    ]
+    return rng.choice(calls)
+
+
+def outcome(store: Any, name: str, arguments: tuple[Any, ...]) -> object:
+    if name in ("get", "multi_get", "wait"):
+        # Brief if the call is bound to time out, and otherwise long enough for a busy machine.
+        keys = [arguments[0]] if name == "get" else arguments[0]
+        limit = timedelta(seconds=45 if store.check(keys) else 0.01)
+        store.set_timeout(limit)
+        arguments = (keys, limit) if len(arguments) == 2 else arguments
+    try:
+        return getattr(store, name)(*arguments)
+    except RuntimeError as error:
+        return type(error), "timeout" in str(error)
+    finally:
+        store.set_timeout(timedelta(seconds=45))
+
+
+def compare(seeds: str) -> object:
+    """Odd seeds go through a PrefixStore, and so through C++. Gives the kinds of outcome."""
+    kinds = set()
+    for seed in range(int(seeds)):
+        rng = random.Random(seed)
+        pair = [next(dist.rendezvous(URL))[0], dist.TCPStore("localhost", 0, is_master=True)]
+        stores = [dist.PrefixStore("p", store).clone() if seed % 2 else store for store in pair]
+        for step in range(200):
+            name, arguments = random_call(rng)
+            ours, theirs = (outcome(store, name, arguments) for store in stores)
+            assert ours == theirs, (seed, step, name, arguments, ours, theirs)
+            kinds.add(ours[0].__name__ if isinstance(ours, tuple) else type(ours).__name__)
+        assert sorted(pair[0].list_keys()) == sorted(pair[1].list_keys())
+    return sorted(kinds)
+
+
+os.write(1, json.dumps(globals()[sys.argv[1]](*sys.argv[2:])).encode() + b"\n")
