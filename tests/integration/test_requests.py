@@ -47,7 +47,7 @@ def test_a_client_that_asks_is_told_the_daemons_features(cluster):
     (a,) = cluster.daemons("a")
     client = a.connect_to_daemon()
     client.sendall(frame(b"\1\1\1\1"))
-    assert read_frame(client)[:2] == bytes([WELCOME, 7])
+    assert read_frame(client)[:2] == bytes([WELCOME, 1 | 2 | 4 | 8 | 32])
 
 
 def test_several_ranks_and_requests_share_a_connection(cluster):

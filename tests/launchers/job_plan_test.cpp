@@ -76,7 +76,7 @@ TEST_CASE("a bad value is refused with its source") {
   CHECK(outcome(kByHand, hosts("n[1-2000000]")).starts_with("too_large: --hosts"));
   CHECK(outcome(kByHand, hosts("a:4,b:4")).find("number of slots") != std::string::npos);
   CHECK(outcome(kByHand, [](rdzv_options& options) {
-          options.flags = 2;
+          options.flags = 4;
         }).starts_with("unsupported"));
   for (const std::string setting : {"SIZE=0", "SIZE=-1", "ROOT=a:0", "TIMEOUT=soon", "HOSTS=a[",
                                     "HOSTS=a RDMA_RENDEZVOUS_HOSTFILE=f"}) {
