@@ -6,6 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <iostream>
+#include <memory>
 #include <rdma_rendezvous/rendezvous.hpp>
 #include <utility>
 
@@ -20,7 +21,7 @@ using rdma_rendezvous::Job;
 using rdma_rendezvous::Json;
 using Words = std::vector<std::string_view>;
 
-std::optional<Job> job;
+std::unique_ptr<Job> job;
 std::vector<Job> parents;  // of subgroups
 std::atomic<rdzv_job*> cancellable;
 std::vector<std::string> notices;
@@ -53,7 +54,8 @@ void join_job(const Words& pairs) {
     notices.push_back(json::string(text));
   };
   leave();
-  cancellable = job.emplace(options).get();
+  job = std::make_unique<Job>(options);
+  cancellable = job->get();
 }
 
 std::string exchange(Job& joined, std::string_view text) {
@@ -109,7 +111,8 @@ std::string describe(const Job& joined) {
 
 std::string go_on_in(Job next) {
   cancellable = next.get();
-  return describe(job.emplace(std::move(next)));
+  *job = std::move(next);
+  return describe(*job);
 }
 
 std::string split_job(Job& joined, const Words& words) {

@@ -21,7 +21,7 @@ def shrink(survivors):
     places = values([rank.shrink() for rank in survivors])
     assert [place["rank"] for place in places] == list(range(len(survivors)))
     shared = ["hosts", "root", "previous_ranks", "previous_rounds"]
-    assert all([place[key] for key in shared] == [places[0][key] for key in shared] for place in places)
+    assert all(place[key] == places[0][key] for key in shared for place in places)
     exchange_round(survivors, "after")
     return places[0]
 
@@ -181,8 +181,8 @@ def test_a_newcomer_is_told_why_it_has_no_place(cluster):
         ("other", 2): "no job of that name",
     }
     newcomers = [
-        ScriptedRank(a).join(job=job, rank=1, size=size, root="a", replace=1, timeout=1000).barrier()
-        for job, size in reasons
+        ScriptedRank(a).join(job=job, rank=1, size=n, root="a", replace=1, timeout=1000).barrier()
+        for job, n in reasons
     ]
     for newcomer, reason in zip(newcomers, reasons.values()):
         assert reason in newcomer.failure("timeout").message
@@ -204,7 +204,8 @@ def test_split_orders_by_key_and_keeps_the_root_and_the_diagnosis(cluster):
     ranks = join_all([a, a, b, b, b], root="root")
     choices = [(7, 5), (0, 0), (7, -1), (None, 0), (0, 0)]
     places = values([rank.split(*choice) for rank, choice in zip(ranks, choices)])
-    assert [place and place["previous_ranks"] for place in places] == [[2, 0], [1, 4], [2, 0], None, [1, 4]]
+    previous = [place and place["previous_ranks"] for place in places]
+    assert previous == [[2, 0], [1, 4], [2, 0], None, [1, 4]]
     assert (places[0]["hosts"], places[0]["root"]) == (["b", "a"], f"root:{PORT}")
     sevens, zeros = [ranks[2], ranks[0]], [ranks[1], ranks[4]]
     exchange_round(sevens, "seven")
