@@ -159,6 +159,11 @@ class Job {
   Job(const std::string& name, Rank rank, uint32_t size, const std::string& root = {})
       : Job(Options{name, rank, size, root}) {}
 
+  Job(Job&&) noexcept = default;
+  Job& operator=(Job&&) noexcept = default;
+  // Inlined, it makes GCC 12 warn wrongly about a std::optional<Job> that was reset.
+  [[gnu::noinline]] ~Job() = default;
+
   // Under a launcher, or with the RDMA_RENDEZVOUS_* variables set.
   static Job from_environment() { return Job(Options{}); }
 
