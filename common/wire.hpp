@@ -195,7 +195,7 @@ class Reader {
   }
   template <class T>
   void read(std::optional<T>& item) {
-    if (number(1) == 1) read(item.emplace());
+    if (number(1) == 1) read(item.emplace(T{}));
   }
   template <class T>
   void read(Packed<T>& list) {

@@ -190,7 +190,7 @@ def test_an_upgrade_can_wait_for_the_jobs_of_an_old_root(cluster):
     old, new = (host_of(cluster, age, age) for age in ("old", "new"))
     (rank,) = join_all([new], root="old")
     rank.barrier().value()
-    assert "too old" in new.cli("drain", socket=old.socket).expect(6).err
+    assert "too old" in new.cli("drain", socket=old.socket).expect(2).err
     drain = new.cli("drain", "--wait-only", socket=old.socket)
     drain.wait_for_output('waiting for 1 job: "job"')
     rank.leave()

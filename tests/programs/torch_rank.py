@@ -26,10 +26,11 @@ def total(group: Any = None) -> int:
 
 def groups() -> object:
     """Sums over all ranks, and over ranks 0 and 2, in each of four initialisations."""
-    sums, descriptors = [], []
+    sums, descriptors, stores = [], [], []
     for _ in range(4):
         dist.init_process_group("gloo", init_method=URL)
-        assert dist.distributed_c10d._get_default_store().add(f"by {dist.get_rank()}", 1) == 1
+        stores.append(dist.distributed_c10d._get_default_store())
+        assert stores[-1].add(f"by {dist.get_rank()}", 1) == 1
         pair = dist.new_group([0, 2])
         sums.append([total(), None if dist.get_rank() == 1 else total(pair)])
         del pair
@@ -38,7 +39,11 @@ def groups() -> object:
         dist.destroy_process_group()
         descriptors.append(len(os.listdir("/proc/self/fd")))
     assert descriptors[-1] <= descriptors[0], descriptors
-    return sums
+    try:
+        stores[0].check(["key"])
+    except dist.DistStoreError:
+        return sums
+    raise AssertionError("the first store is still open")
 
 
 def train() -> object:

@@ -168,7 +168,7 @@ def test_the_demo_shows_the_vector_and_says_that_it_connected_nothing(host):
 
 
 def test_the_library_exports_its_header_and_nothing_else():
-    header = (SOURCE / "client/include/rdma_rendezvous/verbs.h").read_text()
+    header = "".join(path.read_text() for path in SOURCE.glob("client/include/*/verbs*.h"))
     library = BUILD / "lib/librdma-rendezvous-verbs.so.1"
     table = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
     exported = set(re.findall(r" [^A] (\w+)", table))

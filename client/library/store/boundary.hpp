@@ -49,7 +49,8 @@ std::unique_ptr<Call> make_call(const std::shared_ptr<Client>& client,
 rdzv_code locked(const auto* object, rdzv_error** error, auto body) {
   return guarded(error, [&] {
     if (object == nullptr) throw Error(RDZV_INVALID_ARGUMENT, "the first argument is NULL");
-    const std::shared_ptr<Client> client = object->client();  // the body may free the object
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the body may free the object
+    const std::shared_ptr<Client> client = object->client();
     Client::Lock lock(*client);
     if constexpr (std::is_void_v<decltype(body(lock))>) {
       body(lock);

@@ -37,6 +37,8 @@ _jobs: dict[contextlib.ExitStack, weakref.ref[object] | None] = {}
 def _as_torch_errors() -> Iterator[None]:
     try:
         yield
+    except ReferenceError as error:
+        raise dist.DistStoreError("the store of a finished process group is closed") from error
     except rdma_rendezvous.Timeout as error:
         raise dist.DistStoreError(f"wait timeout: {error}") from error
     except rdma_rendezvous.Error as error:
@@ -178,7 +180,8 @@ def _rendezvous(
 ) -> Iterator[tuple[Store, int, int]]:
     with _as_torch_errors(), contextlib.ExitStack() as opening:
         job = opening.enter_context(_join(url, timeout))
-        store = Store(opening.enter_context(job.store()))
+        # The Store is kept for good, and must not keep the handle and its descriptor.
+        store = Store(weakref.proxy(opening.enter_context(job.store())))
         resources = opening.pop_all()
     _jobs[resources] = None
     _leave_finished_jobs()
