@@ -13,12 +13,12 @@ def test_both_cases_give_their_figures():
         "RDZV_BENCH_PROGRAMS": str(BUILD / "tests/bench/programs.json"),
         "PYTHONPATH": str(SOURCE / "tests/bench"),
     }
-    command = [sys.executable, "-m", "benchmark.store", "--case=2x2", "--watchers=1", "--trials=1"]
+    command = [sys.executable, "-m", "benchmark.store", "--case=2x2", "--watchers=2", "--trials=1"]
     lines = subprocess.check_output(command, env=os.environ | variables).splitlines()
     ours = [line for line in map(json.loads, lines) if line["system"] == "rdma-rendezvous"]
     assert [(line["case"], line.get("keys")) for line in ours] == [
         ("gloo", None),
-        ("scale", 100),
-        ("scale", 1000),
+        ("scale", 200),
+        ("scale", 2000),
     ]
     assert all(line["ms"] > 0 and line["all_cpu_ms"] > line["busiest_cpu_ms"] > 0 for line in ours)

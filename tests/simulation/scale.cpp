@@ -92,6 +92,7 @@ class Checker : public Process::Observer {
  public:
   Checker(const World& world, uint32_t size) : world_(world) {
     std::vector<Part> parts;
+    parts.reserve(size);
     for (Rank rank = 0; rank < size; rank++) parts.push_back({rank, Kind::kBytes, payload(rank)});
     expected_ = encode_result_table(parts).flatten();
   }

@@ -75,10 +75,11 @@ void note_resources(const std::string& key) {
   if (given.count("resources") == 0) return;
   const std::string command = "for kind in qp cq mr pd; do rdma resource show $kind pid " +
                               std::to_string(getpid()) + " | grep -c pid; done";
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a pipeline, and has no input
   const std::unique_ptr<FILE, int (*)(FILE*)> counts(popen(command.c_str(), "r"), pclose);
   for (const char* kind : {"qp", "cq", "mr", "pd"}) {
-    int count = -1;
-    if (fscanf(counts.get(), "%d", &count) == 1) note(key + "_" + kind, count);
+    char line[16];
+    if (fgets(line, sizeof line, counts.get()) != nullptr) note(key + "_" + kind, std::stoi(line));
   }
 }
 

@@ -35,9 +35,9 @@ bool same(const Entry& a, const Entry& b) {
 bool same_under(const std::string& prefix, const State& whole, const State& part) {
   auto next = part.begin();
   for (const auto& [key, entry] : whole) {
-    if (key.starts_with(prefix) && (next == part.end() || !same(entry, (next++)->second))) {
-      return false;
-    }
+    if (!key.starts_with(prefix)) continue;
+    if (next == part.end() || !same(entry, next->second)) return false;
+    ++next;
   }
   return next == part.end();
 }
@@ -47,7 +47,7 @@ bool is_expected(const Write& write, const Entry& entry) {
 }
 
 std::string value_after(const Write& write, size_t index, const Entry& before) {
-  const std::string given(write.items[index].value.data.view());
+  std::string given(write.items[index].value.data.view());
   if (write.edit == Edit::kAppend) return text_of(before) + given;
   if (write.edit != Edit::kAdd) return given;
   return std::to_string((before.revision == 0 ? 0 : std::stoull(text_of(before))) + write.amount);
