@@ -19,6 +19,8 @@ def home(cluster):
 
 @pytest.fixture
 def hosts(cluster, home):
+    # An earlier test's tasks were killed, and their keepers stop its daemons only afterwards.
+    wait_until(lambda: not processes("rdma-rendezvousd"), "the end of earlier daemons")
     made = [cluster.host(name) for name in "ab"]
     for host in made:
         (host.folder / "tmp").mkdir()
