@@ -28,7 +28,14 @@ if(RDZV_WERROR)
 endif()
 if(RDZV_SANITIZE)
   add_compile_options(-fsanitize=${RDZV_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(RDZV_SANITIZED)
   add_link_options(-fsanitize=${RDZV_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # Clang 14 cannot compile a coroutine with the check of function types, which GCC lacks.
+    add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/ubsan-ignore
+      -fno-sanitize=function)
+    add_link_options(-fsanitize-link-c++-runtime) # a C program loads our C++ library
+  endif()
   # Relocating UBSan's tables would take much of a short process's time.
   add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
 endif()

@@ -58,7 +58,7 @@ TEST_CASE("the process's limit is within the machine's memory and its resource l
   const uint64_t usual = memory_limit();
   CHECK(usual > resident_memory());
   CHECK(usual / sysconf(_SC_PAGESIZE) <= static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)));
-#ifndef __SANITIZE_ADDRESS__  // it reserves terabytes
+#ifndef RDZV_SANITIZED  // the sanitizers reserve terabytes
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     rlimit before{};
     REQUIRE(getrlimit(resource, &before) == 0);

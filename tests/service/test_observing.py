@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 from harness import BUILD, CLI, DAEMON, SOURCE, cannot_run, results, wait_until
+from harness.scripted_rank import ScriptedRank
 
 PREFIX = "rdma_rendezvous_"
 HOSTILE_NAME = 'x\x1b[2J\n<0>forged"} 1\r\u202e\x9b'
@@ -127,8 +128,9 @@ def test_repeats_are_throttled_in_the_log_and_counted_in_metrics(cluster):
 
 def test_a_user_cannot_flood_the_log(cluster):
     [a] = cluster.daemons("a")
-    failing = "rdma-rendezvous barrier --job job$n --rank 0 --size 2 --timeout 1ms"
-    a.shell(f"for n in $(seq 150); do {failing} 2>/dev/null || true; done")
+    rank = ScriptedRank(a)
+    for n in range(150):
+        rank.join(job=f"job{n}", rank=0, size=2, timeout=1).barrier().failure("timeout")
     assert a.metrics()[f'{PREFIX}failures_total{{cause="timeout"}}'] == 150
     assert len(a.daemon.log.splitlines()) < 100
 

@@ -11,7 +11,7 @@
 #include "tests/simulation/scenarios.hpp"
 #include "tests/simulation/world.hpp"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef RDZV_SANITIZED
 #include <sanitizer/common_interface_defs.h>
 #endif
 
@@ -34,7 +34,7 @@ void say_last_words() {
 }
 
 void report_crashes() {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef RDZV_SANITIZED
   __sanitizer_set_death_callback(say_last_words);
   const auto signals = {SIGABRT, SIGALRM};
 #else

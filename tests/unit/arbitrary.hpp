@@ -57,7 +57,7 @@ class Arbitrary {
   }
   template <class T>
   void fill(std::optional<T>& value) {
-    if (below(2) == 1) fill(value.emplace());
+    if (below(2) == 1) fill(value.emplace(T{}));
   }
   // None is left at zero or empty, so that all are written.
   template <class... Members>
@@ -70,7 +70,7 @@ class Arbitrary {
   }
   template <class T>
   void set(std::optional<T>& value) {
-    fill(value.emplace());
+    fill(value.emplace(T{}));
   }
   template <class... Cases>
   void fill(std::variant<Cases...>& value) {
