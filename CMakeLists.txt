@@ -34,7 +34,7 @@ if(RDZV_SANITIZE)
     # Clang 14 cannot compile a coroutine with the check of function types, which GCC lacks.
     add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/ubsan-ignore
       -fno-sanitize=function)
-    add_link_options(-fsanitize-link-c++-runtime) # a C program loads our C++ library
+    add_link_options(--driver-mode=g++) # C programs too load our C++ library
   endif()
   # Relocating UBSan's tables would take much of a short process's time.
   add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)

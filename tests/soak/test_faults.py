@@ -184,7 +184,8 @@ class Soak:
         newcomers = {}
         for r in dead if replacing else []:
             newcomers[r] = ScriptedRank(choice.choice(self.hosts))
-            newcomers[r].start_join(rank=r, timeout=TIMEOUT_MS, replace=1, **job).barrier()
+            newcomers[r].start_join(rank=r, timeout=TIMEOUT_MS, replace=1, **job)
+        joined = [rank.barrier() for rank in newcomers.values() if self.collect(rank)]
         for rank in ranks:
             rank.replace() if replacing else rank.shrink()
         answers = {old: self.collect(rank) for old, rank in enumerate(ranks)}
@@ -195,8 +196,8 @@ class Soak:
             assert place["previous_ranks"][place["rank"]] == old
             assert 2 * sum(r is not None for r in place["previous_ranks"]) > len(ranks)
         successor = [ranks[old].barrier() for old in places]
-        entered = [self.collect(rank) and self.collect(rank) for rank in newcomers.values()]
-        if not all([self.collect(rank) for rank in successor] + entered) or not places:
+        entered = [self.collect(rank) for rank in successor + joined]
+        if not all(entered) or not places or len(joined) < len(newcomers):
             self.count("failed recoveries")
             return None, newcomers.values()
         self.count("replacements" if replacing else "shrinks")
