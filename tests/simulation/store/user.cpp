@@ -137,7 +137,8 @@ void StoreUser::on_reply(RequestId id, const Reply& reply) {
                            failed != nullptr ? failed->error.message : ""));
   if (failed != nullptr) {
     const rdzv_code code = failed->error.code;
-    run_.losses += code == RDZV_STORE_LOST ? 1 : 0;
+    // The library repeats an opening that fails so, and its program sees nothing.
+    run_.losses += code == RDZV_STORE_LOST && id != kOpening ? 1 : 0;
     run_.refusals += code == RDZV_LIMIT ? 1 : 0;
     if (!std::set{RDZV_STORE_LOST, RDZV_LIMIT, RDZV_KEY_OWNED, RDZV_PEER_FAILED, RDZV_NOT_FOUND}
              .contains(code)) {
