@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import SANITIZED, SLACK, wait_until
 from harness.scripted_rank import ScriptedRank, exchange_round
+from harness.waiting import PATIENCE
 from harness.wire import network_file
 
 EXCHANGES = int(os.environ.get("RDZV_SOAK_EXCHANGES", 400))
@@ -26,6 +27,7 @@ SEED = int(os.environ.get("RDZV_SOAK_SEED", 1))
 LONGEST_RUN = 120 + EXCHANGES / 5
 TIMEOUT_MS = 2500
 PEER_TIMEOUT = 1.5
+LINGER = 60  # seconds for which a root keeps a job's losses, for a host that may come back
 DRIVERS = 4
 ERRORS = {"timeout", "peer_failed", "no_daemon", "cancelled"}
 # A host that is cut off cannot withdraw the claims of the last attempt under the same name.
@@ -263,7 +265,8 @@ class Soak:
 
 def wait_for_zero(hosts, *gauges):
     for host, gauge in itertools.product(hosts, gauges):
-        wait_until(lambda: host.metric(gauge) == 0, f"{gauge} to reach 0 on {host.name}")
+        what = f"{gauge} to reach 0 on {host.name}"
+        wait_until(lambda: host.metric(gauge) == 0, what, LINGER + PATIENCE)
 
 
 def settle(hosts):
