@@ -1,4 +1,4 @@
-// The host files of Open MPI, MPICH, DeepSpeed and PBS. docs/files.md gives the forms.
+// The host files of Open MPI, MPICH, DeepSpeed and PBS. docs/reference/files.md gives the forms.
 #pragma once
 
 #include <string>

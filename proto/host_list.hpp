@@ -1,4 +1,4 @@
-// Slurm's host lists, such as "gpu[01-04,07],login". docs/files.md gives the grammar.
+// Slurm's host lists, such as "gpu[01-04,07],login". docs/reference/files.md gives the grammar.
 #pragma once
 
 #include <string_view>

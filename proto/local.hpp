@@ -1,4 +1,4 @@
-// The local protocol, between a client and its daemon. docs/local-protocol.md specifies it.
+// The local protocol, between a client and its daemon. See docs/internals/local-protocol.md.
 #pragma once
 
 #include <optional>

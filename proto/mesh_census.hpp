@@ -1,5 +1,5 @@
 // The messages of the mesh protocol that keep a job's membership beyond any one daemon's life. Each
-// names its job by the id of the roster. docs/mesh-protocol.md specifies them.
+// names its job by the id of the roster. docs/internals/mesh-protocol.md specifies them.
 #pragma once
 
 #include <optional>

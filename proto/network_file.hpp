@@ -1,4 +1,4 @@
-// The network file of ibverbs-rs. docs/files.md describes it.
+// The network file of ibverbs-rs. docs/reference/files.md describes it.
 #pragma once
 
 #include <string>

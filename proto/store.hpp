@@ -1,5 +1,5 @@
 // The messages of stores, which travel inside local::StoreRequest, local::StoreReply and
-// mesh::StoreData. docs/store-protocol.md specifies them.
+// mesh::StoreData. docs/internals/store-protocol.md specifies them.
 #pragma once
 
 #include <optional>

@@ -40,7 +40,7 @@ install(FILES ${manuals}/rdma-rendezvous.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/m
 install(FILES ${manuals}/rdma-rendezvous.conf.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
 install(FILES ${manuals}/rdma-rendezvousd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}
-  FILES_MATCHING PATTERN *.md PATTERN man EXCLUDE)
+  FILES_MATCHING PATTERN *.md PATTERN *.svg PATTERN man EXCLUDE)
 install(FILES completion.bash RENAME rdma-rendezvous
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES completion.bash RENAME rdma-rendezvousd

@@ -1,4 +1,4 @@
-# Each folder with a CMakeLists.txt is one kind of test. docs/testing.md describes them.
+# Each folder with a CMakeLists.txt is one kind of test. docs/internals/testing.md describes them.
 find_package(doctest REQUIRED)
 add_library(rdzv_doctest STATIC doctest_main.cpp)
 target_link_libraries(rdzv_doctest PUBLIC doctest::doctest)

@@ -1,5 +1,5 @@
 # The benchmark's drivers. A peer's is built when its library is found, and programs.json tells
-# the benchmark which those are. docs/performance.md has the method.
+# the benchmark which those are. docs/reference/performance.md has the method.
 if(RDZV_SANITIZE)
   return()
 endif()

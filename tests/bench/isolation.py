@@ -1,6 +1,6 @@
 """What one user's heavy load costs a daemon in memory, and another user in waiting.
 
-It runs as root, under tests/harness/run. docs/performance.md has the method.
+It runs as root, under tests/harness/run. docs/reference/performance.md has the method.
 """
 
 import argparse

@@ -178,7 +178,7 @@ def test_doctor_shows_variables_that_disagree(cluster):
 
 
 def test_the_shell_script_in_the_manual_runs(cluster):
-    page = (SOURCE / "docs/launchers.md").read_text()
+    page = (SOURCE / "docs/programs/launchers.md").read_text()
     script = page.partition("### A shell script as a rank")[2].split("```")[1].removeprefix("sh")
     run = cluster.host("a").cli("run", "-n", "2", "sh", "-c", script).expect(0)
     assert sorted(run.out.splitlines()) == [f"rank {r} of 2 got [9000,9001]" for r in (0, 1)]

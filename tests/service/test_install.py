@@ -118,7 +118,7 @@ def test_the_manuals_cover_every_command_option_and_key(prefix):
     shipped = (prefix / "share/rdma-rendezvous/rdma-rendezvous.conf").read_text()
     keys = re.findall(r"^#([a-z-]+) =", shipped, re.MULTILINE)
     assert undocumented(keys, manual("rdma-rendezvous.conf.5")) == set()
-    assert undocumented(keys, (SOURCE / "docs/configuration.md").read_text()) == set()
+    assert undocumented(keys, (SOURCE / "docs/reference/configuration.md").read_text()) == set()
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_a_reload_changes_a_quota(cluster):
 
 
 def test_the_recipe_for_a_user_with_no_root(cluster):
-    """As in docs/operating.md, with the home folder shared, and a system daemon in the way."""
+    """A daemon of a user's own, with the home folder shared, and a system daemon in the way."""
     hosts = cluster.daemons("node1", "node2")
     home = cluster.folder / "home"
     home.mkdir()

@@ -1,5 +1,5 @@
 /* Stores: keys and values that processes share through a root daemon, keys that vanish with their
- * owner, watches, and connections by name. docs/store.md explains them.
+ * owner, watches, and connections by name. docs/programs/store.md explains them.
  *
  * Errors and ownership are as in rendezvous.h. Any function here that talks to the daemon can fail
  * with TIMEOUT, NO_DAEMON, STORE_LOST, LIMIT or TOO_LARGE.

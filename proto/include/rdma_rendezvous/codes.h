@@ -1,4 +1,4 @@
-/* How a call ended. The same numbers travel on the wire; docs/errors.md explains each. */
+/* How a call ended. The same numbers travel on the wire; docs/reference/errors.md explains each. */
 #ifndef RDMA_RENDEZVOUS_CODES_H
 #define RDMA_RENDEZVOUS_CODES_H
 

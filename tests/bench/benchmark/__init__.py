@@ -1,1 +1,1 @@
-"""Measures rdma-rendezvous and other systems. docs/performance.md has the method."""
+"""Measures rdma-rendezvous and other systems. docs/reference/performance.md has the method."""

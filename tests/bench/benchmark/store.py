@@ -1,6 +1,7 @@
 """`./dev bench store`: Gloo's pattern against TCPStore, and how a store's cost grows.
 
-Each trial starts this module again in private namespaces. docs/performance.md has the method.
+Each trial starts this module again in private namespaces. docs/reference/performance.md has the
+method.
 """
 
 import argparse

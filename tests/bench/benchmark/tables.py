@@ -1,4 +1,4 @@
-"""Figures as the Markdown tables of docs/performance.md."""
+"""Figures as the Markdown tables of docs/reference/performance.md."""
 
 from dataclasses import replace
 
