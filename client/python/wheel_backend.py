@@ -24,7 +24,9 @@ PROGRAMS = "rdma-rendezvous", "rdma-rendezvousd"
 LIBRARIES = "librdma-rendezvous.so.1", "librdma-rendezvous-verbs.so.1"
 # Few hosts have these. OpenSSL and rdma-core stay the host's, for its updates and its drivers.
 BUNDLED = r"libfmt|libuv"
-SOURCES = "CMakeLists.txt README.md pyproject.toml client common daemon docs proto systemd".split()
+SOURCES = (
+    "CMakeLists.txt README.md pyproject.toml client common daemon docs packaging proto systemd"
+).split()
 
 Settings = dict[str, str] | None
 

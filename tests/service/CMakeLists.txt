@@ -2,7 +2,7 @@ add_executable(service-tests default_config_test.cpp key_file_test.cpp tls_test.
   ${PROJECT_SOURCE_DIR}/daemon/shell/tls.cpp)
 target_link_libraries(service-tests PRIVATE rdzv_proto rdzv_doctest OpenSSL::SSL)
 set_source_files_properties(default_config_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS RDZV_SHIPPED_CONFIG="${PROJECT_SOURCE_DIR}/systemd/rdma-rendezvous.conf")
+  COMPILE_DEFINITIONS RDZV_SHIPPED_CONFIG="${PROJECT_SOURCE_DIR}/packaging/rdma-rendezvous.conf")
 add_test(NAME service-unit COMMAND service-tests)
 
 include(../harness/pytest.cmake)

@@ -147,7 +147,7 @@ def test_bash_completes(prefix, line, offered):
 
 
 def test_the_package_depends_on_what_its_programs_load(tmp_path):
-    package = run(SOURCE / "systemd/build-deb", tmp_path, BUILD).strip()
+    package = run(SOURCE / "packaging/build-deb", tmp_path, BUILD).strip()
     depends = {item.split()[0] for item in run("dpkg-deb", "-f", package, "Depends").split(",")}
     root = tmp_path / "root"
     run("dpkg-deb", "-x", package, root)

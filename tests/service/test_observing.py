@@ -142,7 +142,7 @@ def test_the_configuration_is_checked_without_starting(cluster):
     def check(*flags):
         return a.spawn(DAEMON, "--config", config, "--socket", a.socket, *flags)
 
-    shipped = (SOURCE / "systemd/rdma-rendezvous.conf").read_text()
+    shipped = (SOURCE / "packaging/rdma-rendezvous.conf").read_text()
     config.write_text(shipped)
     check("--check-config", "--key-file", cluster.key_file()).expect(0)
     a.status()

@@ -34,7 +34,7 @@ PREPARE = f"""
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
     with two_guests("set -u -o pipefail; cd /", systemd=True) as guests:
-        script = [SOURCE / "systemd/build-deb", tmp_path_factory.mktemp("deb"), BUILD]
+        script = [SOURCE / "packaging/build-deb", tmp_path_factory.mktemp("deb"), BUILD]
         package = subprocess.run(script, check=True, stdout=subprocess.PIPE, text=True).stdout
         for guest in guests:
             shutil.copy(package.strip(), guest.share / "package.deb")
