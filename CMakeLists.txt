@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rdma-rendezvous VERSION 1.0.0 LANGUAGES C CXX
+project(rdma-rendezvous VERSION 1.1.0 LANGUAGES C CXX
   DESCRIPTION "Endpoint exchange for RDMA programs")
 
 option(RDZV_TESTS "Build the tests" ON)
