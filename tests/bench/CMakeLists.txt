@@ -4,7 +4,8 @@ if(RDZV_SANITIZE)
   return()
 endif()
 
-add_library(rdzv_bench STATIC drivers/gate.cpp drivers/payload.cpp drivers/process.cpp)
+add_library(rdzv_bench STATIC drivers/gate.cpp drivers/hosts.cpp drivers/launcher.cpp
+  drivers/local_socket.cpp drivers/payload.cpp drivers/process.cpp)
 target_include_directories(rdzv_bench PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_custom_target(bench)
@@ -24,6 +25,7 @@ endmacro()
 add_driver(rdma-rendezvous rendezvous.cpp rdma_rendezvous)
 add_driver(store store.cpp rdma_rendezvous)
 add_driver(floor floor.cpp)
+add_driver(tree-floor tree_floor.cpp)
 
 pkg_check_modules(pmix QUIET IMPORTED_TARGET pmix)
 pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
@@ -35,7 +37,10 @@ if(openmpi_FOUND)
   target_compile_definitions(bench-openmpi PRIVATE OMPI_SKIP_MPICXX)
 endif()
 
-set(torch "$ENV{RDZV_TORCH_PREFIX}")
+if(DEFINED ENV{RDZV_TORCH_PREFIX})
+  set(RDZV_TORCH_PREFIX "$ENV{RDZV_TORCH_PREFIX}" CACHE PATH "PyTorch, for the benchmark" FORCE)
+endif()
+set(torch "${RDZV_TORCH_PREFIX}")
 if(torch AND EXISTS ${torch}/lib/libtorch_cpu.so
     AND EXISTS ${torch}/include/torch/csrc/distributed/c10d/TCPStore.hpp)
   add_driver(tcpstore tcpstore.cpp ${torch}/lib/libtorch_cpu.so ${torch}/lib/libc10.so)

@@ -31,9 +31,9 @@ def measure(cases, systems, *arguments):
     return [json.loads(line) for line in bench(*options, *arguments).stdout.splitlines()]
 
 
-@pytest.mark.parametrize("system", [US, "floor", "pmix", "openmpi"])
+@pytest.mark.parametrize("system", [US, "tree-floor", "floor", "pmix", "openmpi"])
 def test_a_system_gives_a_warm_and_a_cold_figure(system):
-    warm, cold = measure("2x2", system)
+    warm, cold = measure("2x2", system, "--forms=host-list")
     for line, links, samples in (warm, "warm", 2), (cold, "cold", 1):
         promised = {"system": system, "hosts": 2, "ranks": 4, "links": links, "samples": samples}
         assert promised.items() <= line.items()
@@ -56,8 +56,25 @@ def test_the_other_cases_carry_their_measures():
     assert cold["idle"]["resident_bytes"] > 0 and cold["idle"]["cpu_percent"] >= 0
 
 
+def test_every_form_of_an_exchange_runs():
+    forms = ["host-list", "no-list", "no-launcher", "later-call"]
+    lines = measure("3x2", US, f"--forms={','.join(forms)}")
+    assert [line["form"] for line in lines if line["links"] == "warm"] == forms
+
+
+def test_the_tree_floor_runs_with_three_levels():
+    warm, _ = measure("18x1", "tree-floor")
+    assert warm["hosts"] == 18 and warm["samples"] == 2
+
+
+def test_a_job_is_timed_after_each_other_shape():
+    lines = measure("after:2x2", US, "--forms=no-list", "--jobs=1")
+    warm = {line["after"]: line["samples"] for line in lines if line["links"] == "warm"}
+    assert warm == {"2x2": 1, "2x8": 1, "2x1": 1, "1x2": 1}
+
+
 def test_the_radix_reaches_the_daemons():
-    lines = measure("8x1", US, "--radix=2,8", "--set=relay-limit=0")
+    lines = measure("links:8x1", US, "--forms=no-launcher", "--radix=2,8", "--set=relay-limit=0")
     links = {line["radix"]: line["most_links"] for line in lines}
     assert links[2] < links[8] == 7
 
@@ -82,20 +99,19 @@ def test_a_wrong_vector_fails_the_run(tmp_path):
     assert "wrong vector" in done.stderr and done.stdout == ""
 
 
-def test_saved_figures_are_judged_and_drawn(tmp_path):
+def test_saved_figures_are_tabled_and_drawn(tmp_path):
     def line(system, links, ms):
         times = {"median_ms": ms, "min_ms": ms, "max_ms": ms, "samples": 1, "late": 0}
         shape = {"case": "exchange", "hosts": 8, "ranks": 64}
+        shape |= {"form": "host-list"} if system == US else {}
         return json.dumps({"system": system, "links": links} | shape | times) + "\n"
 
     saved, plot = tmp_path / "figures", tmp_path / "plot.svg"
     saved.write_text(line(US, "warm", 6) + line("floor", "warm", 4) + line("tcpstore", "warm", 9))
     report = bench("--load", saved, "--plot", plot).stdout
-    rows = report.split("### Targets")[1].strip().splitlines()[2:]
-    assert [[cell.strip() for cell in row.split("|")[2:5]] for row in rows] == [
-        ["warm: ≤ 2× the floor's time", "1.5×", "met"],
-        ["warm: ≥ 2× TCPStore's speed", "1.5×", "**missed**"],
-        ["warm: ≥ 25× ibverbs-rs's speed", "", "not measured"],
-        ["cold: ≥ 1× TCPStore's speed", "", "not measured"],
+    header, _, row = report.split("###")[1].strip().splitlines()[2:]
+    assert [[cell.strip() for cell in each.split("|")[1:-1]] for each in (header, row)] == [
+        ["Hosts × ranks", f"{US} (host-list)", "floor", "tcpstore"],
+        ["8 × 8", "6", "4", "9"],
     ]
     assert len(ElementTree.parse(plot).findall("{*}circle")) == 3

@@ -3,12 +3,13 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from . import plan, plot, tables, trial
 from .figures import Figure, keep_best_tcpstore, load, summarise
+from .outcome import Outcome, TrialError
 from .plan import Case, Effort, Entrant
 from .programs import REMEDIES, locate
 
@@ -38,10 +39,13 @@ def between(low: int, high: int) -> Callable[[str], int]:
     return parse
 
 
-def system(name: str) -> str:
-    if name not in plan.SYSTEMS:
-        raise ValueError(f'"{name}" is not one of {", ".join(plan.SYSTEMS)}')
-    return name
+def one_of(names: Sequence[str]) -> Callable[[str], str]:
+    def parse(name: str) -> str:
+        if name not in names:
+            raise ValueError(f'"{name}" is not one of {", ".join(names)}')
+        return name
+
+    return parse
 
 
 def parse_options() -> argparse.Namespace:
@@ -50,7 +54,8 @@ def parse_options() -> argparse.Namespace:
     add("--quick", action="store_true", help="only 8x8 and 32x8, and only the fast systems")
     add("--json", action="store_true", help="print a line of JSON for each figure, not tables")
     add("--cases", type=list_of(Case.parse), help=f"default: {','.join(plan.CASES)}")
-    add("--systems", type=list_of(system), help=f"default: {','.join(plan.SYSTEMS)}")
+    add("--systems", type=list_of(one_of(plan.SYSTEMS)), help=f"default: {','.join(plan.SYSTEMS)}")
+    add("--forms", type=list_of(one_of(plan.FORMS)), default=[], help=",".join(plan.FORMS))
     add("--trials", type=between(1, 1000), help="fresh starts, each of which gives a cold sample")
     add("--jobs", type=between(0, 10000), help="warm samples in each trial")
     add("--radix", type=list_of(between(2, 64)), help="run our daemons at each of these radixes")
@@ -64,7 +69,8 @@ def choose_efforts(
     case: Case, systems: list[str], options: argparse.Namespace
 ) -> dict[Entrant, Effort]:
     efforts = {}
-    for entrant in plan.entrants(case, systems, options.radix or [None], "; ".join(options.set)):
+    radixes, settings = options.radix or [None], "; ".join(options.set)
+    for entrant in plan.entrants(case, systems, options.forms, radixes, settings):
         if usual := plan.effort(case, entrant, options.quick):
             # An entrant without warm jobs cannot have any.
             keep_jobs = options.jobs is None or usual.warm_jobs == 0
@@ -87,14 +93,14 @@ def measure_case(
     programs: dict[str, str], case: Case, efforts: dict[Entrant, Effort]
 ) -> tuple[list[Figure], bool]:
     """The figures, and whether every trial worked. An entrant that fails once gets none."""
-    outcomes: dict[Entrant, list[trial.Outcome]] = {entrant: [] for entrant in efforts}
+    outcomes: dict[Entrant, list[Outcome]] = {entrant: [] for entrant in efforts}
     for entrant in interleave(efforts):
         if entrant not in outcomes:
             continue
         try:
             jobs = 1 + efforts[entrant].warm_jobs
             outcomes[entrant].append(trial.run(programs, case, entrant, jobs))
-        except trial.TrialError as error:
+        except TrialError as error:
             say(f"{entrant} FAILED at {case}:\n{error}")
             del outcomes[entrant]
     figures = [f for entrant, own in outcomes.items() for f in summarise(case, entrant, own)]
@@ -128,9 +134,7 @@ def main() -> int:
     figures, worked = (load(options.load), True) if options.load else measure(options)
     if late := sum(figure.late for figure in figures):
         say(f"ranks missed the release in {late} samples. Is the machine busy?")
-    if options.json and not options.load:
-        print(tables.targets(figures), end="", file=sys.stderr)
-    else:
+    if options.load or not options.json:
         print(tables.report(figures), end="")
     if options.plot:
         options.plot.write_text(plot.draw(figures))

@@ -13,11 +13,17 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
+from .hosts import address
+
 IDLE_SECONDS = 5
 
 
-def address(host: int) -> str:
-    return f"127.0.{1 + host // 250}.{1 + host % 250}"
+@dataclass(frozen=True)
+class Traffic:
+    """What one daemon's TCP connections have carried since it started."""
+
+    links: int
+    messages: int  # sent and received
 
 
 @dataclass
@@ -59,12 +65,20 @@ class Daemons:
         self.links()  # requests are answered once a daemon is ready
 
     def links(self) -> list[list[dict[str, Any]]]:
-        """Each daemon's open links, the root's first."""
+        """Each daemon's open TCP connections, the root's first."""
         links = []
         for socket in self.sockets:
             status = subprocess.check_output([self.cli, "status", "--json", "--socket", socket])
-            links.append([link for link in json.loads(status)["links"] if link["up"]])
+            up = [link for link in json.loads(status)["links"] if link["up"]]
+            links.append([link for link in up if not link.get("tunnelled")])
         return links
+
+    def traffic(self) -> list[Traffic]:
+        keys = ("messages_sent", "messages_received")
+        return [
+            Traffic(len(links), sum(link.get(key, 0) for link in links for key in keys))
+            for links in self.links()
+        ]
 
     def bytes_sent(self) -> int:
         return sum(link["bytes_sent"] for links in self.links() for link in links)

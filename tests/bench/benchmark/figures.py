@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .outcome import Outcome
 from .plan import Case, Entrant
-from .trial import Outcome
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Figure:
             "form": self.entrant.form or None,
             "radix": self.entrant.radix,
             "settings": self.entrant.settings or None,
+            "after": self.entrant.after or None,
             **self.measures,
         }
         return json.dumps({key: value for key, value in line.items() if value is not None})
@@ -47,7 +48,13 @@ class Figure:
         take = line.pop
         return Figure(
             Case(take("case"), take("hosts"), take("ranks")),
-            Entrant(take("system"), take("form", ""), take("radix", None), take("settings", "")),
+            Entrant(
+                take("system"),
+                take("form", ""),
+                take("radix", None),
+                take("settings", ""),
+                take("after", ""),
+            ),
             take("links"),
             take("median_ms"),
             take("min_ms"),

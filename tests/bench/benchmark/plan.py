@@ -1,14 +1,26 @@
 """What is measured: cases, the systems that run in each, and how many samples they give."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 US = "rdma-rendezvous"
-SYSTEMS = (US, "floor", "tcpstore", "pmix", "openmpi", "ibverbs-rs")
-QUICK_SYSTEMS = (US, "floor", "tcpstore")
+SYSTEMS = (US, "tree-floor", "floor", "tcpstore", "pmix", "openmpi", "ibverbs-rs")
+QUICK_SYSTEMS = (US, "tree-floor", "tcpstore")
 
-NAMED_CASES = {"per-peer": "32x8", "memory": "4x8", "pairwise": "8x8", "idle": "8x8"}
-CASES = ("2x8", "8x8", "32x8", "64x1", "128x8", "512x8", *NAMED_CASES)
+# The ways in which we do an exchange: see drivers/rendezvous.cpp.
+OUR_FORMS = ("host-list", "no-list", "no-launcher", "later-call")
+TCPSTORE_FORMS = ("append", "multi-get")
+FORMS = (*OUR_FORMS, *TCPSTORE_FORMS)
+
+NAMED_CASES = {
+    "links": "64x8",
+    "after": "8x1",
+    "per-peer": "32x8",
+    "memory": "4x8",
+    "pairwise": "8x8",
+    "idle": "8x8",
+}
+CASES = ("2x8", "8x8", "32x8", "128x8", "64x1", "240x1", "512x8", *NAMED_CASES)
 QUICK_CASES = ("8x8", "32x8")
 
 
@@ -47,10 +59,12 @@ class Entrant:
     form: str = ""
     radix: int | None = None
     settings: str = ""  # more lines for our daemons' configuration, with "; " between them
+    after: str = ""  # the shape of the job that comes before each warm one
 
     def __str__(self) -> str:
         radix = f"radix {self.radix}" if self.radix else ""
-        details = ", ".join(filter(None, (self.form, radix, self.settings)))
+        after = f"after {self.after}" if self.after else ""
+        details = ", ".join(filter(None, (self.form, radix, self.settings, after)))
         return f"{self.system} ({details})" if details else self.system
 
     def configuration(self) -> str:
@@ -67,10 +81,18 @@ class Effort:
 
 
 # By system: the effort up to each number of ranks. Past the last, a trial would take a minute.
+FAST = {64: Effort(9, 7), 256: Effort(9, 5), 1024: Effort(3, 3), 8192: Effort(2, 3)}
 EFFORTS = {
-    US: {64: Effort(9, 7), 256: Effort(9, 5), 1024: Effort(3, 3), 8192: Effort(2, 3)},
-    "floor": {64: Effort(9, 7), 256: Effort(9, 5), 1024: Effort(3, 3), 8192: Effort(2, 3)},
-    "append": {16: Effort(5, 7), 64: Effort(9, 7), 256: Effort(7, 5), 1024: Effort(2, 2)},
+    US: FAST,
+    "tree-floor": FAST,
+    "floor": FAST,
+    "append": {
+        16: Effort(5, 7),
+        64: Effort(9, 7),
+        256: Effort(7, 5),
+        1024: Effort(3, 3),
+        4096: Effort(1, 2),
+    },
     "multi-get": {64: Effort(2, 7), 256: Effort(1, 5)},
     "pmix": {64: Effort(3, 2), 256: Effort(1, 1)},
     "openmpi": {16: Effort(3, 3), 64: Effort(2, 3), 256: Effort(1, 3)},
@@ -78,16 +100,39 @@ EFFORTS = {
 }
 
 
+def earlier_shapes(case: Case) -> list[str]:
+    """The case's own shape, then more ranks a host, fewer, and fewer hosts."""
+    hosts, each = case.hosts, case.ranks // case.hosts
+    shapes = [(hosts, each), (hosts, max(8, 2 * each)), (hosts, 1), (max(1, hosts // 2), each)]
+    return [f"{count}x{ranks}" for count, ranks in dict.fromkeys(shapes)]
+
+
+def our_forms(case: Case, chosen: list[str]) -> list[str]:
+    usual = {
+        "exchange": ["host-list", "no-list"],
+        "links": ["host-list"],
+        "after": ["host-list", "no-list", "no-launcher"],
+    }
+    if case.kind in usual:
+        return [form for form in chosen if form in OUR_FORMS] or usual[case.kind]
+    return ["each", "plain"] if case.kind == "per-peer" else [""]
+
+
 def entrants(
-    case: Case, systems: list[str], radixes: list[int | None], settings: str
+    case: Case, systems: list[str], forms: list[str], radixes: list[int | None], settings: str
 ) -> list[Entrant]:
-    forms = ["each", "plain"] if case.kind == "per-peer" else [""]
-    everyone = [Entrant(US, form, radix, settings) for radix in radixes for form in forms]
-    if case.kind == "pairwise":
+    """A system of which `forms` names none runs in its usual ones."""
+    everyone = [
+        Entrant(US, form, radix, settings) for radix in radixes for form in our_forms(case, forms)
+    ]
+    if case.kind == "after":
+        everyone = [replace(us, after=shape) for us in everyone for shape in earlier_shapes(case)]
+    elif case.kind == "pairwise":
         everyone.append(Entrant("ibverbs-rs"))
     elif case.kind == "exchange":
-        everyone += [Entrant("floor"), Entrant("tcpstore", "append")]
-        everyone.append(Entrant("tcpstore", "multi-get"))
+        everyone += [Entrant("tree-floor"), Entrant("floor")]
+        chosen = [form for form in forms if form in TCPSTORE_FORMS]
+        everyone += [Entrant("tcpstore", form) for form in chosen or TCPSTORE_FORMS]
         # One rank a host is there to try us against the fastest peers only.
         if case.ranks > case.hosts:
             everyone += [Entrant("pmix"), Entrant("openmpi"), Entrant("ibverbs-rs")]
@@ -99,9 +144,13 @@ def full_effort(case: Case, entrant: Entrant) -> Effort | None:
         return Effort(1, 0)
     if case.kind == "memory":
         return Effort(3, 0)
+    if case.kind == "links":
+        return Effort(1, 3)
+    if case.kind == "after":
+        return Effort(3, 7)
     if case.kind != "exchange" and entrant.system == US:
         return Effort(5, 3)
-    efforts = EFFORTS[entrant.form or entrant.system]
+    efforts = EFFORTS[entrant.form if entrant.system == "tcpstore" else entrant.system]
     return next((effort for most, effort in efforts.items() if case.ranks <= most), None)
 
 

@@ -10,6 +10,7 @@ from .plan import US
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 LINES = {
     US: ("rdma-rendezvous", "#0072b2"),
+    "tree-floor": ("tree floor", "#000000"),
     "floor": ("floor", "#777777"),
     "tcpstore": ("TCPStore", "#d55e00"),
     "pmix": ("PMIx", "#009e73"),
@@ -39,7 +40,7 @@ def text(x: float, y: float, content: str, anchor: str = "middle") -> str:
 def line(points: list[tuple[float, float]], system: str) -> str:
     path = " ".join(f"{x},{y}" for x, y in points)
     style = f'stroke="{LINES[system][1]}" stroke-width="{3 if system == US else 1.5}"'
-    dashes = ' stroke-dasharray="5 3"' if system == "floor" else ""
+    dashes = ' stroke-dasharray="5 3"' if system.endswith("floor") else ""
     return f'<polyline points="{path}" fill="none" {style}{dashes}/>'
 
 
@@ -73,7 +74,7 @@ def legend(figures: list[Figure]) -> Iterator[str]:
         if any(figure.entrant.system == system for figure in figures):
             yield line([(left, middle), (left + 22, middle)], system)
             yield text(left + 28, middle + 4, name, "start")
-            left += 50 + 7 * len(name)
+            left += 42 + 6 * len(name)
 
 
 def draw(figures: list[Figure]) -> str:
@@ -83,6 +84,7 @@ def draw(figures: list[Figure]) -> str:
         if figure.case.kind == "exchange"
         and figure.case.ranks == RANKS_A_HOST * figure.case.hosts
         and figure.entrant.radix is None
+        and (figure.entrant.system != US or figure.entrant.form == "host-list")
     ]
     if not shown:
         raise ValueError(f"there is no case with {RANKS_A_HOST} ranks a host to draw")

@@ -13,7 +13,9 @@ import sys
 from pathlib import Path
 
 from . import trial
-from .daemons import Daemons, address, cpu_nanoseconds, memory
+from .daemons import Daemons, cpu_nanoseconds, memory
+from .hosts import address
+from .outcome import drive
 from .plan import US, Case
 from .programs import REMEDIES, locate
 
@@ -30,7 +32,7 @@ def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measure
     cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
     idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
     command = [programs["store"], count, jobs, form, address(0), *daemons.sockets]
-    outcome = trial.drive([str(word) for word in command], jobs)
+    outcome = drive(command, jobs)
     used = [cpu_nanoseconds(proc) - before for proc, before in zip(daemons.proc(), cpu)]
     grown = [memory(proc, "VmHWM") - before for proc, before in zip(daemons.proc(), idle)]
     return {
@@ -42,7 +44,7 @@ def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measure
 
 
 def tcpstore(programs: dict[str, str], ranks: int) -> Measures:
-    outcome = trial.drive([programs["tcpstore"], str(ranks), str(JOBS), "gloo"], JOBS)
+    outcome = drive([programs["tcpstore"], ranks, JOBS, 1, "gloo"], JOBS)
     (line,) = (line for line in Path("samples").read_text().splitlines() if "server" in line)
     cpu = float(line.split()[1]) / JOBS
     return {"ms": statistics.median(outcome.samples_ms), "busiest_cpu_ms": cpu, "all_cpu_ms": cpu}

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from .figures import Figure
 from .plan import US, Entrant
-from .targets import verdicts
 
 
 def number(value: float) -> str:
@@ -16,8 +15,10 @@ def size(count: float) -> str:
 
 
 MEASURES = {
-    "most_links": ("most links", number),
-    "root_links": ("the root's", number),
+    "root_links": ("the root's links", number),
+    "most_links": ("the most of another daemon", number),
+    "cold_messages": ("the busiest daemon's messages, cold", number),
+    "warm_messages": ("warm", number),
     "mesh_bytes": ("sent between hosts", size),
     "peak_bytes": ("peak memory at most", size),
     "seen_bytes": ("seen", size),
@@ -42,7 +43,7 @@ def table(title: str, header: list[str], rows: list[list[str]], alignment: str) 
 
 
 def column_name(entrant: Entrant) -> str:
-    return str(replace(entrant, form=""))
+    return str(entrant if entrant.system == US else replace(entrant, form=""))
 
 
 def times(figures: list[Figure], links: str) -> str:
@@ -64,7 +65,7 @@ def details(figures: list[Figure]) -> str:
     rows = []
     for figure in chosen:
         if figure.links == "cold" and (figure.case, figure.entrant) in warm:
-            if figure.case.kind != "pairwise":  # whose target is for cold
+            if figure.case.kind != "pairwise":  # whose peer is always cold
                 continue
         measures = [
             f"{label}: {show(figure.measures[name])}"
@@ -78,16 +79,6 @@ def details(figures: list[Figure]) -> str:
     return table("Details", header, rows, "lllrrrl")
 
 
-def targets(figures: list[Figure]) -> str:
-    rows = [
-        [v.case, v.target, "", "not measured"]
-        if v.value is None
-        else [v.case, v.target, number(v.value) + v.unit, "met" if v.met else "**missed**"]
-        for v in verdicts(figures)
-    ]
-    return table("Targets", ["Case", "Target", "Measured", "Verdict"], rows, "llrl")
-
-
 def report(figures: list[Figure]) -> str:
-    parts = [times(figures, "warm"), times(figures, "cold"), details(figures), targets(figures)]
+    parts = [times(figures, "warm"), times(figures, "cold"), details(figures)]
     return "\n".join(part for part in parts if part)

@@ -8,10 +8,12 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 
-from .daemons import Daemons, address
+from . import ours
+from .hosts import write_network
+from .outcome import Outcome, TrialError, drive
 from .plan import US, Case, Entrant
 
 FOLDER = Path(__file__).resolve().parent.parent
@@ -25,22 +27,11 @@ ENVIRONMENT = {
 }
 
 
-class TrialError(Exception):
-    pass
-
-
-@dataclass
-class Outcome:
-    samples_ms: list[float] = field(default_factory=list)  # one for each job, in order
-    late: list[bool] = field(default_factory=list)  # whether a rank missed that job's release
-    measures: dict[str, float] = field(default_factory=dict)
-
-
 def run(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Outcome:
     order = json.dumps([programs, asdict(case), asdict(entrant), jobs])
     command = [str(FOLDER / "isolate"), sys.executable, "-m", "benchmark.trial", order]
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("RDMA_RENDEZVOUS_")}
-    limit = 180 + 5 * jobs
+    limit = 180 + (5 + case.ranks // 200) * jobs
     try:
         done = subprocess.run(
             command,
@@ -58,73 +49,9 @@ def run(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Ou
     return Outcome(**json.loads(done.stdout))
 
 
-def drive(command: list[str], jobs: int) -> Outcome:
-    # A file, because a driver's server keeps a pipe open after the driver has ended.
-    with open("samples", "w+") as output:
-        status = subprocess.run(command, stdout=output).returncode
-        output.seek(0)
-        samples = [line.split() for line in output if line.startswith("sample ")]
-    if status != 0 or len(samples) != jobs:
-        raise TrialError(f"the driver gave {len(samples)} of {jobs} samples, and status {status}")
-    return Outcome([float(ms) for _, ms, _ in samples], [late != "0" for _, _, late in samples])
-
-
-def write_network(case: Case) -> str:
-    hosts = [
-        {
-            "hostname": address(rank * case.hosts // case.ranks),
-            "port": 10000 + rank,
-            "ibdev": "none",
-            "rankid": rank,
-        }
-        for rank in range(case.ranks)
-    ]
-    Path("network.json").write_text(json.dumps({"hosts": hosts}))
-    return "network.json"
-
-
-def run_ours(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Outcome:
-    configuration = entrant.configuration()
-    # Hundreds of daemons on a few cores can leave the root without one for the default 10 s.
-    if case.hosts > 128 and "peer-timeout" not in configuration:
-        configuration += "peer-timeout = 60s\n"
-    daemons = Daemons(programs, case.hosts, configuration)
-    if case.kind == "pairwise":
-        form, meeting_place = "pairwise", write_network(case)
-    else:
-        form, meeting_place = entrant.form or "exchange", address(0)
-
-    def do_jobs(count: int) -> Outcome:
-        command = [programs[US], case.ranks, count, form, case.value_size, meeting_place]
-        return drive([str(word) for word in command + list(daemons.sockets)], count)
-
-    if case.kind == "memory":
-        with daemons.watching_memory() as watches:
-            outcome = do_jobs(jobs)
-        result = case.ranks * case.value_size
-        outcome.measures = {
-            "result_bytes": result,
-            "peak_bytes": max(watch.peak_bound(result) for watch in watches),
-            "seen_bytes": max(watch.most_seen for watch in watches),
-        }
-        return outcome
-
-    outcome = do_jobs(jobs)
-    if case.kind == "exchange":
-        root, *others = map(len, daemons.links())
-        outcome.measures = {"root_links": root, "most_links": max(others, default=0)}
-    elif case.kind == "per-peer":
-        before = daemons.bytes_sent()
-        do_jobs(1)
-        outcome.measures = {"mesh_bytes": daemons.bytes_sent() - before}
-    elif case.kind == "idle":
-        outcome.measures = daemons.idle()
-    return outcome
-
-
 def run_ibverbs_rs(program: str, case: Case) -> Outcome:
     """The command has a gate of its own, which also releases the ranks at one instant."""
-    network = write_network(case)
+    network = write_network(case.hosts, case.ranks)
     values = [f"{rank:062}" for rank in range(case.ranks)]  # 64 bytes, with the quotes
     release = time.time_ns() + 200_000_000 + 4_000_000 * case.ranks
     environment = os.environ | {"START_AT_NS": str(release), "RETRY_MS": "1"}
@@ -150,14 +77,14 @@ def run_ibverbs_rs(program: str, case: Case) -> Outcome:
 
 def run_here(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Outcome:
     if entrant.system == US:
-        return run_ours(programs, case, entrant, jobs)
+        return ours.Trial(programs, case, entrant).run(jobs)
     if entrant.system == "ibverbs-rs":
         return run_ibverbs_rs(programs[entrant.system], case)
-    command = [programs[entrant.system], str(case.ranks), str(jobs), entrant.form]
+    command = [programs[entrant.system], case.ranks, jobs]
     if entrant.system in ("pmix", "openmpi"):
-        launcher = [str(FOLDER / "mpirun-on-hosts"), programs["mpirun"]]
-        command = [*launcher, str(case.hosts), str(case.ranks), *command[:-1]]
-    return drive(command, jobs)
+        launcher = [FOLDER / "mpirun-on-hosts", programs["mpirun"], case.hosts, case.ranks]
+        return drive([*launcher, *command], jobs)
+    return drive([*command, case.hosts, entrant.form], jobs)
 
 
 def main() -> None:

@@ -2,30 +2,17 @@
 // socket and writes its value, and the server answers everyone once all have written.
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <array>
 
 #include "common/fd.hpp"
 #include "tests/bench/drivers/gate.hpp"
+#include "tests/bench/drivers/local_socket.hpp"
 #include "tests/bench/drivers/payload.hpp"
 #include "tests/bench/drivers/process.hpp"
 
 namespace rdzv::bench {
 namespace {
-
-// An abstract name, which belongs to the private network namespace.
-constexpr sockaddr_un kAddress{AF_UNIX, "\0floor"};
-
-const sockaddr* address() { return reinterpret_cast<const sockaddr*>(&kAddress); }
-
-void send_all(int connection, const Buffer& data) {
-  require_call(write(connection, data.data(), data.size()) == std::ssize(data), "write");
-}
-
-bool receive_all(int connection, Buffer& data) {
-  return recv(connection, data.data(), data.size(), MSG_WAITALL) == std::ssize(data);
-}
 
 [[noreturn]] void serve(int listener, uint32_t ranks) {
   grow_descriptor_table(ranks);
@@ -62,9 +49,7 @@ bool receive_all(int connection, Buffer& data) {
 void drive(const Arguments& arguments) {
   const uint32_t ranks = arguments.ranks;
   Gate gate(ranks);
-  const Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
-  require_call(bind(listener.get(), address(), sizeof kAddress) == 0, "bind");
-  require_call(listen(listener.get(), SOMAXCONN) == 0, "listen");
+  const Fd listener = listen_locally(0, SOCK_NONBLOCK);
   fork_server([&] { serve(listener.get(), ranks); });
 
   fork_ranks(ranks, [&](uint32_t rank) {
@@ -73,8 +58,7 @@ void drive(const Arguments& arguments) {
       const Buffer mine = make_value(rank, job);
       Fd connection;
       gate.time([&] {
-        connection.reset(socket(AF_UNIX, SOCK_STREAM, 0));
-        require_call(connect(connection.get(), address(), sizeof kAddress) == 0, "connect");
+        connection = connect_locally(0);
         send_all(connection.get(), mine);
         require(receive_all(connection.get(), all), "the server hung up");
       });

@@ -27,13 +27,6 @@ Buffer make_value(uint32_t rank, uint32_t job, size_t size, uint32_t destination
   return value;
 }
 
-uint32_t rank_of(std::span<const uint8_t> value) {
-  uint32_t rank = 0;
-  require(value.size() >= sizeof rank, "a value is too short");
-  std::memcpy(&rank, value.data(), sizeof rank);
-  return rank;
-}
-
 void verify(const Buffer& all, uint32_t ranks, uint32_t job, uint32_t destination) {
   Buffer expected(all.size() / ranks);
   for (uint32_t rank = 0; rank < ranks; rank++) {

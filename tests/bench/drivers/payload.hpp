@@ -25,7 +25,12 @@ inline std::string gloo_key(uint32_t job, uint32_t rank) {
   return std::to_string(job) + "/" + std::to_string(rank);
 }
 
-uint32_t rank_of(std::span<const uint8_t> value);
+inline uint32_t rank_of(std::span<const uint8_t> value) {
+  uint32_t rank = 0;
+  if (value.size() < sizeof rank) throw std::runtime_error("a value is too short");
+  std::memcpy(&rank, value.data(), sizeof rank);
+  return rank;
+}
 
 // Copies a value to a rank's place in `all`, which has room for `ranks`. Throws if it does not fit.
 // Inline, because it runs on the clock, 16 million times in the largest job.

@@ -1,10 +1,16 @@
 // rdma-rendezvous, through its public library. A sample is a new job: each rank connects to its
 // host's daemon, joins, exchanges, and copies the values into a vector of its own.
 //
-//   RANKS JOBS exchange VALUE-SIZE ROOT    SOCKET...  one value from each rank
-//   RANKS JOBS each     VALUE-SIZE ROOT    SOCKET...  a value for each peer
-//   RANKS JOBS plain    VALUE-SIZE ROOT    SOCKET...  the same, by giving everyone all of them
-//   RANKS JOBS pairwise VALUE-SIZE NETWORK SOCKET...  one JSON string from each rank
+//   RANKS JOBS FORM VALUE-SIZE MEETING-PLACE SOCKET...
+//
+//   FORM         MEETING-PLACE
+//   host-list    a host list     one value from each rank, as under Slurm
+//   no-list      the root        the same, as under Open MPI's mpirun
+//   no-launcher  the root        the same, with only a rank and a size
+//   later-call   the root        only the second exchange of such a job
+//   each         the root        a value for each peer
+//   plain        the root        the same, by giving everyone all of them
+//   pairwise     a network file  one JSON string from each rank
 //
 // The ranks are dealt to the sockets in equal blocks.
 #include <unistd.h>
@@ -13,6 +19,7 @@
 #include <rdma_rendezvous/rendezvous.hpp>
 
 #include "tests/bench/drivers/gate.hpp"
+#include "tests/bench/drivers/launcher.hpp"
 #include "tests/bench/drivers/payload.hpp"
 #include "tests/bench/drivers/process.hpp"
 
@@ -38,20 +45,25 @@ std::span<const uint8_t> bytes_of(const rdzv_part& part) {
   return {static_cast<const uint8_t*>(part.data), part.size};
 }
 
-// Times joining, `make_call` and taking each rank's value from its part with `pick`. Leaving and
-// freeing the result come after the clock has stopped, as closing does for the other systems.
+// Makes a call, and takes each rank's value from its part with `pick`.
+template <class Call, class Pick>
+void collect(const Turn& turn, Job& job, Call make_call, Pick pick, std::optional<Result>& kept,
+             Buffer& all) {
+  rdzv_result* owned = nullptr;
+  make_call(job.get(), &owned);
+  const Result& result = kept.emplace(owned);
+  require(result.count() == turn.ranks, "the result has a wrong number of parts");
+  for (uint32_t r = 0; r < turn.ranks; r++) place(all, turn.ranks, r, pick(result.part(r)));
+}
+
+// Times joining and collecting. Leaving and freeing the result come after the clock has stopped, as
+// closing does for the other systems.
 template <class Call, class Pick>
 Buffer time_job(const Turn& turn, Call make_call, Pick pick) {
   Buffer all(turn.ranks * turn.value_size);
   std::optional<Job> job;
   std::optional<Result> kept;
-  turn.gate.time([&] {
-    rdzv_result* owned = nullptr;
-    make_call(job.emplace(turn.options).get(), &owned);
-    const Result& result = kept.emplace(owned);
-    require(result.count() == turn.ranks, "the result has a wrong number of parts");
-    for (uint32_t r = 0; r < turn.ranks; r++) place(all, turn.ranks, r, pick(result.part(r)));
-  });
+  turn.gate.time([&] { collect(turn, job.emplace(turn.options), make_call, pick, kept, all); });
   return all;
 }
 
@@ -79,6 +91,16 @@ Buffer json_value(const Turn& turn, uint32_t rank) {
 void run_exchange(const Turn& turn) {
   const Buffer mine = make_value(turn.rank, turn.job, turn.value_size);
   verify(time_job(turn, exchange_of(mine), bytes_of), turn.ranks, turn.job);
+}
+
+void run_later_call(const Turn& turn) {
+  Job job(turn.options);
+  job.barrier();
+  const Buffer mine = make_value(turn.rank, turn.job, turn.value_size);
+  Buffer all(turn.ranks * turn.value_size);
+  std::optional<Result> kept;
+  turn.gate.time([&] { collect(turn, job, exchange_of(mine), bytes_of, kept, all); });
+  verify(all, turn.ranks, turn.job);
 }
 
 void run_each(const Turn& turn) {
@@ -110,32 +132,46 @@ void run_pairwise(const Turn& turn) {
   require(all == expected, "a job gave a wrong vector");
 }
 
+// Tells a rank its job, in the variables of a launcher and in the options that it gives.
+Options describe_job(const std::string& form, const Seat& seat, const std::string& meeting_place,
+                     uint32_t job) {
+  if (form == "pairwise") return {.rank = seat.rank, .network = meeting_place};
+  if (form == "host-list") {
+    act_as_slurm(seat, meeting_place, getppid(), job);
+    return {};
+  }
+  const std::string name = "bench-" + std::to_string(getppid()) + "-" + std::to_string(job);
+  if (form == "no-list") {
+    act_as_mpirun(seat);
+    return {.job = name, .root = meeting_place};
+  }
+  return {.job = name, .rank = seat.rank, .size = seat.ranks, .root = meeting_place};
+}
+
 void drive(const Arguments& arguments) {
-  const std::map<std::string, void (*)(const Turn&)> forms{{"exchange", run_exchange},
-                                                           {"each", run_each},
-                                                           {"plain", run_plain},
-                                                           {"pairwise", run_pairwise}};
+  const std::map<std::string, void (*)(const Turn&)> forms{
+      {"host-list", run_exchange},    {"no-list", run_exchange}, {"no-launcher", run_exchange},
+      {"later-call", run_later_call}, {"each", run_each},        {"plain", run_plain},
+      {"pairwise", run_pairwise}};
   require(arguments.own.size() >= 4 && forms.contains(arguments.own[0]),
-          "expected a form, a value's size, a root or network file, and sockets");
-  const auto run = forms.at(arguments.own[0]);
+          "expected a form, a value's size, a meeting place, and sockets");
+  const std::string& form = arguments.own[0];
   const size_t value_size = std::stoul(arguments.own[1]);
   const std::string& meeting_place = arguments.own[2];
   const auto sockets = std::span(arguments.own).subspan(3);
-  const std::string prefix = "bench-" + std::to_string(getpid()) + "-";
+  const auto hosts = static_cast<uint32_t>(sockets.size());
 
   const uint32_t ranks = arguments.ranks;
   Gate gate(ranks);
   fork_ranks(ranks, [&](uint32_t rank) {
+    Options options;
     for (uint32_t job = 0; job < arguments.jobs; job++) {
-      Options options{.rank = rank, .socket = sockets[rank * sockets.size() / ranks]};
-      if (run == run_pairwise) {
-        options.network = meeting_place;
-      } else {
-        options.job = prefix + std::to_string(job);
-        options.size = ranks;
-        options.root = meeting_place;
-      }
-      run({gate, options, rank, ranks, job, value_size});
+      options = describe_job(form, {rank, ranks, hosts}, meeting_place, job);
+      options.socket = sockets[rank * sockets.size() / ranks];
+      forms.at(form)({gate, options, rank, ranks, job, value_size});
+    }
+    if (form == "host-list" || form == "no-list") {
+      require(Job(options).local_size() == ranks / hosts, "the library missed the launcher");
     }
   });
 }

@@ -1,11 +1,9 @@
 // PyTorch's TCPStore on libuv, with its server already listening in a process of its own, as under
 // torchrun. Each job's clients connect anew.
 //
-//   RANKS JOBS append     append, barrier and get
-//   RANKS JOBS multi-get  set and multiGet
-//   RANKS JOBS gloo       set, and get each key. It also prints "server CPU-MILLISECONDS"
-#include <arpa/inet.h>
-
+//   RANKS JOBS HOSTS append     append, barrier and get
+//   RANKS JOBS HOSTS multi-get  set and multiGet
+//   RANKS JOBS HOSTS gloo       set, and get each key. It also prints "server CPU-MILLISECONDS"
 #include <array>
 #include <cstdio>
 #include <map>
@@ -14,13 +12,12 @@
 
 #include "common/fd.hpp"
 #include "tests/bench/drivers/gate.hpp"
+#include "tests/bench/drivers/hosts.hpp"
 #include "tests/bench/drivers/payload.hpp"
 #include "tests/bench/drivers/process.hpp"
 
 namespace rdzv::bench {
 namespace {
-
-constexpr const char* kHost = "127.0.0.1";
 
 c10d::TCPStoreOptions store_options() {
   c10d::TCPStoreOptions options;
@@ -33,14 +30,10 @@ c10d::TCPStoreOptions store_options() {
 [[noreturn]] void serve(uint32_t ranks, const Fd& ready) {
   grow_descriptor_table(ranks);
   c10d::TCPStoreOptions options = store_options();
-  const sockaddr_in address{AF_INET, htons(options.port), {htonl(INADDR_LOOPBACK)}};
-  const int listener = socket(AF_INET, SOCK_STREAM, 0);
-  require_call(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
-               "bind");
-  require_call(listen(listener, SOMAXCONN) == 0, "listen");
+  Fd listener = listen_on(0, options.port);
   options.isServer = true;
-  options.masterListenFd = listener;
-  const c10d::TCPStore store(kHost, options);
+  options.masterListenFd = listener.release();
+  const c10d::TCPStore store(address_of(0), options);
   require(store.isLibUvBackend(), "this PyTorch was built without libuv");
   const pid_t self = getpid();
   require_call(write(ready.get(), &self, sizeof self) == sizeof self, "write");
@@ -78,7 +71,7 @@ Buffer by_append(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
   std::optional<c10d::TCPStore> connection;
   Buffer values;
   gate.time([&] {
-    c10d::TCPStore& store = connection.emplace(kHost, options);
+    c10d::TCPStore& store = connection.emplace(address_of(0), options);
     store.append(key, mine);
     store.barrier(key + "/barrier", ranks, options.timeout);
     values = store.get(key);
@@ -100,7 +93,7 @@ Buffer by_multi_get(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
   std::optional<c10d::TCPStore> connection;
   std::vector<Buffer> values;
   gate.time([&] {
-    c10d::TCPStore& store = connection.emplace(kHost, options);
+    c10d::TCPStore& store = connection.emplace(address_of(0), options);
     store.set(keys[rank], mine);
     values = store.multiGet(keys);
   });
@@ -115,7 +108,7 @@ Buffer as_gloo(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
   Buffer all(ranks * mine.size());
   std::optional<c10d::TCPStore> connection;
   gate.time([&] {
-    c10d::TCPStore& store = connection.emplace(kHost, options);
+    c10d::TCPStore& store = connection.emplace(address_of(0), options);
     store.set(gloo_key(job, rank), mine);
     for (uint32_t r = 0; r < ranks; r++) place(all, ranks, r, store.get(gloo_key(job, r)));
   });
@@ -124,7 +117,8 @@ Buffer as_gloo(Gate& gate, uint32_t rank, uint32_t ranks, uint32_t job) {
 
 void drive(const Arguments& arguments) {
   const uint32_t ranks = arguments.ranks;
-  const std::string& form = arguments.own.at(0);
+  const size_t hosts = std::stoul(arguments.own.at(0));
+  const std::string& form = arguments.own.at(1);
   const std::map<std::string, decltype(&by_append)> forms{
       {"append", by_append}, {"multi-get", by_multi_get}, {"gloo", as_gloo}};
   require(forms.contains(form), "the forms are append, multi-get and gloo");
@@ -133,6 +127,7 @@ void drive(const Arguments& arguments) {
   const clockid_t server = start_server(ranks);
   const double before = milliseconds_on(server);
   fork_ranks(ranks, [&](uint32_t rank) {
+    enter_host(rank * hosts / ranks);
     for (uint32_t job = 0; job < arguments.jobs; job++) {
       verify(exchange(gate, rank, ranks, job), ranks, job);
     }

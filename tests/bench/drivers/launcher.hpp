@@ -1,0 +1,21 @@
+// The variables that a launcher gives a rank. Ranks are dealt to the hosts in equal blocks.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace rdzv::bench {
+
+struct Seat {
+  uint32_t rank;
+  uint32_t ranks;
+  uint32_t hosts;
+};
+
+// Slurm names the job and every host, so the root and each rank's place are known.
+void act_as_slurm(const Seat& seat, const std::string& host_list, uint32_t job_id, uint32_t step);
+
+// Open MPI says how many ranks are on this host, and nothing of the other hosts.
+void act_as_mpirun(const Seat& seat);
+
+}  // namespace rdzv::bench
