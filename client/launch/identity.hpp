@@ -1,5 +1,5 @@
 // Weighs the variables of every launcher, and decides which launch this process is a rank of.
-// docs/programs/launchers.md states the rule.
+// docs/reference/launcher-variables.md states the rule.
 #pragma once
 
 #include "client/launch/ancestry.hpp"

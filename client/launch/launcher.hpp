@@ -1,5 +1,5 @@
 // What each launcher's variables say about this process. identity.hpp weighs them against each
-// other, and docs/programs/launchers.md has the rules.
+// other, and docs/reference/launcher-variables.md has the rules.
 #pragma once
 
 #include <string>

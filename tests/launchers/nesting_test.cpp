@@ -124,8 +124,8 @@ Level any_level(std::mt19937& random, Starter last = Starter::kCopy) {
           static_cast<uint32_t>(1 + random() % 3), static_cast<uint32_t>(1 + random() % 2)};
 }
 
-// Whether the variables can tell the launches apart. docs/programs/launchers.md lists where they
-// cannot.
+// Whether the variables can tell the launches apart. docs/reference/launcher-variables.md lists
+// where they cannot.
 bool can_be_told(const Scenario& scenario) {
   std::vector<Level> all = scenario.levels;
   if (scenario.left_over) all.insert(all.begin(), *scenario.left_over);

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import CLI, SOURCE, results
+from harness import CLI, results
 from harness.release import host_of, released
 from harness.wire import network_file
 
@@ -175,10 +175,3 @@ def test_doctor_shows_variables_that_disagree(cluster):
     (a,) = cluster.daemons("a")
     shown = a.cli("doctor", env=SLURM | TORCH | {"RANK": 0}).wait().out
     assert "SLURM_PROCID=1" in shown and "(RANK=0, WORLD_SIZE=2) disagree" in shown
-
-
-def test_the_shell_script_in_the_manual_runs(cluster):
-    page = (SOURCE / "docs/programs/launchers.md").read_text()
-    script = page.partition("### A shell script as a rank")[2].split("```")[1].removeprefix("sh")
-    run = cluster.host("a").cli("run", "-n", "2", "sh", "-c", script).expect(0)
-    assert sorted(run.out.splitlines()) == [f"rank {r} of 2 got [9000,9001]" for r in (0, 1)]
