@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, SOURCE
+from harness.manual import Page
 
 PYTHON = os.environ.get("RDZV_TORCH_PYTHON")
 RANK = Path(__file__).with_name("torch_rank.py")
@@ -45,6 +46,13 @@ def answers(*launches):
 def test_gloo_sums_on_two_hosts_and_in_a_subgroup_again_and_again(cluster):
     a, b = cluster.daemons("a", "b")
     assert answers(*start([a, a, b], "groups")) == [[[6, 4]] * 4, [[6, None]] * 4, [[6, 4]] * 4]
+
+
+def test_the_program_in_the_manual_runs(cluster):
+    host = cluster.host("a")
+    Page("docs/programs/pytorch.md").save_files(host.folder)
+    printed = host.cli("run", "-n", "2", PYTHON, "train.py", env=MODULE).expect(0, timeout=250).out
+    assert "rank 0 of 2" in printed and "rank 1 of 2" in printed
 
 
 def test_a_model_trains_under_torchrun(cluster):
