@@ -36,7 +36,7 @@ SCAFFOLDING = [
     r"^(//[^\n]*\n)*(inline )?namespace [\w:]+ \{\n",
     r"^\}  // namespace[^\n]*\n",
     r"^#(include|pragma|if|else|endif|define (RDZV_API|\w+_H$))[^\n]*\n",
-    r"RDZV_API ",
+    r"RDZV_API |\binline ",
 ]
 
 
@@ -148,6 +148,8 @@ def c_header(found: list[Entry], links: dict[str, str]) -> Iterator[str]:
         elif "." not in title:
             yield f"### {title}"
             text = rest
+        elif entry is not found[0]:
+            yield "---"  # the text introduces what follows
         yield from prose(text, "c", links)
 
 
@@ -263,6 +265,8 @@ def python_file(name: str) -> Iterator[str]:
             yield f"### {node.name}"
             if isinstance(node, ast.FunctionDef):
                 yield fenced("python", one_argument_a_line(python_signature(node)))
+            elif [ast.unparse(base) for base in node.bases] == ["Error"]:
+                text = f"An `Error`. {text}"
             yield from prose(text, "python", {})
             if isinstance(node, ast.ClassDef):
                 yield "\n".join(python_members(node, tree))
