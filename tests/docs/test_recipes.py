@@ -8,12 +8,12 @@ import pytest
 from harness import BUILD, CLI, DAEMON
 from harness.manual import Page, pages
 
-# Those with a section are for systemd.
+# The keys of systemd and Slurm have capitals.
 CONFIGURATIONS = [
     pytest.param(text, id=page.name)
     for page in pages()
     for text in page.blocks("ini")
-    if not re.search(r"^\[", text, re.M)
+    if re.search(r"^[a-z-]+ *=", text, re.M)
 ]
 
 
