@@ -57,7 +57,28 @@ using Features = uint64_t;
 inline std::string name_with_step(const std::string& job, const std::string& step) {
   return step.empty() ? job : job + '\0' + step;
 }
-inline std::string_view job_of(std::string_view name) { return name.substr(0, name.find('\0')); }
+
+// The digest of a secret is part of a job's or a store's name too, after two NULs and before any
+// step. Whoever has the digest can join, so only public_name() may be shown or logged.
+constexpr std::string_view kSecretMark{"\0\0", 2};
+constexpr size_t kDigestLength = 32;
+inline std::string name_with_secret(std::string_view name, std::string_view digest) {
+  return std::string(name).append(digest.empty() ? "" : kSecretMark).append(digest);
+}
+inline std::string_view public_name(std::string_view name) {
+  return name.substr(0, name.find('\0'));
+}
+
+// Without the step, but with the digest.
+inline std::string_view job_of(std::string_view name) {
+  const size_t end = public_name(name).size();
+  if (!name.substr(end).starts_with(kSecretMark)) return name.substr(0, end);
+  return name.substr(0, name.find('\0', end + kSecretMark.size()));
+}
+inline std::string_view digest_of(std::string_view name) {
+  const std::string_view job = job_of(name);
+  return job.substr(std::min(public_name(job).size() + kSecretMark.size(), job.size()));
+}
 inline std::string_view step_of(std::string_view name) {
   return name.substr(std::min(job_of(name).size() + 1, name.size()));
 }

@@ -22,7 +22,10 @@ constexpr Features kRequestIds = 2;  // Tagged and Answer
 constexpr Features kSteps = 4;       // Call::step
 constexpr Features kLasting = 8;     // rosters, Rejoin, Abandon, Watch, Drain and succession
 constexpr Features kStores = 32;     // StoreRequest and StoreReply
-constexpr Features kFeatures = kWelcome | kRequestIds | kSteps | kLasting | kStores;
+constexpr Features kSecrets = 64;    // JoinWithSecret, and digests in names
+constexpr Features kFleet = 128;     // Cancel and AskHosts
+constexpr Features kFeatures =
+    kWelcome | kRequestIds | kSteps | kLasting | kStores | kSecrets | kFleet;
 
 // From the client
 
@@ -48,6 +51,13 @@ struct BasicJoinMesh {
   }
 };
 using JoinMesh = BasicJoinMesh<Placement>;
+
+// For a name with a digest in it, which a daemon of release 1.0 would show. It knows no such type.
+template <class PlacementForm>
+struct BasicJoinWithSecret : BasicJoinMesh<PlacementForm> {
+  static constexpr uint32_t kType = 15;
+};
+using JoinWithSecret = BasicJoinWithSecret<Placement>;
 
 struct JoinPairwise {
   static constexpr uint32_t kType = 3;
@@ -94,7 +104,8 @@ struct GetStatus {
 };
 
 // Asks for the caller's latest exchange in either job, or in any if both are empty. Answered by a
-// PeersReply and then a Result, or by a Failure.
+// PeersReply and then a Result, or by a Failure. `job` has the digest of any secret, even with no
+// name.
 struct GetPeers {
   static constexpr uint32_t kType = 7;
   std::string job;
@@ -170,15 +181,37 @@ struct Drain {
   static void fields(auto& self, auto& visit) { visit(self.on); }
 };
 
-using Request =
-    std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers, GetMetrics, Probe,
-                 Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest>;
+// Ends the live jobs of a name. Answered by a Cancelled.
+struct Cancel {
+  static constexpr uint32_t kType = 17;
+  static constexpr size_t kLongestReason = 1024;
+  std::string job;  // with the digest of its secret, which root may leave out
+  Uid uid = 0;      // the job's
+  std::string reason;
+  static void fields(auto& self, auto& visit) { visit(self.job, self.uid, self.reason); }
+};
+
+// Makes a request of other hosts' daemons, as the caller. Answered by a HostReply for each host, in
+// any order.
+struct AskHosts {
+  static constexpr uint32_t kType = 18;
+  static constexpr size_t kLargestRequest = 8192;
+  std::vector<HostPort> hosts;  // at most Probe::kMostHosts
+  uint64_t timeout_ms = 0;      // for each
+  std::string request;          // a GetStatus or a Cancel, with no frame
+  static void fields(auto& self, auto& visit) { visit(self.hosts, self.timeout_ms, self.request); }
+};
+
+using Request = std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers,
+                             GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest,
+                             JoinWithSecret, Cancel, AskHosts>;
 // A Request as the daemon reads it, with the lists that may be long still encoded.
 using PackedJoinMesh = BasicJoinMesh<Bytes>;
 using PackedCall = BasicCall<wire::Packed<Part>>;
 using PackedRequest =
     std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave, GetStatus, GetPeers,
-                 GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest>;
+                 GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest,
+                 BasicJoinWithSecret<Bytes>, Cancel, AskHosts>;
 
 // From the daemon
 
@@ -279,9 +312,22 @@ struct Lost {
   static void fields(auto& self, auto& visit) { visit(self.losses, self.answers); }
 };
 
-using Reply =
-    std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply, MetricsReply,
-                 ProbeReply, Welcome, Answer, Members, Successor, Lost, StoreReply>;
+struct Cancelled {
+  static constexpr uint32_t kType = 45;
+  std::vector<JobStatus> jobs;  // as they were. A `detail` says why other hosts may not be told
+  static void fields(auto& self, auto& visit) { visit(self.jobs); }
+};
+
+struct HostReply {
+  static constexpr uint32_t kType = 46;
+  uint32_t index = 0;  // of the host, as it was asked
+  Bytes reply;         // its reply or a Failure, with no frame
+  static void fields(auto& self, auto& visit) { visit(self.index, self.reply); }
+};
+
+using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
+                           MetricsReply, ProbeReply, Welcome, Answer, Members, Successor, Lost,
+                           StoreReply, Cancelled, HostReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);

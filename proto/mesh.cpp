@@ -1,13 +1,25 @@
 #include "proto/mesh.hpp"
 
 namespace rdzv::mesh {
+namespace {
+
+bool has_secret(const auto& message) {
+  if constexpr (requires { message.name.job; }) return !digest_of(message.name.job).empty();
+  return false;
+}
+
+Bytes from_its_type(const Bytes& message) {
+  return message.view().starts_with(static_cast<char>(kHasSecret)) ? message.slice(1) : message;
+}
+
+}  // namespace
 
 std::optional<LinkMessage> decode_link_message(const Bytes& body) {
   return decode_message<LinkMessage>(body);
 }
 
 std::optional<Message> decode_carried(const Bytes& message) {
-  return decode_message<Message>(message);
+  return decode_message<Message>(from_its_type(message));
 }
 
 Batch decode_batch(const Bytes& bytes) {
@@ -18,7 +30,7 @@ Batch decode_batch(const Bytes& bytes) {
 }
 
 std::optional<Unreadable> subject_of(const Bytes& message) try {
-  wire::Reader reader(message);
+  wire::Reader reader(from_its_type(message));
   uint32_t type = 0;
   reader(type);
   Unreadable subject;
@@ -35,6 +47,11 @@ std::optional<Unreadable> subject_of(const Bytes& message) try {
     case Ask::kType:
     case Start::kType:
     case Report::kType: reader(subject.name, subject.job); break;
+    case AttendWithSecret::kType:
+    case Cancel::kType:
+    case Evict::kType:
+    case Query::kType:
+    case QueryReply::kType:
     case StoreData::kType:
     case Unreadable::kType: return std::nullopt;
     default: reader(subject.job);
@@ -52,7 +69,12 @@ Rope encode(const LinkMessage& message) {
 
 Rope encode_carried(const Message& message) {
   return wire::written_by([&](auto& out) {
-    std::visit([&](const auto& each) { append_message(out, each); }, message);
+    std::visit(
+        [&](const auto& each) {
+          if (has_secret(each)) out.append(static_cast<char>(kHasSecret));
+          append_message(out, each);
+        },
+        message);
   });
 }
 

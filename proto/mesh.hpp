@@ -8,6 +8,7 @@
 
 #include "proto/frame.hpp"
 #include "proto/mesh_census.hpp"
+#include "proto/mesh_fleet.hpp"
 
 namespace rdzv::mesh {
 
@@ -18,7 +19,7 @@ constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
 constexpr Features kUnreadable = 2;  // it acts on Unreadable
 constexpr Features kLasting = 4;     // the messages of mesh_census.hpp
 constexpr Features kStores = 32;     // StoreData
-constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores;
+constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores | kSecrets | kFleet;
 
 // On a link
 
@@ -331,7 +332,8 @@ struct Batch {
 using Message =
     std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
                  Challenge, WantPlacement, Go, End, Report, Data, Unreadable, Attend, Found, Apply,
-                 WantRoster, Standing, Inquire, Successor, Admit, StoreData>;
+                 WantRoster, Standing, Inquire, Successor, Admit, StoreData, AttendWithSecret,
+                 Cancel, Evict, Query, QueryReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);

@@ -15,6 +15,9 @@ namespace rdzv {
 // The values are syslog's.
 enum class LogLevel : uint8_t { kError = 3, kWarning = 4, kInfo = 6, kDebug = 7 };
 
+// The topic of the log's lines on jobs that start and end, of which it lets more through.
+constexpr std::string_view kJobTopic = "job";
+
 struct PortRange {
   uint16_t first = 1024;
   uint16_t last = 65535;
@@ -24,7 +27,8 @@ struct PortRange {
 
 struct Settings {
   std::string socket = kDefaultSocket;
-  std::vector<HostPort> listen;  // empty: every address, on kDefaultPort
+  // Each host is an address, a network or an interface. Empty: every address, on kDefaultPort.
+  std::vector<HostPort> listen;
   std::string key_file;
   bool insecure = false;
   std::string name;  // empty: the host name

@@ -15,6 +15,13 @@ inline bool may_see(Uid asker, Uid owner) { return asker == 0 || asker == owner;
 
 enum class JobState : uint8_t { kWaiting = 0, kExchanging = 1, kIdle = 2, kDone = 3, kFailed = 4 };
 
+// A rank that is connected to its daemon.
+struct RankProcess {
+  Rank rank = 0;
+  uint32_t pid = 0;  // 0 if the daemon's PID namespace does not hold it
+  static void fields(auto& self, auto& visit) { visit(self.rank, self.pid); }
+};
+
 struct JobStatus {
   std::string name;  // any bytes: pass it through printable() or json::string()
   Uid uid = 0;
@@ -29,11 +36,13 @@ struct JobStatus {
   std::string detail;  // why it waits or failed
   std::string step;    // of the call under way, or else of the latest
   Losses lost;
+  bool has_secret = false;
+  std::vector<RankProcess> processes;  // in the order of their ranks
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.pairwise, self.size, self.root, self.state, self.age_ms,
           self.rounds, self.local_ranks, self.missing, self.detail,
-          wire::added(self.step, self.lost));
+          wire::added(self.step, self.lost, self.has_secret, self.processes));
   }
 };
 
@@ -70,14 +79,21 @@ struct StoreStatus {
   uint64_t watchers = 0;
   uint64_t connections = 0;  // open or waiting
   uint64_t reads = 0;        // of keys, by hosts
+  bool has_secret = false;
 
   bool operator==(const StoreStatus&) const = default;
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.of_job, self.root, self.handles, self.cached, self.detail,
           self.rooted, self.hosts, self.keys, self.owned, self.bytes, self.revision, self.watchers,
-          self.connections, self.reads);
+          self.connections, self.reads, wire::added(self.has_secret));
   }
 };
+
+// Inside a daemon, the name in a JobStatus or a StoreStatus holds the digest of any secret.
+void hide_secret(auto& status) {
+  status.has_secret = !digest_of(status.name).empty();
+  status.name.resize(public_name(status.name).size());
+}
 
 enum class Security : uint8_t { kClosed = 0, kKeyed = 1, kInsecure = 2 };
 
@@ -144,12 +160,19 @@ struct Metrics {
   uint64_t history_memory = 0;
   uint64_t resident_memory = 0;
   uint64_t log_lines_dropped = 0;
+  uint64_t waiting_jobs = 0;    // in which a local rank has a call under way
+  uint64_t oldest_wait_ms = 0;  // of those calls
+  std::string release;
+  std::vector<std::string> key_ids;
+  bool draining = false;
+  bool restart_due = false;
 
   static void fields(auto& self, auto& visit) {
     visit(self.calls, self.failures, self.refusals, self.latency, self.latency_sum_us, self.clients,
           self.jobs, self.links, self.links_made, self.mesh_bytes_sent, self.mesh_bytes_received,
           self.payload_memory, self.history_memory, self.resident_memory,
-          wire::added(self.log_lines_dropped));
+          wire::added(self.log_lines_dropped, self.waiting_jobs, self.oldest_wait_ms, self.release,
+                      self.key_ids, self.draining, self.restart_due));
   }
 };
 

@@ -106,4 +106,8 @@ Error values_too_large(uint64_t bytes, uint64_t largest_values, const std::strin
                           : "max-payload in the configuration of the daemon on " + host)};
 }
 
+std::string name_for_job(uint64_t id, std::string_view job) {
+  return name_with_secret(fmt::format("{:016x}", id), digest_of(job));
+}
+
 }  // namespace rdzv::store

@@ -23,6 +23,9 @@ constexpr size_t kMostKeys = 1024;           // in one request
 constexpr size_t kLargestValues = 16 << 20;  // in one request, whatever max-payload says
 constexpr size_t kLongestReason = 1024;
 
+// The name of the store of the job that has this id and name. It has the job's secret.
+std::string name_for_job(uint64_t id, std::string_view job);
+
 struct Value {
   Kind kind = Kind::kBytes;
   Bytes data;
@@ -53,8 +56,8 @@ struct Entry {
 // The first on its connection. It is answered by Opened, and later by Failed if the root is lost.
 struct Open {
   static constexpr uint32_t kType = 1;
-  std::string name;
-  HostPort root;  // no host: the daemon's default
+  std::string name;  // with the digest of any secret
+  HostPort root;     // no host: the daemon's default
   bool of_job = false;
   Rank rank = 0;         // in that job
   uint64_t token = 0;    // random, and the same each time that this handle connects

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/overloaded.hpp"
+#include "daemon/core/fleet/remote_queries.hpp"
 #include "daemon/core/local/local_connection.hpp"
 #include "daemon/core/queries.hpp"
 #include "daemon/core/runtime/limits.hpp"
@@ -44,10 +45,16 @@ struct Core::Parts final : Services, Peers::Listener {
     attendances.leave(member, departure);
     pairwise.leave(member, departure);
   }
-  void answer(Query query, SharedRequest request) override {
-    std::visit(Overloaded{[&](local::Drain& drain) { set_draining(drain.on, request); },
-                          [&](auto& each) { queries.answer(each, request); }},
-               query);
+  void answer(Query query, SharedRequest request, uint32_t pid) override {
+    std::visit(
+        Overloaded{
+            [&](local::Drain& drain) { set_draining(drain.on, request); },
+            [&](local::Cancel& cancel) {
+              request->reply(cancellations.cancel({request->uid(), pid, self.name()}, cancel));
+            },
+            [&](local::AskHosts& ask) { queries.ask_hosts(ask, request, pid); },
+            [&](auto& each) { queries.answer(each, request); }},
+        query);
   }
   void set_draining(bool on, const SharedRequest& request);
   void use_store(const Bytes& message, SharedRequest request, uint32_t pid) override {
@@ -105,10 +112,14 @@ struct Core::Parts final : Services, Peers::Listener {
   PairwiseService pairwise{net, ledger, outcomes, history};
   StoreService stores{net, ledger, peers, routes};
 
-  Queries queries{{net, ledger, peers, history, outcomes, pending, newcomers, attendances, jobs,
-                   forming, censuses, coordinators, pairwise, stores,
-                   [this] { return connections.size(); }}};
-  std::map<Handle, LocalConnection> connections;
+  Connections connections;
+  const Listing listing{{self, connections, history, pending, newcomers, attendances, jobs, forming,
+                         censuses, coordinators, pairwise}};
+  Queries queries{{net, ledger, peers, history, outcomes, listing, stores, connections}};
+  Cancellations cancellations{
+      {net, ledger, peers, history, listing, connections, attendances, jobs, stores}};
+  RemoteQueries remote_queries{net, ledger, peers, cancellations,
+                               [this](Uid asker) { return queries.status(asker); }};
   bool stopping = false;
 };
 
@@ -202,10 +213,14 @@ void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) 
                           report.job == 0 ? offer(report, pending)
                                           : offer(report, jobs, attendances, newcomers);
                         },
+                        [&](const mesh::Cancel& cancel) {
+                          cancel.job == 0 ? offer(cancel, forming)
+                                          : offer(cancel, censuses, coordinators);
+                        },
                         [&](const mesh::StoreData& data) { stores.handle(from, data); },
                         [&](const auto& each) {
                           offer(each, forming, coordinators, censuses, pending, newcomers,
-                                attendances, jobs);
+                                attendances, jobs, queries, cancellations, remote_queries);
                         }},
              message);
 }

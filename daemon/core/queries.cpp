@@ -5,86 +5,42 @@
 #include <algorithm>
 
 #include "common/text.hpp"
-#include "daemon/core/local/local_connection.hpp"
 #include "daemon/core/report/wording.hpp"
 #include "proto/version.hpp"
 
 namespace rdzv {
-namespace {
 
-// A job with ranks here and its root here is listed once, with the root's fresher diagnosis.
-template <class Key>
-void take_roots_view(JobStatus& job, std::map<Key, JobStatus>& rooted, const Key& key) {
-  auto same = rooted.extract(key);
-  if (same) job.lost.merge(same.mapped().lost);
-  if (!same || same.mapped().state != JobState::kWaiting) return;
-  job.state = JobState::kWaiting;
-  job.age_ms = same.mapped().age_ms;
-  job.missing = std::move(same.mapped().missing);
-  job.detail = std::move(same.mapped().detail);
-}
-
-void show_losses(JobStatus& job) {
-  if (job.lost.empty() || job.state == JobState::kWaiting) return;
-  job.missing.merge(job.lost.all());
-  if (job.detail.empty()) job.detail = job.lost.text();
-  if (!job.lost.died.empty() || !job.lost.host_lost.empty()) job.state = JobState::kFailed;
-}
-
-mesh::JobName name_of(const JobStatus& job) {
-  return {job.uid, name_with_step(job.name, job.step)};
-}
-
-}  // namespace
-
-void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& request) {
+Status Queries::status(Uid asker) const {
   const Self& self = from_.net.self;
   const Machine& machine = self.machine;
-  request->reply(local::StatusReply{
-      {self.name(), release(), self.id,
-       static_cast<uint64_t>(to_ms(from_.net.scheduler.now() - started_)), machine.security,
-       machine.key_ids, machine.listening, self.settings.default_root, machine.descriptor_limit,
-       jobs(request->uid()), from_.peers.status(), self.settings.max_payload,
-       from_.stores.status(request->uid()), self.draining, machine.restart_due}});
+  return {.name = self.name(),
+          .release = release(),
+          .id = self.id,
+          .uptime_ms = static_cast<uint64_t>(to_ms(from_.net.scheduler.now() - started_)),
+          .security = machine.security,
+          .key_ids = machine.key_ids,
+          .listening = machine.listening,
+          .default_root = self.settings.default_root,
+          .descriptor_limit = machine.descriptor_limit,
+          .jobs = from_.listing.shown(asker),
+          .links = from_.peers.status(),
+          .max_payload = self.settings.max_payload,
+          .stores = from_.stores.status(asker),
+          .draining = self.draining,
+          .restart_due = machine.restart_due};
 }
 
-std::vector<JobStatus> Queries::jobs(Uid asker) {
-  std::vector<JobStatus> all = from_.pairwise.status(asker);
-  std::map<mesh::JobName, JobStatus> forming;
-  for (JobStatus& job : from_.forming.status(asker)) forming.emplace(name_of(job), std::move(job));
-  for (auto& [job, root] : from_.pending.status(asker)) {
-    if (root == from_.net.self.id) take_roots_view(job, forming, name_of(job));
-    all.push_back(std::move(job));
-  }
-  for (JobStatus& job : from_.newcomers.status(asker)) all.push_back(std::move(job));
-  std::map<mesh::JobId, JobStatus> rooted = from_.coordinators.status(asker);
-  from_.censuses.for_each(asker, [&](Census& census) {
-    const auto [entry, added] = rooted.try_emplace(census.roster().id);
-    if (added) entry->second = census.status();
-    entry->second.lost = census.losses();
-  });
-  std::map<mesh::JobId, JobStatus> here = from_.jobs.status(asker);
-  from_.attendances.for_each(asker, [&](mesh::JobId id, const Attendance& attendance) {
-    if (attendance.has_calls() || !here.contains(id)) here[id] = attendance.status();
-    here[id].lost = attendance.losses();
-  });
-  for (auto& [id, job] : here) {
-    take_roots_view(job, rooted, id);
-    all.push_back(std::move(job));
-  }
-  for (auto& [name, job] : forming) all.push_back(std::move(job));
-  for (auto& [id, job] : rooted) all.push_back(std::move(job));
-  for (JobStatus& job : all) show_losses(job);
-  for (JobStatus& job : from_.history.ended(asker)) all.push_back(std::move(job));
-  return all;
+void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& request) {
+  request->reply(local::StatusReply{status(request->uid())});
 }
 
 void Queries::answer(const local::GetPeers& query, const SharedRequest& request) {
   std::vector<std::string> keys;
-  if (!query.job.empty()) keys.push_back(query.job);
+  if (!public_name(query.job).empty()) keys.push_back(query.job);
   if (!query.network.empty()) keys.push_back(History::key_of(query.network));
-  const std::optional<History::Exchange> found = from_.history.find(request->uid(), keys);
+  auto found = from_.history.find(request->uid(), keys, digest_of(query.job));
   if (!found) return request->decline(no_exchange(query, request->uid()));
+  hide_secret(found->job);
   if (!found->table) {
     return request->decline(
         {RDZV_TOO_LARGE,
@@ -96,47 +52,66 @@ void Queries::answer(const local::GetPeers& query, const SharedRequest& request)
   from_.outcomes.send(request, found->table);
 }
 
-Error Queries::no_exchange(const local::GetPeers& query, Uid asker) {
-  for (const JobStatus& job : jobs(asker)) {
-    if (job.name != job_of(query.job) || job.state != JobState::kWaiting) continue;
+Error Queries::no_exchange(const local::GetPeers& query, Uid asker) const {
+  const std::string_view name = public_name(query.job);
+  const bool gave_secret = !digest_of(query.job).empty();
+  for (const JobStatus& job : from_.listing.shown(asker)) {
+    if (job.name != name) continue;
+    if (job.has_secret && !gave_secret) {
+      return {RDZV_DENIED,
+              fmt::format("job {} has a secret, and only those who give it may see its "
+                          "endpoints. Set RDMA_RENDEZVOUS_SECRET",
+                          quote(name))};
+    }
+    if (job.state != JobState::kWaiting) continue;
     return {RDZV_NOT_FOUND, fmt::format("job {} has no endpoints yet, since it still waits: {}",
-                                        quote(job.name), job.detail)};
+                                        quote(name), job.detail)};
   }
   const std::string which = !query.network.empty() ? " on that network"
-                            : query.job.empty()    ? ""
+                            : name.empty()         ? ""
                                                    : " in " + job_title(query.job);
   const Settings& settings = from_.net.self.settings;
   return {RDZV_NOT_FOUND,
-          fmt::format("no rank of uid {} on {} has completed a plain exchange{} in the last {}. "
+          fmt::format("no rank of uid {} on {} has completed a plain exchange{}{} in the last {}. "
                       "\"rdma-rendezvous status\" lists the jobs",
-                      asker, settings.name, which, format_duration(settings.history_time))};
+                      asker, settings.name, which, gave_secret ? " with that secret" : "",
+                      format_duration(settings.history_time))};
 }
 
 void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& request) {
   Metrics metrics = from_.net.io.metrics();
   const std::vector<LinkStatus> links = from_.peers.status();
   metrics.links = std::count_if(links.begin(), links.end(), [](auto& link) { return link.up; });
-  metrics.clients = from_.clients();
+  metrics.clients = from_.connections.size();
   metrics.jobs = from_.ledger.jobs() - from_.stores.unused();
   // Without what it takes to ask, so that an idle daemon shows none.
   metrics.payload_memory = from_.ledger.memory() - LocalConnection::kIdleBytes;
   metrics.history_memory = from_.history.memory();
-  metrics.resident_memory = from_.net.self.machine.resident_memory;
-  metrics.log_lines_dropped = from_.net.self.machine.log_lines_dropped;
+  const Machine& machine = from_.net.self.machine;
+  metrics.resident_memory = machine.resident_memory;
+  metrics.log_lines_dropped = machine.log_lines_dropped;
+  const Listing::Waits waits = from_.listing.waits();
+  metrics.waiting_jobs = waits.jobs;
+  if (waits.oldest) metrics.oldest_wait_ms = to_ms(from_.net.scheduler.now() - *waits.oldest);
+  metrics.release = release();
+  metrics.key_ids = machine.key_ids;
+  metrics.draining = from_.net.self.draining;
+  metrics.restart_due = !machine.restart_due.empty();
   request->reply(local::MetricsReply{std::move(metrics)});
 }
 
-void Queries::answer(local::Probe& query, const SharedRequest& request) {
-  const size_t count = query.hosts.size();
+std::optional<Error> Queries::check_hosts(const std::vector<HostPort>& hosts, Uid asker) const {
   const auto valid = [](const HostPort& each) { return is_valid_host(each.host); };
-  if (count > local::Probe::kMostHosts ||
-      !std::all_of(query.hosts.begin(), query.hosts.end(), valid)) {
-    return request->decline({RDZV_INVALID_ARGUMENT, "a probe needs at most 1024 valid hosts"});
+  if (hosts.size() > local::Probe::kMostHosts || !std::all_of(hosts.begin(), hosts.end(), valid)) {
+    return Error(RDZV_INVALID_ARGUMENT, "a request needs at most 1024 valid hosts");
   }
-  if (auto error = from_.ledger.check_memory(request->uid(), (count + 1) * 1024)) {
-    return request->decline(*error);
-  }
-  const std::pair key(request->connection(), from_.net.scheduler.next_serial());
+  return from_.ledger.check_memory(asker, (hosts.size() + 1) * 1024);
+}
+
+void Queries::answer(local::Probe& query, const SharedRequest& request) {
+  if (auto error = check_hosts(query.hosts, request->uid())) return request->decline(*error);
+  const size_t count = query.hosts.size();
+  const Key key(request->connection(), from_.net.scheduler.next_serial());
   HostProbe::Plan plan{request->uid(), std::move(query.hosts), from_ms(query.timeout_ms), true};
   probes_[key] = std::make_unique<HostProbe>(from_.net, from_.ledger, std::move(plan),
                                              [this, key, count, request] {
@@ -148,8 +123,27 @@ void Queries::answer(local::Probe& query, const SharedRequest& request) {
                                              });
 }
 
+void Queries::ask_hosts(local::AskHosts& query, const SharedRequest& request, uint32_t pid) {
+  if (auto error = check_hosts(query.hosts, request->uid())) return request->decline(*error);
+  if (query.request.size() > local::AskHosts::kLargestRequest) {
+    return request->decline({RDZV_TOO_LARGE, "that request is too large to make of other hosts"});
+  }
+  const Key key(request->connection(), from_.net.scheduler.next_serial());
+  host_queries_.try_emplace(key, from_.net, from_.ledger, from_.peers, std::move(query), request,
+                            pid, [this, key] { host_queries_.erase(key); });
+}
+
+void Queries::handle(mesh::DaemonId from, const mesh::QueryReply& message) {
+  for (auto& [key, query] : host_queries_) {
+    if (query.take(from, message)) return;
+  }
+}
+
 void Queries::drop_queries_of(Handle connection) {
-  probes_.erase(probes_.lower_bound({connection, 0}), probes_.lower_bound({connection + 1, 0}));
+  const Key first(connection, 0);
+  const Key end(connection + 1, 0);
+  probes_.erase(probes_.lower_bound(first), probes_.lower_bound(end));
+  host_queries_.erase(host_queries_.lower_bound(first), host_queries_.lower_bound(end));
 }
 
 }  // namespace rdzv

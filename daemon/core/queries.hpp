@@ -1,13 +1,10 @@
-// Answers a client's questions about the daemon: status, peers, metrics and probes. It is the one
-// part besides the wiring that looks into all the others, and it changes none of them.
+// Answers a client's questions about the daemon and about other hosts: status, peers, metrics and
+// probes. It changes nothing in the parts that it looks into.
 #pragma once
 
-#include "daemon/core/collective/coordinators.hpp"
-#include "daemon/core/collective/jobs.hpp"
-#include "daemon/core/group/censuses.hpp"
-#include "daemon/core/group/forming_groups.hpp"
-#include "daemon/core/group/newcomers.hpp"
-#include "daemon/core/pairwise/service.hpp"
+#include "daemon/core/fleet/host_query.hpp"
+#include "daemon/core/fleet/listing.hpp"
+#include "daemon/core/net/host_probe.hpp"
 #include "daemon/core/store/service.hpp"
 
 namespace rdzv {
@@ -17,37 +14,36 @@ class Queries {
   struct Sources {
     Surroundings net;
     Ledger& ledger;
-    const Peers& peers;
+    Peers& peers;
     const History& history;
     Outcomes& outcomes;
-    const PendingJobs& pending;
-    const Newcomers& newcomers;
-    const Attendances& attendances;
-    const Jobs& jobs;
-    FormingGroups& forming;
-    Censuses& censuses;
-    Coordinators& coordinators;
-    const PairwiseService& pairwise;
+    const Listing& listing;
     const StoreService& stores;
-    std::function<size_t()> clients;
+    const Connections& connections;
   };
 
-  explicit Queries(Sources sources)
-      : from_(std::move(sources)), started_(from_.net.scheduler.now()) {}
+  explicit Queries(Sources sources) : from_(sources), started_(from_.net.scheduler.now()) {}
+
+  Status status(Uid asker) const;
 
   void answer(const local::GetStatus& query, const SharedRequest& request);
   void answer(const local::GetPeers& query, const SharedRequest& request);
   void answer(const local::GetMetrics& query, const SharedRequest& request);
   void answer(local::Probe& query, const SharedRequest& request);
+  void ask_hosts(local::AskHosts& query, const SharedRequest& request, uint32_t pid);
+  void handle(mesh::DaemonId from, const mesh::QueryReply& message);
   void drop_queries_of(Handle connection);
 
  private:
-  std::vector<JobStatus> jobs(Uid asker);
-  Error no_exchange(const local::GetPeers& query, Uid asker);
+  using Key = std::pair<Handle, uint64_t>;
 
-  Sources from_;
+  Error no_exchange(const local::GetPeers& query, Uid asker) const;
+  std::optional<Error> check_hosts(const std::vector<HostPort>& hosts, Uid asker) const;
+
+  const Sources from_;
   const Time started_;
-  std::map<std::pair<Handle, uint64_t>, std::unique_ptr<HostProbe>> probes_;
+  std::map<Key, std::unique_ptr<HostProbe>> probes_;
+  std::map<Key, HostQuery> host_queries_;
 };
 
 }  // namespace rdzv

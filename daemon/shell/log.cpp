@@ -21,6 +21,8 @@ namespace {
 
 constexpr Duration kWindow = 10s;
 constexpr unsigned kLinesPerWindow = 20;
+// Well within what the journal takes from one service by default.
+constexpr unsigned kJobLinesPerWindow = 2000;
 constexpr Duration kRetryDelay = 500ms;
 
 // The variable is inherited, so it counts only if it describes our own standard error.
@@ -87,7 +89,7 @@ void Log::write(LogLevel level, std::string_view topic, std::string_view text) {
     recent.since = now;
     recent.written = 0;
   }
-  if (recent.written < kLinesPerWindow) {
+  if (recent.written < (topic == kJobTopic ? kJobLinesPerWindow : kLinesPerWindow)) {
     recent.written++;
     return print(level, text);
   }

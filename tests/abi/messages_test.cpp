@@ -45,6 +45,10 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Watch{kRoster, 1, 2}, "\x0d\1" + kRosterBytes + "\1\2"},
       {Drain{true}, "\x0e\1"},
       {StoreRequest{Rope("m")}, "\x10\1m"},
+      {JoinWithSecret{{{name_with_secret("j", "d"), 1, 2, {"h", 7477}}, 9}},
+       "\x0f\x10\4j\0\0d\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},
+      {Cancel{"j", 7, "t"}, "\x11\1j\7\1t"},
+      {AskHosts{{{"h", 5}}, 100, "\6"}, "\x12\1\3\1h\5\x64\1\6"},
   });
 }
 
@@ -80,6 +84,17 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
       {Answer{9, encode_message(Committed{})}, "\x29\x09\1\x20"},
       {PeersReply{{.step = "s"}}, "\x25\x0f\0\0\0\0\0\0\0\0\1\0\1\0\0\1s\2\0\0"s},
       {MetricsReply{{.log_lines_dropped = 3}}, "\x26\x0f" + std::string(14, '\0') + "\3"},
+      {MetricsReply{{.waiting_jobs = 1,
+                     .oldest_wait_ms = 2,
+                     .release = "r",
+                     .key_ids = {"k"},
+                     .draining = true,
+                     .restart_due = true}},
+       "\x26\x18" + std::string(15, '\0') + "\1\2\1r\1\1k\1\1"},
+      {Cancelled{{job}}, "\x2d\1" + job_bytes},
+      {Cancelled{{{.lost = kLosses, .has_secret = true, .processes = {{1, 2}}}}},
+       "\x2d\1\x1d\0\0\0\0\0\0\0\0\1\0\1\0\0\0"s + kLossesBytes + "\1\1\2\1\2"},
+      {HostReply{2, Bytes("m")}, "\x2e\2\1m"},
   });
 }
 
@@ -153,7 +168,19 @@ TEST_CASE("version-1 messages between daemons are sent and understood") {
       {Successor{5, 7, 3, {1}, Bytes("r"), true}, "\x2a\5\7\3\4\1\2\1\1\1r\1\0"s},
       {Admit{roll, seat, Bytes("r")}, "\x2b\3\7\1j\2\1\x09\1r"},
       {Unreadable{roll, 5, "t"}, "\x31\3\7\1j\5\1t"},
+      {AttendWithSecret{"d", {5, 7}}, "\x51\1d\x13\5\7\0\0\0\0\0\0\6\1\0\1\0\1\0\0\0\0\0"s},
+      {Cancel{roll, 5, {RDZV_IO, "m"}}, "\x52\3\7\1j\5\5\5\1m\1\0"s},
+      {Evict{roll, 5, {RDZV_IO, "m"}}, "\x53\3\7\1j\5\5\5\1m\1\0"s},
+      {Query{5, 7, 6, "m"}, "\x54\5\7\6\1m"},
+      {QueryReply{5, Bytes("m")}, "\x55\5\1m"},
   });
+}
+
+TEST_CASE("a message that names a job with a secret starts with a type that 1.0 skips") {
+  const std::string bytes = "\x50\x23\6\7\4j\0\0d"s;
+  const mesh::WantPlacement message{{7, name_with_secret("j", "d")}};
+  CHECK(mesh::encode_carried(message).flatten() == bytes);
+  CHECK(mesh::encode_carried(mesh::decode_carried(Bytes(bytes)).value()).flatten() == bytes);
 }
 
 TEST_CASE("a version-1 batch is sent and understood") {

@@ -22,7 +22,7 @@ WELCOME, ANSWER = 40, 41
 
 
 def tagged(request_id, request, join=0, needs=0):
-    return frame(b"\x0a" + bytes([request_id, needs, join]) + sized(request[4:]))
+    return frame(b"\x0a" + b"".join(map(number, (request_id, needs, join))) + sized(request[4:]))
 
 
 def first_number(data):
@@ -47,7 +47,7 @@ def test_a_client_that_asks_is_told_the_daemons_features(cluster):
     (a,) = cluster.daemons("a")
     client = a.connect_to_daemon()
     client.sendall(frame(b"\1\1\1\1"))
-    assert read_frame(client)[:2] == bytes([WELCOME, 1 | 2 | 4 | 8 | 32])
+    assert read_frame(client)[:3] == bytes([WELCOME]) + number(1 | 2 | 4 | 8 | 32 | 64 | 128)
 
 
 def test_several_ranks_and_requests_share_a_connection(cluster):
@@ -87,7 +87,7 @@ def test_a_bad_request_with_an_id_costs_only_itself(cluster):
         HELLO
         + tagged(1, join_mesh(b"job", 0, 2))
         + tagged(2, call_exchange(b"0"), join=1)
-        + tagged(3, GET_STATUS, needs=0x40)
+        + tagged(3, GET_STATUS, needs=1 << 40)
         + tagged(4, frame(b"\x1f"))
         + tagged(5, frame(b"\2\x7f"))
         + tagged(6, call_exchange(bytes(100_000), kind=0), join=1)

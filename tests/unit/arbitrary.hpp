@@ -69,6 +69,10 @@ class Arbitrary {
     while (value == T()) fill(value);
   }
   template <class T>
+  void set(std::vector<T>& values) {
+    while (values.empty()) fill(values);
+  }
+  template <class T>
   void set(std::optional<T>& value) {
     fill(value.emplace(T{}));
   }

@@ -24,6 +24,7 @@ class Coordinator {
   void lose(mesh::HostIndex host, const PeerLoss& loss);
   // Lets the round under way finish, and no other.
   void stop() { group_.stop(open_); }
+  void cancel(const Error& why) { group_.fail(open_ - 1, why); }
 
   const Group& group() const { return group_; }
   JobStatus status();

@@ -24,6 +24,16 @@ class Coordinators {
     if (job.group().finished()) jobs_.erase(found);
   }
 
+  void handle(mesh::DaemonId /*from*/, const mesh::Cancel& message) {
+    for (auto& [id, job] : jobs_) {
+      const View& view = job.group().view();
+      if (view.job() == message.job && view.name.uid == message.name.uid &&
+          job_of(view.name.job) == job_of(message.name.job)) {
+        job.cancel(message.error);
+      }
+    }
+  }
+
   void on_lost(const PeerLoss& loss) {
     for (auto& [id, job] : jobs_) {
       if (const auto host = job.group().active_host(loss.peer)) job.lose(*host, loss);

@@ -150,6 +150,12 @@ void Attendance::unwatch(Handle connection) {
   if (watchers_.erase(connection) != 0) changed(members_.empty() ? 0s : kReportDelay);
 }
 
+void Attendance::fail_watches(const Error& why) {
+  if (watchers_.empty()) return;
+  for (const auto& [connection, watcher] : std::exchange(watchers_, {})) watcher.request->fail(why);
+  changed(0s);
+}
+
 void Attendance::set_roster(Bytes roster) {
   roster_ = std::move(roster);
   parts_.ledger.charge(uid(), roster_);
@@ -162,8 +168,9 @@ std::vector<OwnedCall> Attendance::release(mesh::DaemonId from, const mesh::Star
            members_.at(entry.first).rounds == start.lasting->resumed_from;
   };
   const auto& calls = waiters_.calls();
-  if (from != root() || failure_ || in_session_ || calls.size() != start.seats.size() ||
-      calls.size() != ranks_.count() || !std::all_of(calls.begin(), calls.end(), is_ready)) {
+  if (from != root() || failure_ || in_session_ || digest_of(start.name.job) != digest() ||
+      calls.size() != start.seats.size() || calls.size() != ranks_.count() ||
+      !std::all_of(calls.begin(), calls.end(), is_ready)) {
     changed(0s);
     return {};
   }
@@ -306,9 +313,7 @@ void Attendance::tell_watchers() {
 }
 
 void Attendance::on_new_root(mesh::DaemonId before) {
-  if (before != 0) {
-    parts_.peers.send(before, uid(), mesh::Attend{.job = id_, .uid = uid(), .host = index_});
-  }
+  if (before != 0) send(before, {.job = id_, .uid = uid(), .host = index_});
   heard_ = wants_roster_ = knows_commitments_ = false;
   if (successor_ && !successor_->decided) successor_.reset();
   waiters_.forget_report();
@@ -365,7 +370,12 @@ void Attendance::report() {
   if (std::exchange(wants_roster_, false)) message.roster = roster_;
   message.wants_standing = !heard_ && wait_began_;
   report_.spend(kEffortPerMessage + (members_.size() + watchers_.size()) * 4 * kEffortPerItem);
-  parts_.peers.send(root(), uid(), std::move(message));
+  send(root(), std::move(message));
+}
+
+void Attendance::send(mesh::DaemonId to, mesh::Attend message) {
+  if (digest().empty()) return parts_.peers.send(to, uid(), std::move(message));
+  parts_.peers.send(to, uid(), mesh::AttendWithSecret{std::string(digest()), std::move(message)});
 }
 
 // A stand-in's verdict on other hosts may only mean that this one was cut off.

@@ -40,6 +40,8 @@ class Attendance : Waiters::Owner {
   void note_absent(const RankSet& ranks);
   void watch(const SharedRequest& request, const local::Watch& message);
   void unwatch(Handle connection);
+  // The job has been cancelled.
+  void fail_watches(const Error& why);
 
   // From its sessions.
   void set_roster(Bytes roster);
@@ -62,6 +64,8 @@ class Attendance : Waiters::Owner {
 
   mesh::DaemonId root() const override { return search_.id(); }
   RootLabel root_label() const override;
+  mesh::JobId id() const { return id_; }
+  std::string_view digest() const { return digest_of(waiters_.name().job); }
   const RankSet& ranks() const { return ranks_; }
   bool has_calls() const { return !waiters_.calls().empty(); }
   bool has_members() const { return !members_.empty(); }
@@ -94,6 +98,7 @@ class Attendance : Waiters::Owner {
   std::vector<mesh::Daemon> hosts() const;
   void changed(Duration delay);
   void report();
+  void send(mesh::DaemonId to, mesh::Attend message);
   std::optional<Error> failure_for(uint32_t skipped) const;
   void fail(const Error& why);
   void serve();

@@ -1,6 +1,7 @@
 #include "daemon/core/group/attendances.hpp"
 
 #include "daemon/core/group/view.hpp"
+#include "daemon/core/report/wording.hpp"
 #include "daemon/core/runtime/limits.hpp"
 
 namespace rdzv {
@@ -48,7 +49,11 @@ Attendance* Attendances::of(MemberId member) const {
 }
 
 std::shared_ptr<Attendance> Attendances::restore(Uid uid, const Roster& roster, Rank rank) {
-  if (auto job = find(uid, roster.id)) return job;
+  if (auto why = parts_.history.cancellation({uid, roster.job}, roster.id)) throw Error(*why);
+  if (auto job = find(uid, roster.id)) {
+    if (job->digest() != digest_of(roster.job)) throw wrong_secret();
+    return job;
+  }
   auto error = check_name(roster.job, parts_.self.settings);
   if (!error) error = check_rank(rank, roster.size, parts_.self.settings);
   if (!error) error = parts_.ledger.check_job(uid, quota_key(roster.id));

@@ -52,7 +52,10 @@ void Census::attend(mesh::DaemonId from, const mesh::Attend& message) {
     if (hosts_.attendant(host) == from) forget(host);
     return changed();
   }
-  if (hosts_.attendant(host) != from) forget(host);
+  if (hosts_.attendant(host) != from) {
+    forget(host);
+    if (cancelled_) evict(from);
+  }
   hosts_.attend(host, from);
   hosts_.distrust(message.skipped);
   Report& report = reports_[host];
@@ -70,6 +73,17 @@ void Census::attend(mesh::DaemonId from, const mesh::Attend& message) {
 void Census::handle(const mesh::Found& message) {
   learn(message.losses, message.failure);
   changed();
+}
+
+void Census::cancel(const Error& why) {
+  if (std::exchange(cancelled_, true)) return;
+  failure_ = why;
+  for (mesh::HostIndex host = 0; host < reports_.size(); host++) evict(hosts_.attendant(host));
+  recharge();
+}
+
+void Census::evict(mesh::DaemonId host) {
+  parts_.peers.send(host, name_.uid, mesh::Evict{name_, roster().id, *failure_});
 }
 
 void Census::on_lost(const PeerLoss& loss) {
@@ -177,6 +191,7 @@ Error Census::error_for_losses() const {
 }
 
 void Census::advance() {
+  if (cancelled_) return;
   advance_.spend(count_.size() * 4 * kEffortPerItem);
   // A host that is out of touch holds things up, and nothing else tells when it answers again.
   if (count_.callers() != 0) advance_.start(250ms + Duration(10 * count_.size()));

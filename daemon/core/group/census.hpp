@@ -27,6 +27,7 @@ class Census {
 
   void attend(mesh::DaemonId from, const mesh::Attend& message);
   void handle(const mesh::Found& message);
+  void cancel(const Error& why);
   void ask(mesh::DaemonId from, const mesh::Ask& question);
   void on_lost(const PeerLoss& loss);
   void on_applicant() { changed(); }
@@ -52,6 +53,7 @@ class Census {
   void learn(const Losses& losses, const std::optional<Error>& failure);
   void lose(mesh::HostIndex host, const std::string& reason);
   void fail(Error why);
+  void evict(mesh::DaemonId host);
   void changed();
   void announce();
   Error error_for_losses() const;
@@ -76,6 +78,7 @@ class Census {
   std::multiset<Time> waits_;
   std::map<std::string, RankSet> verdicts_;  // on hosts, by their reason
   std::optional<Error> failure_;
+  bool cancelled_ = false;  // and `failure_` says by whom
   uint64_t version_ = 1;
   uint64_t logged_ = 0;  // how many losses
   Time changed_at_;

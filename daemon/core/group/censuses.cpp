@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "daemon/core/report/wording.hpp"
 #include "daemon/core/runtime/limits.hpp"
 
 namespace rdzv {
@@ -9,9 +10,10 @@ namespace {
 
 constexpr Duration kAskAnother = 200ms;
 
-uint64_t bytes_of(const mesh::Attend& report) {
-  uint64_t bytes =
-      512 + report.losses.footprint() + (report.failure ? footprint(*report.failure) : 0);
+uint64_t bytes_of(const mesh::AttendWithSecret& held) {
+  const mesh::Attend& report = held.report;
+  uint64_t bytes = 512 + held.digest.size() + report.losses.footprint() +
+                   (report.failure ? footprint(*report.failure) : 0);
   for (const mesh::Attendee& member : report.members) {
     bytes += 2 * sizeof member + (member.call ? member.call->step.size() : 0);
   }
@@ -42,28 +44,48 @@ void Censuses::open(const View& view) {
                     view.id);
 }
 
-void Censuses::handle(mesh::DaemonId from, const mesh::Attend& message) {
+void Censuses::attend(mesh::DaemonId from, const mesh::Attend& message, const std::string& digest) {
   if (stopping_) return;
-  if (Census* census = find(message.uid, message.job)) return census->attend(from, message);
-  if (!message.roster.empty()) return restore(from, message);
+  if (Census* census = find(message.uid, message.job)) return pass(*census, from, message, digest);
+  if (!message.roster.empty()) return restore(from, message, digest);
   if (!message.stays && message.losses.empty() && !unknown_.contains({message.uid, message.job})) {
     return;
   }
   const Key key{message.uid, message.job};
   Unknown& unknown = unknown_.try_emplace(key, *this, key).first->second;
-  const auto [entry, added] = unknown.reports.try_emplace(from, message);
-  if (!added) {
-    unknown.charge.set(unknown.charge.bytes() - bytes_of(entry->second));
-    const std::vector<Bytes> commitments = std::move(entry->second.commitments);
-    entry->second = message;
-    if (message.commitments.empty()) entry->second.commitments = commitments;
+  const auto [entry, added] = unknown.reports.try_emplace(from);
+  mesh::AttendWithSecret& held = entry->second;
+  if (!added) unknown.charge.set(unknown.charge.bytes() - bytes_of(held));
+  const mesh::AttendWithSecret before = std::exchange(held, {digest, message});
+  if (message.commitments.empty() && before.digest == digest) {
+    held.report.commitments = before.report.commitments;
   }
   for (const Bytes& roster : message.commitments) parts_.ledger.charge(message.uid, roster);
-  unknown.charge.add(bytes_of(entry->second));
+  unknown.charge.add(bytes_of(held));
   if (message.stays && parts_.peers.knows(from)) {
     unknown.staying[from] = parts_.peers.pin(from);
   } else {
     unknown.staying.erase(from);
+  }
+}
+
+void Censuses::pass(Census& census, mesh::DaemonId from, const mesh::Attend& message,
+                    const std::string& digest) {
+  if (digest_of(census.name().job) == digest) return census.attend(from, message);
+  // The refusal is a change that the host reports, so it is not refused again.
+  if (!message.failure) refuse(from, {message.uid, message.job}, wrong_secret());
+}
+
+void Censuses::refuse(mesh::DaemonId host, const Key& key, const Error& error) {
+  const auto [uid, job] = key;
+  parts_.peers.send(host, uid, mesh::Standing{job, uid, {}, error});
+  parts_.peers.send(host, uid, mesh::Successor{.job = job, .uid = uid, .refusal = error});
+}
+
+void Censuses::handle(mesh::DaemonId /*from*/, const mesh::Cancel& message) {
+  Census* census = find(message.name.uid, message.job);
+  if (census != nullptr && census->name().job == job_of(message.name.job)) {
+    census->cancel(message.error);
   }
 }
 
@@ -83,7 +105,8 @@ void Censuses::ask_for_roster(Key key) {
   unknown.ask.start(kAskAnother);
 }
 
-void Censuses::restore(mesh::DaemonId from, const mesh::Attend& message) {
+void Censuses::restore(mesh::DaemonId from, const mesh::Attend& message,
+                       const std::string& digest) {
   const Key key{message.uid, message.job};
   Roster roster;
   std::optional<Error> error = parts_.ledger.check_job(key.first, quota_key(key.second));
@@ -95,18 +118,16 @@ void Censuses::restore(mesh::DaemonId from, const mesh::Attend& message) {
     error.emplace(RDZV_INVALID_ARGUMENT, cause.what());
   }
   if (!error) error = check_rank(0, roster.size, parts_.net.self.settings);
-  if (error) {
-    parts_.peers.send(from, key.first, mesh::Standing{key.second, key.first, {}, error});
-    return parts_.peers.send(
-        from, key.first, mesh::Successor{.job = key.second, .uid = key.first, .refusal = error});
-  }
+  if (error) return refuse(from, key, *error);
   Census::Owner& owner = *this;
   Census& census =
       jobs_.try_emplace(key, parts_, owner, key.first, std::move(roster), 0).first->second;
   if (const auto unknown = unknown_.extract(key)) {
-    for (const auto& [host, report] : unknown.mapped().reports) census.attend(host, report);
+    for (const auto& [host, held] : unknown.mapped().reports) {
+      pass(census, host, held.report, held.digest);
+    }
   }
-  census.attend(from, message);
+  pass(census, from, message, digest);
   admit_newcomers(census);
   // A rank may have missed the word that the others have a successor.
   for_each_named(census.name(), [&](Census& other) {
@@ -196,7 +217,7 @@ mesh::Diagnosis Censuses::explain(const mesh::Apply& application) {
 void Censuses::on_lost(const PeerLoss& loss) {
   for (auto& [key, census] : jobs_) census.on_lost(loss);
   for (auto& [key, unknown] : unknown_) {
-    if (unknown.staying.erase(loss.peer) != 0) unknown.reports.at(loss.peer).stays = false;
+    if (unknown.staying.erase(loss.peer) != 0) unknown.reports.at(loss.peer).report.stays = false;
   }
   std::erase_if(applicants_, [&](const auto& entry) { return entry.second.daemon == loss.peer; });
 }

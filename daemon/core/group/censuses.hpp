@@ -16,7 +16,11 @@ class Censuses : Census::Owner {
   // For a job's first session.
   void open(const View& view);
 
-  void handle(mesh::DaemonId from, const mesh::Attend& message);
+  void handle(mesh::DaemonId from, const mesh::Attend& message) { attend(from, message, ""); }
+  void handle(mesh::DaemonId from, const mesh::AttendWithSecret& message) {
+    attend(from, message.report, message.digest);
+  }
+  void handle(mesh::DaemonId from, const mesh::Cancel& message);
   void handle(mesh::DaemonId from, const mesh::Found& message);
   void handle(mesh::DaemonId from, const mesh::Apply& message);
   void handle(mesh::DaemonId from, const mesh::Ask& message);
@@ -31,7 +35,7 @@ class Censuses : Census::Owner {
   using Key = std::pair<Uid, mesh::JobId>;
   struct Unknown {
     Unknown(Censuses& all, const Key& key);
-    std::map<mesh::DaemonId, mesh::Attend> reports;
+    std::map<mesh::DaemonId, mesh::AttendWithSecret> reports;
     std::map<mesh::DaemonId, Peers::Pin> staying;  // of those, the hosts that can be asked
     mesh::DaemonId asked = 0;
     Time since;
@@ -49,8 +53,12 @@ class Censuses : Census::Owner {
   const Applicant* applicant_for(const mesh::JobName& name, uint32_t size,
                                  Rank rank) const override;
 
+  void attend(mesh::DaemonId from, const mesh::Attend& message, const std::string& digest);
+  void pass(Census& census, mesh::DaemonId from, const mesh::Attend& message,
+            const std::string& digest);
+  void refuse(mesh::DaemonId host, const Key& key, const Error& error);
   void ask_for_roster(Key key);
-  void restore(mesh::DaemonId from, const mesh::Attend& message);
+  void restore(mesh::DaemonId from, const mesh::Attend& message, const std::string& digest);
   void admit_newcomers(const Census& census);
   mesh::Diagnosis explain(const mesh::Apply& application);
   Census* find(Uid uid, mesh::JobId job);

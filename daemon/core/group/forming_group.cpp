@@ -183,6 +183,11 @@ void FormingGroup::lose(mesh::DaemonId host, const std::string& reason) {
   changed();
 }
 
+void FormingGroup::cancel(const Error& why) {
+  refuse_all(why);
+  changed();
+}
+
 void FormingGroup::unseat(Rank rank, const Cause& cause, Blame blame) {
   const Holder holder = holders_.extract(rank).mapped();
   absences_[rank] = {cause, hosts_.at(holder.host).name, blame, attempt_};

@@ -33,6 +33,7 @@ class FormingGroup {
   void expect(const Bytes& placement);
   void ask(mesh::DaemonId host, const mesh::Ask& question);
   void lose(mesh::DaemonId host, const std::string& reason);
+  void cancel(const Error& why);
 
   bool empty() const { return holders_.empty(); }
   JobStatus status();

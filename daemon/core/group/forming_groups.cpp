@@ -41,6 +41,10 @@ void FormingGroups::handle(mesh::DaemonId from, const mesh::Ask& message) {
   if (auto* group = find(message.name)) group->ask(from, message);
 }
 
+void FormingGroups::handle(mesh::DaemonId /*from*/, const mesh::Cancel& message) {
+  if (auto* group = find(message.name)) group->cancel(message.error);
+}
+
 void FormingGroups::on_lost(const PeerLoss& loss) {
   for (auto& [uid, groups] : groups_) {
     for (auto& [name, group] : groups) group.lose(loss.peer, loss.reason);

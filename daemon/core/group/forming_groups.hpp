@@ -18,6 +18,7 @@ class FormingGroups : FormingGroup::Owner {
   void handle(mesh::DaemonId from, const mesh::Vouch& message);
   void handle(mesh::DaemonId from, const mesh::Expect& message);
   void handle(mesh::DaemonId from, const mesh::Ask& message);
+  void handle(mesh::DaemonId from, const mesh::Cancel& message);
 
   void on_lost(const PeerLoss& loss);
   // Drops them all. Their hosts announce them again to the next daemon here.

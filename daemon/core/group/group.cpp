@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "daemon/core/group/job_log.hpp"
 #include "daemon/core/report/wording.hpp"
 
 namespace rdzv {
@@ -21,6 +22,7 @@ Group::Group(const RootParts& parts, std::shared_ptr<const View> view)
   for (const View::Host& host : view_->hosts) {
     hosts_.push_back({HostState::kActive, parts.peers.pin(host.daemon.id)});
   }
+  log_start(parts.net.io, *view_);
 }
 
 std::optional<mesh::HostIndex> Group::active_host(mesh::DaemonId id) const {
@@ -153,6 +155,8 @@ void Group::end(State state, mesh::Round round, const Error& error, mesh::Sequel
 }
 
 void Group::announce(const mesh::End& end) {
+  const Duration age = parts_.net.scheduler.now() - entry_.record().started;
+  if (holding_) log_end(parts_.net.io, *view_, end, state_ == State::kFailed, age);
   holding_.reset();
   if (end.sequel == mesh::Sequel::kNone) entry_.record().ended = parts_.net.scheduler.now();
   if (state_ == State::kFailed) {

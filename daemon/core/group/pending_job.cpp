@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "daemon/core/report/findings.hpp"
+#include "daemon/core/report/wording.hpp"
 
 namespace rdzv {
 namespace {
@@ -130,8 +131,14 @@ void PendingJob::announce() {
   if (root_ == 0) {
     const auto& locator = route_->locator;
     if (locator && locator->hopeless()) return turn_all_away(*locator->hopeless());
-    if ((root_ = route_->id) == 0) return;
-    pin_ = parts_.peers.pin(root_);
+    if (route_->id == 0) return;
+    if (!digest_of(waiters_.name().job).empty() &&
+        !parts_.peers.has_features(route_->id, mesh::kSecrets)) {
+      if (!parts_.peers.problem(route_->id).empty())
+        return announce_.start(100ms);  // not heard yet
+      return turn_all_away(too_old_for_secrets(parts_.peers.name_of(route_->id)));
+    }
+    pin_ = parts_.peers.pin(root_ = route_->id);
   }
   mesh::Announce message{waiters_.name()};
   const auto end = unannounced_.begin() + std::min(unannounced_.size(), kMostClaimsAtOnce);

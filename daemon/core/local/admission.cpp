@@ -28,7 +28,7 @@ std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settin
   if (auto error = check_name(member.job, settings)) return error;
   if (auto error = check_rank(member.rank, member.size, settings)) return error;
   const bool rootless = member.root.host.empty();
-  if (member.job.empty() || (!rootless && !is_valid_host(member.root.host))) {
+  if (public_name(member.job).empty() || (!rootless && !is_valid_host(member.root.host))) {
     return Error(RDZV_INVALID_ARGUMENT, "the job's name or root is malformed");
   }
   if (rootless && member.fallback == RootFallback::kDefaultOnly &&
@@ -37,7 +37,7 @@ std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settin
                  fmt::format("job {} may span hosts, and its launcher names none of them. Give "
                              "every rank the same root, as with RDMA_RENDEZVOUS_ROOT=HOST, or set "
                              "default-root in the daemon's configuration",
-                             quote(job_of(member.job))));
+                             quote(public_name(member.job))));
   }
   return std::nullopt;
 }
@@ -74,7 +74,8 @@ bool RequestCheck::is_slow(const Bytes& body) {
   if (body.size() <= kLargestQuickCheck) return false;
   const auto type = static_cast<uint8_t>(body.view()[0]);
   return type == local::JoinPairwise::kType || type == local::GetPeers::kType ||
-         type == local::Probe::kType || type == local::Rejoin::kType || type == local::Watch::kType;
+         type == local::Probe::kType || type == local::AskHosts::kType ||
+         type == local::Rejoin::kType || type == local::Watch::kType;
 }
 
 void RequestCheck::run() {

@@ -55,6 +55,36 @@ void LocalConnection::dismiss() {
   close(mesh::Departure::kDaemonStopped);
 }
 
+void LocalConnection::evict(MemberId member, const Error& error) {
+  const auto found = std::find_if(ranks_.begin(), ranks_.end(), [&](const auto& entry) {
+    return entry.second.member.id == member;
+  });
+  if (found == ranks_.end()) return;
+  const local::RequestId join = found->first;
+  const SharedRequest call = found->second.request.lock();
+  if (call) io_.count_failure(error.code);
+  (call ? call : open_request(join))->fail(error);
+  if (join == 0 && ranks_.size() == 1) return close(mesh::Departure::kCancelled);
+  ranks_.erase(found);
+  services_.leave(member, mesh::Departure::kCancelled);
+}
+
+std::vector<LocalRank> LocalConnection::ranks() const {
+  using Pairwise = std::shared_ptr<const PairwiseRank>;
+  const Overloaded name_of{
+      [](const std::string& rejoined) -> std::string_view { return rejoined; },
+      [](const local::PackedJoinMesh& join) -> std::string_view { return join.member.job; },
+      [](const Pairwise& member) -> std::string_view { return member->file; }};
+  std::vector<LocalRank> all;
+  all.reserve(ranks_.size());
+  for (const auto& [id, rank] : ranks_) {
+    all.push_back({handle_, rank.member, std::visit(name_of, rank.join),
+                   std::holds_alternative<Pairwise>(rank.join),
+                   rank.calling() ? std::optional(rank.called_at) : std::nullopt});
+  }
+  return all;
+}
+
 void LocalConnection::on_bytes(std::string_view bytes) {
   if (state_ == State::kPaused) return hold(bytes);
   bytes = read_some(bytes);
@@ -257,6 +287,7 @@ void LocalConnection::handle(local::PackedCall& message, Origin origin) {
   rank.request = request;
   rank.unchecked = std::make_unique<Call>(scheduler_, io_, ledger_, std::move(request), rank.member,
                                           std::move(message));
+  rank.called_at = rank.unchecked->began();
   if (slow) {
     rank.check.emplace(
         io_, uid_, [check] { check->run(); }, [this, &rank, check] { pass_on(rank, *check); });
@@ -274,7 +305,7 @@ void LocalConnection::pass_on(JoinedRank& rank, const CallCheck& check) {
   if (error) return call->decline(*error);
   call->set_payload_bytes(check.payload_bytes());
   rank.member.has_called = true;
-  std::visit(Overloaded{[&](std::monostate /*rejoined*/) { services_.call(std::move(call)); },
+  std::visit(Overloaded{[&](const std::string& /*rejoined*/) { services_.call(std::move(call)); },
                         [&](local::PackedJoinMesh& join) {
                           services_.call(join, std::move(call));
                           join.member.placement = {};
@@ -295,8 +326,10 @@ void LocalConnection::handle(const local::Leave& leave, Origin origin) {
 
 void LocalConnection::handle(const local::Rejoin& join, Origin origin) {
   check_roster(join.roster, join.rank);
-  const JoinedRank* rank = add_rank(origin, join.rank, join.roster.size, 0, std::nullopt);
+  const std::string& name = join.roster.job;
+  JoinedRank* rank = add_rank(origin, join.rank, join.roster.size, name.size(), std::nullopt);
   if (rank == nullptr) return;
+  rank->join = name;
   if (const auto error = services_.rejoin(uid_, rank->member, join)) {
     ranks_.erase(origin.id);
     origin.id == 0 ? reject(*error) : decline(origin.id, *error);
@@ -325,9 +358,13 @@ void LocalConnection::handle(local::StoreRequest& request, Origin origin) {
 }
 
 void LocalConnection::handle(Services::Query query, Origin origin) {
-  // This one looks at every job, so the next request waits for another turn.
-  if (std::holds_alternative<local::GetStatus>(query)) requests_taken_ += kRequestsAtOnce;
-  services_.answer(std::move(query), open_request(origin.id));
+  // These look at every job or rank, so the next request waits for another turn.
+  if (std::holds_alternative<local::GetStatus>(query) ||
+      std::holds_alternative<local::GetMetrics>(query) ||
+      std::holds_alternative<local::Cancel>(query)) {
+    requests_taken_ += kRequestsAtOnce;
+  }
+  services_.answer(std::move(query), open_request(origin.id), pid_);
 }
 
 SharedRequest LocalConnection::open_request(local::RequestId id) {

@@ -16,7 +16,7 @@ namespace rdzv {
 class Services {
  public:
   using Query = std::variant<local::GetStatus, local::GetPeers, local::GetMetrics, local::Probe,
-                             local::Drain>;
+                             local::Drain, local::Cancel, local::AskHosts>;
 
   virtual ~Services() = default;
   // Only the rank's first call brings the placement.
@@ -30,10 +30,19 @@ class Services {
   // Whether the rank's job has started, so that it could not carry on with another daemon.
   virtual bool has_started(MemberId member) const = 0;
   virtual void leave(MemberId member, mesh::Departure departure) = 0;
-  virtual void answer(Query query, SharedRequest request) = 0;
+  virtual void answer(Query query, SharedRequest request, uint32_t pid) = 0;
   virtual void use_store(const Bytes& message, SharedRequest request, uint32_t pid) = 0;
   // Must drop the connection's queries, and may destroy it once the current event has returned.
   virtual void on_closed(Handle connection) = 0;
+};
+
+// A rank that has joined through a connection. It is valid only until the next event or task.
+struct LocalRank {
+  Handle connection = 0;
+  Member member;
+  std::string_view name;  // that it joined under, or its network file's
+  bool pairwise = false;
+  std::optional<Time> calling_since;
 };
 
 class LocalConnection : Handler {
@@ -46,6 +55,11 @@ class LocalConnection : Handler {
 
   // Closes it, so that its client turns to the next daemon, unless one of its ranks could not.
   void dismiss();
+  // Gives the rank the error, now or as the answer to its next call, and takes it out of its job.
+  void evict(MemberId member, const Error& error);
+
+  Uid uid() const { return uid_; }
+  std::vector<LocalRank> ranks() const;
 
  private:
   enum class State : uint8_t { kNew, kReading, kPaused, kClosed };
@@ -56,11 +70,12 @@ class LocalConnection : Handler {
 
     Member member;
     uint32_t size = 0;
-    // The first of these for a rank that has rejoined.
-    std::variant<std::monostate, local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
+    // For a rank that has rejoined, only its job's name.
+    std::variant<std::string, local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
     Charge charge;
     std::optional<Holding> holding;  // each rank after a connection's first counts as another
     std::weak_ptr<Request> request;  // of its latest call
+    Time called_at;
     OwnedCall unchecked;
     std::optional<Computation> check;
   };

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "common/text.hpp"
+#include "daemon/core/report/wording.hpp"
+
 namespace rdzv {
 namespace {
 
@@ -32,6 +35,7 @@ void PairwiseService::call(std::shared_ptr<const PairwiseRank> rank, OwnedCall c
                                    member.rank, address, *holder, net_.self.name(), member.pid),
                        {member.rank}});
   }
+  if (!logged_.contains(member.id)) log_start(*rank, *call);
   PairwiseExchange::Callbacks callbacks{
       [this, uid](const HostPort& host) {
         const Port* found = find_port(uid, host);
@@ -49,6 +53,22 @@ void PairwiseService::call(std::shared_ptr<const PairwiseRank> rank, OwnedCall c
 void PairwiseService::leave(MemberId member, mesh::Departure departure) {
   const auto found = exchanges_.find(member);
   if (found != exchanges_.end()) found->second->leave(departure);
+  const auto logged = logged_.extract(member);
+  if (!logged) return;
+  const Duration age = net_.scheduler.now() - logged.mapped().started;
+  net_.io.log(LogLevel::kInfo, kJobTopic,
+              fmt::format("{} ended after {:.3f}s: it {}", logged.mapped().title,
+                          static_cast<double>(to_ms(age)) / 1000, departure_text(departure)));
+}
+
+void PairwiseService::log_start(const PairwiseRank& rank, const Call& call) {
+  std::string title = fmt::format("rank {} of the pairwise job of {} (uid {}, pid {})", rank.rank,
+                                  quote(rank.file), call.uid(), call.member().pid);
+  net_.io.log(LogLevel::kInfo, kJobTopic,
+              fmt::format("{} started: {}", title, counted(rank.hosts.size(), "rank")));
+  Charge charge(ledger_, call.uid(), 2 * sizeof(Logged) + title.capacity());
+  logged_.emplace(call.member().id,
+                  Logged{std::move(charge), std::move(title), net_.scheduler.now()});
 }
 
 std::vector<JobStatus> PairwiseService::status(Uid asker) const {

@@ -18,6 +18,14 @@ class PairwiseService {
  private:
   using Ports = std::map<std::string, std::unique_ptr<Port>>;
 
+  // A rank, from its first call until it leaves. No daemon sees the whole of a pairwise job.
+  struct Logged {
+    Charge charge;
+    std::string title;
+    Time started;
+  };
+
+  void log_start(const PairwiseRank& rank, const Call& call);
   Port& port_of(Uid uid, const std::string& address);
   const Port* find_port(Uid uid, const HostPort& host) const;
   void finish(const std::string& key, const PairwiseRank& rank, PairwiseExchange::Outcome outcome);
@@ -28,6 +36,7 @@ class PairwiseService {
   History& history_;
   std::map<Uid, Ports> ports_;
   std::map<MemberId, std::unique_ptr<PairwiseExchange>> exchanges_;
+  std::map<MemberId, Logged> logged_;
 };
 
 }  // namespace rdzv

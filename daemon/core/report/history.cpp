@@ -20,6 +20,10 @@ uint64_t weight(const History::Exchange& what) {
   return bytes;
 }
 
+std::string cancellation_key(const mesh::JobName& name, mesh::JobId id) {
+  return name_with_secret(std::to_string(id), digest_of(name.job));
+}
+
 }  // namespace
 
 History::History(Scheduler& scheduler, const Self& self)
@@ -55,13 +59,18 @@ void History::keep(const mesh::JobName& name, std::shared_ptr<const void> memory
   add({Record::kKept, name.job}, {{.uid = name.uid}}, std::move(memory), bytes);
 }
 
-std::optional<History::Exchange> History::find(Uid asker,
-                                               const std::vector<std::string>& keys) const {
+void History::record_cancellation(const mesh::JobName& name, mesh::JobId id,
+                                  const std::string& message) {
+  add({Record::kCancellation, cancellation_key(name, id)}, {{.uid = name.uid, .detail = message}});
+}
+
+std::optional<History::Exchange> History::find(Uid asker, const std::vector<std::string>& keys,
+                                               std::string_view digest) const {
   const auto wanted = [&](const Entry& entry) {
     const auto names_it = [&](const std::string& key) {
       return entry.key.second == key || entry.what.job.name == key;
     };
-    return entry.key.first == Record::kExchange &&
+    return entry.key.first == Record::kExchange && digest_of(entry.what.job.name) == digest &&
            (keys.empty() || std::any_of(keys.begin(), keys.end(), names_it));
   };
   const Entry* best = nullptr;
@@ -78,11 +87,22 @@ std::optional<History::Exchange> History::find(Uid asker,
   return exchange;
 }
 
+std::optional<Error> History::cancellation(const mesh::JobName& name, mesh::JobId id) const {
+  const Entry* found = entry(name.uid, {Record::kCancellation, cancellation_key(name, id)});
+  if (found == nullptr) return std::nullopt;
+  return Error(RDZV_CANCELLED, found->what.job.detail);
+}
+
 std::shared_ptr<const void> History::kept(const mesh::JobName& name) const {
-  const auto account = accounts_.find(name.uid);
+  const Entry* found = entry(name.uid, {Record::kKept, name.job});
+  return found == nullptr ? nullptr : found->kept;
+}
+
+const History::Entry* History::entry(Uid uid, const Key& key) const {
+  const auto account = accounts_.find(uid);
   if (account == accounts_.end()) return nullptr;
-  const auto found = account->second.by_key.find({Record::kKept, name.job});
-  return found == account->second.by_key.end() ? nullptr : found->second->kept;
+  const auto found = account->second.by_key.find(key);
+  return found == account->second.by_key.end() ? nullptr : &*found->second;
 }
 
 std::vector<JobStatus> History::ended(Uid asker) const {

@@ -31,17 +31,21 @@ class History {
   void record_end(const std::string& key, JobStatus job, mesh::JobId id = 0);
   // Keeps alive, within the same bounds, what another part remembers of a job.
   void keep(const mesh::JobName& name, std::shared_ptr<const void> memory, uint64_t bytes);
+  // So that a rank which comes back, or starts to watch, learns of it.
+  void record_cancellation(const mesh::JobName& name, mesh::JobId id, const std::string& message);
 
   // The latest with one of these keys or names, or of all if there are none. Root looks among every
-  // user's jobs if it has no such job.
-  std::optional<Exchange> find(Uid asker, const std::vector<std::string>& keys) const;
+  // user's jobs if it has no such job. Even for root, the job's digest must be `digest`.
+  std::optional<Exchange> find(Uid asker, const std::vector<std::string>& keys,
+                               std::string_view digest) const;
+  std::optional<Error> cancellation(const mesh::JobName& name, mesh::JobId id) const;
   std::shared_ptr<const void> kept(const mesh::JobName& name) const;
   std::vector<JobStatus> ended(Uid asker) const;
   uint64_t memory() const { return bytes_; }
 
  private:
   // They age apart, since a later job of the same name may end without an exchange.
-  enum class Record : uint8_t { kExchange, kEnd, kKept };
+  enum class Record : uint8_t { kExchange, kEnd, kKept, kCancellation };
   using Key = std::pair<Record, std::string>;
   struct Entry {
     Key key;
@@ -56,6 +60,7 @@ class History {
     uint64_t bytes = 0;
   };
 
+  const Entry* entry(Uid uid, const Key& key) const;
   void add(const Key& key, Exchange what, std::shared_ptr<const void> kept = {},
            uint64_t kept_bytes = 0);
   void drop(Account& account, const Key& key);

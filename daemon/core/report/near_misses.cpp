@@ -54,8 +54,12 @@ std::string describe(const NearMisses::Search& search, const std::string& name,
                      : seen.ranks.count() == 1 ? "is waiting"
                                                : "are waiting";
   std::string text = fmt::format("{} {} on {}{}", seen.ranks.text(), verb, seen.host, until);
-  if (job_of(name) != job_of(own)) {
+  if (public_name(name) != public_name(own)) {
     text += " as " + job_title(name);
+  } else if (digest_of(name) != digest_of(own)) {
+    text += digest_of(name).empty()  ? " with no secret"
+            : digest_of(own).empty() ? " with a secret"
+                                     : " with another secret";
   } else if (name != own) {
     text += step_of(name).empty() ? " with no step" : " at step " + quote(step_of(name));
   }
@@ -65,8 +69,8 @@ std::string describe(const NearMisses::Search& search, const std::string& name,
 }  // namespace
 
 bool similar_names(std::string_view a, std::string_view b) {
-  const std::string one = lower(job_of(a));
-  const std::string other = lower(job_of(b));
+  const std::string one = lower(public_name(a));
+  const std::string other = lower(public_name(b));
   const size_t shorter = std::min(one.size(), other.size());
   if (shorter >= 3 && (one.starts_with(other) || other.starts_with(one))) return true;
   return within_edits(one, other, shorter < 2 ? 0 : shorter < 6 ? 1 : 2);

@@ -1,7 +1,7 @@
-// Finds where a job's missing ranks are waiting instead: under a similar name, at another step, or
-// for another root. It knows the first calls that wait on this daemon, as their host or their root,
-// and remembers for a minute those that timed out, since ranks that miss each other tend to time
-// out together.
+// Finds where a job's missing ranks are waiting instead: under a similar name, with another step or
+// secret, or for another root. It knows the first calls that wait on this daemon, as their host or
+// their root, and remembers for a minute those that timed out, since ranks that miss each other
+// tend to time out together.
 #pragma once
 
 #include <functional>
@@ -71,7 +71,7 @@ class NearMisses {
   Task expire_;
 };
 
-// Whether one could be a slip of the pen for the other, or they differ only in their steps.
+// Whether one could be a slip of the pen for the other, or they differ only in steps or secrets.
 bool similar_names(std::string_view a, std::string_view b);
 
 }  // namespace rdzv

@@ -9,7 +9,12 @@
 namespace rdzv {
 
 std::string job_title(std::string_view job, std::string_view step) {
-  return fmt::format("job {}{}", quote(job), step.empty() ? "" : " at step " + quote(step));
+  return fmt::format("job {}{}", quote(public_name(job)),
+                     step.empty() ? "" : " at step " + quote(step));
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string some_of(const std::vector<std::string>& names, size_t most) {
@@ -23,8 +28,18 @@ std::string ranks_on(const RankSet& ranks, const std::vector<std::string>& hosts
 }
 
 std::string loss_report(const mesh::JobName& name, const Losses& losses) {
-  return fmt::format("job {} (uid {}) has lost members: {}", quote(job_of(name.job)), name.uid,
+  return fmt::format("job {} (uid {}) has lost members: {}", quote(public_name(name.job)), name.uid,
                      losses.text());
+}
+
+Error wrong_secret() {
+  return {RDZV_DENIED, "the job of that id does not have this rank's secret"};
+}
+
+Error too_old_for_secrets(const std::string& root) {
+  return {RDZV_UNSUPPORTED, fmt::format("the daemon on {} is too old to be the root of a job with "
+                                        "a secret. Upgrade it, or choose another root",
+                                        root)};
 }
 
 const char* departure_text(mesh::Departure departure) {

@@ -14,14 +14,19 @@ inline std::string job_title(std::string_view name) {
   return job_title(job_of(name), step_of(name));
 }
 
+// "1 rank" or "2 ranks"
+std::string counted(uint64_t count, std::string_view noun);
 // "a, b, c and 2 more"
 std::string some_of(const std::vector<std::string>& names, size_t most);
 // "ranks 2-3 (node1)", or with no hosts "ranks 2-3".
 std::string ranks_on(const RankSet& ranks, const std::vector<std::string>& hosts);
 
-// "died", "cancelled" and so on.
 // For the log.
 std::string loss_report(const mesh::JobName& name, const Losses& losses);
+// For a process that knows a job's id, but not its secret.
+Error wrong_secret();
+Error too_old_for_secrets(const std::string& root);
+// "died", "cancelled" and so on.
 const char* departure_text(mesh::Departure departure);
 
 }  // namespace rdzv

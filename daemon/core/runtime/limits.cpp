@@ -28,6 +28,11 @@ Error draining(const Settings& settings) {
                       settings.name)};
 }
 
+size_t name_length(std::string_view name) {
+  const size_t digest = digest_of(name).size();
+  return digest == kDigestLength ? name.size() - kSecretMark.size() - digest : name.size();
+}
+
 std::optional<Error> check_rank(Rank rank, size_t size, const Settings& settings) {
   if (size > settings.max_ranks) {
     return over_limit(fmt::format("a job of {} ranks", size), std::to_string(settings.max_ranks),
@@ -38,9 +43,9 @@ std::optional<Error> check_rank(Rank rank, size_t size, const Settings& settings
 }
 
 std::optional<Error> check_name(std::string_view name, const Settings& settings) {
-  if (name.size() <= settings.max_job_name) return std::nullopt;
+  if (name_length(name) <= settings.max_job_name) return std::nullopt;
   const char* what = step_of(name).empty() ? "a job name" : "a job name and step";
-  return over_limit(fmt::format("{} of {} bytes", what, name.size()),
+  return over_limit(fmt::format("{} of {} bytes", what, name_length(name)),
                     std::to_string(settings.max_job_name), "max-job-name", settings);
 }
 

@@ -15,6 +15,9 @@ Error result_too_large(const Settings& settings);
 // What a new job is told while the daemon drains.
 Error draining(const Settings& settings);
 
+// Of a job's or a store's name, as max-job-name counts it: without the digest of a secret.
+size_t name_length(std::string_view name);
+
 // These give the error to refuse with, if there is one.
 std::optional<Error> check_rank(Rank rank, size_t size, const Settings& settings);
 // Of a job, with its step, or of a step alone.

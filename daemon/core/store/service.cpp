@@ -51,9 +51,9 @@ struct StoreService::Stores {
 std::optional<Error> StoreService::Stores::check_new(const store::Name& name, bool returns) const {
   const Settings& settings = parts.self.settings;
   if (parts.self.draining && !name.of_job && !returns) return draining(settings);
-  if (name.text.empty()) return Error(RDZV_INVALID_ARGUMENT, "a store needs a name");
-  if (name.text.size() > settings.max_job_name) {
-    return over_limit(fmt::format("a store's name of {} bytes", name.text.size()),
+  if (public_name(name.text).empty()) return Error(RDZV_INVALID_ARGUMENT, "a store needs a name");
+  if (name_length(name.text) > settings.max_job_name) {
+    return over_limit(fmt::format("a store's name of {} bytes", name_length(name.text)),
                       std::to_string(settings.max_job_name), "max-job-name", settings);
   }
   if (auto error = parts.ledger.check_job(name.uid, name.quota_key())) return error;
@@ -196,6 +196,16 @@ void StoreService::on_lost(const PeerLoss& loss) {
   for (auto& [id, store] : stores_->rooted) store.on_lost(loss.peer);
 }
 
+void StoreService::cancel(const mesh::JobName& name, mesh::JobId job, const Error& error) {
+  const store::Name wanted{name.uid, true, store::name_for_job(job, name.job)};
+  const auto& index = stores_->sessions_by_name;
+  for (auto at = index.lower_bound({wanted, ""}); at != index.end() && !(wanted < at->first.first);
+       ++at) {
+    store::Session& session = stores_->sessions.at(at->second);
+    if (!session.ended()) session.fail(error);
+  }
+}
+
 void StoreService::stop() { stores_->stopping = true; }
 
 uint64_t StoreService::unused() const {
@@ -226,6 +236,7 @@ std::vector<StoreStatus> StoreService::status(Uid asker) const {
     }
     store.describe(all[index]);
   }
+  for (StoreStatus& store : all) hide_secret(store);
   return all;
 }
 

@@ -20,11 +20,14 @@ class StoreService {
   void close(Handle connection);
   void handle(mesh::DaemonId from, const mesh::StoreData& data);
   void on_lost(const PeerLoss& loss);
+  // Ends the handles here on the store of a job that has been cancelled.
+  void cancel(const mesh::JobName& name, mesh::JobId job, const Error& error);
   // The connections that close from now on will come back through the next daemon.
   void stop();
 
   // The stores that count towards a quota of jobs here, but that nobody has open.
   uint64_t unused() const;
+  // Their names have no digests.
   std::vector<StoreStatus> status(Uid asker) const;
 
  private:

@@ -176,7 +176,7 @@ void Session::vouch() {
 
 void Session::on_lost(const std::string& reason) {
   fail({RDZV_STORE_LOST, fmt::format("lost {}, the root of store {}: {}", root_label(),
-                                     quote(name().text), reason)});
+                                     quote(public_name(name().text)), reason)});
 }
 
 void Session::fail(const Error& error) {

@@ -31,6 +31,8 @@ class Session {
   void close(Handle connection, bool may_return);
   void handle(const Message& message);
   void on_lost(const std::string& reason);
+  // Ends it, and gives its handles the error.
+  void fail(const Error& error);
 
   const Name& name() const { return setup_.name; }
   mesh::DaemonId root() const { return root_; }
@@ -57,7 +59,6 @@ class Session {
   void cancel(Client& client, const Cancel& message, const Bytes& bytes, RequestId id);
   void take(const Return& answer);
   void vouch();
-  void fail(const Error& error);
   void end(bool may_return);
   void send(Message message);
   std::string root_label() const;

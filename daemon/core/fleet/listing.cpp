@@ -1,0 +1,139 @@
+#include "daemon/core/fleet/listing.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace rdzv {
+namespace {
+
+// A job with ranks here and its root here is listed once, with the root's fresher diagnosis.
+template <class Key>
+void take_roots_view(JobStatus& job, std::map<Key, JobStatus>& rooted, const Key& key) {
+  auto same = rooted.extract(key);
+  if (same) job.lost.merge(same.mapped().lost);
+  if (!same || same.mapped().state != JobState::kWaiting) return;
+  job.state = JobState::kWaiting;
+  job.age_ms = same.mapped().age_ms;
+  job.missing = std::move(same.mapped().missing);
+  job.detail = std::move(same.mapped().detail);
+}
+
+void show_losses(JobStatus& job) {
+  if (job.lost.empty() || job.state == JobState::kWaiting) return;
+  job.missing.merge(job.lost.all());
+  if (job.detail.empty()) job.detail = job.lost.text();
+  if (!job.lost.died.empty() || !job.lost.host_lost.empty()) job.state = JobState::kFailed;
+}
+
+mesh::JobName name_of(const JobStatus& job) {
+  return {job.uid, name_with_step(job.name, job.step)};
+}
+
+// Ranks can wait under one name at several steps.
+bool waits_in(const LocalRank& rank, const JobStatus& job) {
+  return rank.calling_since && rank.pairwise == job.pairwise &&
+         (step_of(rank.name).empty() || step_of(rank.name) == job.step);
+}
+
+}  // namespace
+
+std::vector<LiveJob> Listing::live(Uid asker) const {
+  std::vector<LiveJob> all;
+  add_unstarted(asker, all);
+  add_started(asker, all);
+  add_ranks(asker, all);
+  return all;
+}
+
+void Listing::add_unstarted(Uid asker, std::vector<LiveJob>& all) const {
+  for (JobStatus& job : from_.pairwise.status(asker)) all.push_back({std::move(job)});
+  std::map<mesh::JobName, JobStatus> forming;
+  for (JobStatus& job : from_.forming.status(asker)) forming.emplace(name_of(job), std::move(job));
+  for (auto& [job, root] : from_.pending.status(asker)) {
+    if (root == from_.self.id) take_roots_view(job, forming, name_of(job));
+    all.push_back({std::move(job), 0, root});
+  }
+  for (JobStatus& job : from_.newcomers.status(asker)) all.push_back({std::move(job)});
+  for (auto& [name, job] : forming) all.push_back({std::move(job), 0, from_.self.id});
+}
+
+void Listing::add_started(Uid asker, std::vector<LiveJob>& all) const {
+  std::map<mesh::JobId, JobStatus> rooted = from_.coordinators.status(asker);
+  from_.censuses.for_each(asker, [&](Census& census) {
+    const auto [entry, added] = rooted.try_emplace(census.roster().id);
+    if (added) entry->second = census.status();
+    entry->second.lost = census.losses();
+  });
+  std::map<mesh::JobId, JobStatus> here = from_.jobs.status(asker);
+  from_.attendances.for_each(asker, [&](mesh::JobId id, const Attendance& attendance) {
+    if (attendance.has_calls() || !here.contains(id)) here[id] = attendance.status();
+    here[id].lost = attendance.losses();
+  });
+  for (auto& [id, job] : here) {
+    take_roots_view(job, rooted, id);
+    all.push_back({std::move(job), id});
+  }
+  for (auto& [id, job] : rooted) all.push_back({std::move(job), id, from_.self.id});
+}
+
+void Listing::add_ranks(Uid asker, std::vector<LiveJob>& all) const {
+  std::map<Key, std::multimap<Rank, LocalRank>> by_job;
+  for (const auto& [handle, connection] : from_.connections) {
+    if (!may_see(asker, connection.uid())) continue;
+    for (const LocalRank& rank : connection.ranks()) {
+      by_job[key_of(connection.uid(), rank)].emplace(rank.member.rank, rank);
+    }
+  }
+  for (LiveJob& job : all) {
+    JobStatus& status = job.status;
+    const auto found = by_job.find({status.uid, job.id, job.id == 0 ? job_of(status.name) : ""});
+    if (found == by_job.end()) continue;
+    for (const auto [first, count] : status.local_ranks.ranges()) {
+      const auto end = found->second.lower_bound(first + count);
+      for (auto at = found->second.lower_bound(first); at != end; ++at) {
+        const LocalRank& rank = at->second;
+        if (job.id == 0 && !waits_in(rank, status)) continue;
+        if (digest_of(rank.name) != digest_of(status.name)) continue;
+        job.ranks.push_back(rank);
+        status.processes.push_back({rank.member.rank, rank.member.pid});
+      }
+    }
+    if (job.id != 0 && !job.ranks.empty()) job.root = root_of(job.ranks[0].member.id);
+  }
+}
+
+Listing::Key Listing::key_of(Uid uid, const LocalRank& rank) const {
+  if (const auto* attendance = from_.attendances.of(rank.member.id)) {
+    return {uid, attendance->id(), ""};
+  }
+  if (const Job* job = from_.jobs.of(rank.member.id)) return {uid, job->membership().job(), ""};
+  return {uid, 0, job_of(rank.name)};
+}
+
+mesh::DaemonId Listing::root_of(MemberId member) const {
+  if (const Job* job = from_.jobs.of(member)) return job->membership().root();
+  return from_.attendances.of(member)->root();
+}
+
+std::vector<JobStatus> Listing::shown(Uid asker) const {
+  std::vector<JobStatus> all;
+  for (LiveJob& job : live(asker)) show_losses(all.emplace_back(std::move(job.status)));
+  for (JobStatus& job : from_.history.ended(asker)) all.push_back(std::move(job));
+  for (JobStatus& job : all) hide_secret(job);
+  return all;
+}
+
+Listing::Waits Listing::waits() const {
+  std::set<Key> jobs;
+  std::optional<Time> oldest;
+  for (const auto& [handle, connection] : from_.connections) {
+    for (const LocalRank& rank : connection.ranks()) {
+      if (!rank.calling_since) continue;
+      jobs.insert(key_of(connection.uid(), rank));
+      oldest = std::min(oldest.value_or(Time::max()), *rank.calling_since);
+    }
+  }
+  return {jobs.size(), oldest};
+}
+
+}  // namespace rdzv
