@@ -4,8 +4,9 @@ if(RDZV_SANITIZE)
   return()
 endif()
 
-add_library(rdzv_bench STATIC drivers/gate.cpp drivers/hosts.cpp drivers/launcher.cpp
-  drivers/local_socket.cpp drivers/payload.cpp drivers/process.cpp)
+add_library(rdzv_bench STATIC drivers/accounting.cpp drivers/gate.cpp drivers/hosts.cpp
+  drivers/launcher.cpp drivers/local_socket.cpp drivers/payload.cpp drivers/process.cpp
+  drivers/usage.cpp)
 target_include_directories(rdzv_bench PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_custom_target(bench)
@@ -26,6 +27,7 @@ add_driver(rdma-rendezvous rendezvous.cpp rdma_rendezvous)
 add_driver(store store.cpp rdma_rendezvous)
 add_driver(floor floor.cpp)
 add_driver(tree-floor tree_floor.cpp)
+add_driver(delay-line delay_line.cpp)
 
 pkg_check_modules(pmix QUIET IMPORTED_TARGET pmix)
 pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)

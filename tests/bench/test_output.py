@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, SOURCE, cannot_run
+from harness import BUILD, SOURCE, cannot_run, needs_other_users
 
 US = "rdma-rendezvous"
 PROGRAMS = BUILD / "tests/bench/programs.json"
@@ -71,6 +71,24 @@ def test_a_job_is_timed_after_each_other_shape():
     lines = measure("after:2x2", US, "--forms=no-list", "--jobs=1")
     warm = {line["after"]: line["samples"] for line in lines if line["links"] == "warm"}
     assert warm == {"2x2": 1, "2x8": 1, "2x1": 1, "1x2": 1}
+
+
+@pytest.mark.parametrize("system", [US, "tree-floor"])
+def test_a_job_between_distant_hosts_waits_for_the_network(system):
+    lines = measure("delay:2x1", system, "--forms=host-list", "--delays=30")
+    assert [line["delay_ms"] for line in lines] == [30, 30]
+    assert all(line["min_ms"] >= 30 for line in lines)
+
+
+def test_accounting_finds_what_the_tree_floor_is_known_to_do():
+    needs_other_users()  # tracepoints, too, are only for the real root
+    ours, _, floor, _ = measure("account:2x2", f"{US},tree-floor", "--forms=host-list")
+    assert floor["rank_system_calls"] == 4  # socket, connect, write and recv
+    assert (floor["rank_local_writes"], floor["rank_link_writes"]) == (1, 0)
+    assert (floor["host_local_writes"], floor["host_link_writes"]) == (2, 1)
+    for line in ours, floor:
+        assert 0 < line["host_wakeups"] <= line["host_switches"]
+        assert line["host_system_calls"] > line["host_link_writes"] > 0
 
 
 def test_the_radix_reaches_the_daemons():

@@ -59,6 +59,7 @@ def parse_options() -> argparse.Namespace:
     add("--trials", type=between(1, 1000), help="fresh starts, each of which gives a cold sample")
     add("--jobs", type=between(0, 10000), help="warm samples in each trial")
     add("--radix", type=list_of(between(2, 64)), help="run our daemons at each of these radixes")
+    add("--delays", type=list_of(between(1, 100)), default="1,20,40", help="one way, in ms")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="configure our daemons")
     add("--load", type=Path, metavar="FILE", help="take the figures from saved --json output")
     add("--plot", type=Path, metavar="FILE", help="also draw time against ranks, as an SVG")
@@ -70,7 +71,8 @@ def choose_efforts(
 ) -> dict[Entrant, Effort]:
     efforts = {}
     radixes, settings = options.radix or [None], "; ".join(options.set)
-    for entrant in plan.entrants(case, systems, options.forms, radixes, settings):
+    choice = plan.Choice(systems, options.forms, radixes, settings, options.delays)
+    for entrant in plan.entrants(case, choice):
         if usual := plan.effort(case, entrant, options.quick):
             # An entrant without warm jobs cannot have any.
             keep_jobs = options.jobs is None or usual.warm_jobs == 0

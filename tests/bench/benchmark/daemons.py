@@ -1,4 +1,4 @@
-"""One keyed daemon for each host, on loopback addresses, and what they consume.
+"""One keyed daemon for each host, and what they consume.
 
 They are never stopped: they end with the trial's namespaces.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from .hosts import address
+from .hosts import address, on_host
 
 IDLE_SECONDS = 5
 
@@ -53,7 +53,8 @@ class Daemons:
         self.sockets = [Path(f"h{host}.socket").absolute() for host in range(hosts)]
         self.processes = []
         for host, socket in enumerate(self.sockets):
-            command = [programs["daemon"], "--config", str(config), "--key-file", str(key)]
+            command = [*on_host(host), programs["daemon"]]
+            command += ["--config", str(config), "--key-file", str(key)]
             command += ["--name", f"h{host}", "--listen", address(host), "--socket", str(socket)]
             with open(f"h{host}.log", "wb") as log:
                 self.processes.append(subprocess.Popen(command, stdout=log, stderr=log))

@@ -38,6 +38,7 @@ class Figure:
             "radix": self.entrant.radix,
             "settings": self.entrant.settings or None,
             "after": self.entrant.after or None,
+            "delay_ms": self.entrant.delay_ms or None,
             **self.measures,
         }
         return json.dumps({key: value for key, value in line.items() if value is not None})
@@ -54,6 +55,7 @@ class Figure:
                 take("radix", None),
                 take("settings", ""),
                 take("after", ""),
+                take("delay_ms", 0),
             ),
             take("links"),
             take("median_ms"),
@@ -81,7 +83,7 @@ def summarise(case: Case, entrant: Entrant, outcomes: list[Outcome]) -> Iterable
 
 
 def keep_best_tcpstore(figures: list[Figure]) -> list[Figure]:
-    """Drops all of one case's TCPStore figures but the fastest cold and the fastest warm."""
-    forms = [figure for figure in figures if figure.entrant.system == "tcpstore"]
+    """Keeps only TCPStore's fastest cold and fastest warm figure of a plain exchange."""
+    forms = [f for f in figures if f.entrant.system == "tcpstore" and f.case.kind == "exchange"]
     best = {form.links: form for form in sorted(forms, key=lambda form: -form.median_ms)}
     return [figure for figure in figures if figure not in forms or figure is best[figure.links]]

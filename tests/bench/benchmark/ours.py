@@ -2,6 +2,7 @@
 
 import time
 
+from . import accounting
 from .daemons import Daemons
 from .hosts import address, host_list, write_network
 from .outcome import Outcome, drive
@@ -28,6 +29,7 @@ class Trial:
 
     def run(self, jobs: int) -> Outcome:
         special = {
+            "account": self.account,
             "after": self.after,
             "idle": self.idle,
             "links": self.links,
@@ -35,6 +37,22 @@ class Trial:
             "per-peer": self.per_peer,
         }
         return special.get(self.case.kind, self.do_jobs)(jobs)
+
+    def account(self, jobs: int) -> Outcome:
+        outcome = self.do_jobs(1)
+        time.sleep(SETTLE_SECONDS)
+        before = self.daemons.traffic()
+        accounting.enable(process.pid for process in self.daemons.processes)
+        counted = self.do_jobs(jobs)
+        outcome.extend(Outcome(counted.samples_ms[1:], counted.late[1:]))
+        time.sleep(SETTLE_SECONDS)
+        pairs = zip(self.daemons.traffic(), before)
+        messages = [(now.messages - then.messages) / jobs for now, then in pairs]
+        outcome.measures = accounting.measures(self.case, jobs) | {
+            "host_messages": round(sum(messages) / len(messages), 2),
+            "root_messages": round(messages[0], 2),
+        }
+        return outcome
 
     def after(self, jobs: int) -> Outcome:
         outcome = self.do_jobs(1)

@@ -15,6 +15,8 @@ FORMS = (*OUR_FORMS, *TCPSTORE_FORMS)
 NAMED_CASES = {
     "links": "64x8",
     "after": "8x1",
+    "delay": "16x8",
+    "account": "8x8",
     "per-peer": "32x8",
     "memory": "4x8",
     "pairwise": "8x8",
@@ -60,11 +62,13 @@ class Entrant:
     radix: int | None = None
     settings: str = ""  # more lines for our daemons' configuration, with "; " between them
     after: str = ""  # the shape of the job that comes before each warm one
+    delay_ms: int = 0  # one way, between any two hosts
 
     def __str__(self) -> str:
         radix = f"radix {self.radix}" if self.radix else ""
         after = f"after {self.after}" if self.after else ""
-        details = ", ".join(filter(None, (self.form, radix, self.settings, after)))
+        delay = f"{self.delay_ms} ms" if self.delay_ms else ""
+        details = ", ".join(filter(None, (self.form, radix, self.settings, after, delay)))
         return f"{self.system} ({details})" if details else self.system
 
     def configuration(self) -> str:
@@ -111,6 +115,8 @@ def our_forms(case: Case, chosen: list[str]) -> list[str]:
     usual = {
         "exchange": ["host-list", "no-list"],
         "links": ["host-list"],
+        "delay": ["host-list", "no-list", "later-call"],
+        "account": ["host-list", "no-list"],
         "after": ["host-list", "no-list", "no-launcher"],
     }
     if case.kind in usual:
@@ -118,25 +124,43 @@ def our_forms(case: Case, chosen: list[str]) -> list[str]:
     return ["each", "plain"] if case.kind == "per-peer" else [""]
 
 
-def entrants(
-    case: Case, systems: list[str], forms: list[str], radixes: list[int | None], settings: str
-) -> list[Entrant]:
-    """A system of which `forms` names none runs in its usual ones."""
+def peers(case: Case, forms: list[str]) -> list[Entrant]:
+    chosen = [form for form in forms if form in TCPSTORE_FORMS]
+    tcpstore = [Entrant("tcpstore", form) for form in chosen or TCPSTORE_FORMS]
+    # One rank a host is there to try us against the fastest peers only.
+    slow = ["pmix", "openmpi", "ibverbs-rs"] if case.ranks > case.hosts else []
+    by_kind = {
+        "exchange": [Entrant("tree-floor"), Entrant("floor"), *tcpstore, *map(Entrant, slow)],
+        "delay": [Entrant("tree-floor"), *tcpstore],
+        "account": [Entrant("tree-floor")],
+        "pairwise": [Entrant("ibverbs-rs")],
+    }
+    return by_kind.get(case.kind, [])
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which entrants are wanted. A system of which `forms` names none runs in its usual ones."""
+
+    systems: list[str]
+    forms: list[str]
+    radixes: list[int | None]
+    settings: str
+    delays_ms: list[int]
+
+
+def entrants(case: Case, choice: Choice) -> list[Entrant]:
     everyone = [
-        Entrant(US, form, radix, settings) for radix in radixes for form in our_forms(case, forms)
+        Entrant(US, form, radix, choice.settings)
+        for radix in choice.radixes
+        for form in our_forms(case, choice.forms)
     ]
+    everyone += peers(case, choice.forms)
     if case.kind == "after":
         everyone = [replace(us, after=shape) for us in everyone for shape in earlier_shapes(case)]
-    elif case.kind == "pairwise":
-        everyone.append(Entrant("ibverbs-rs"))
-    elif case.kind == "exchange":
-        everyone += [Entrant("tree-floor"), Entrant("floor")]
-        chosen = [form for form in forms if form in TCPSTORE_FORMS]
-        everyone += [Entrant("tcpstore", form) for form in chosen or TCPSTORE_FORMS]
-        # One rank a host is there to try us against the fastest peers only.
-        if case.ranks > case.hosts:
-            everyone += [Entrant("pmix"), Entrant("openmpi"), Entrant("ibverbs-rs")]
-    return [entrant for entrant in everyone if entrant.system in systems]
+    elif case.kind == "delay":
+        everyone = [replace(one, delay_ms=ms) for one in everyone for ms in choice.delays_ms]
+    return [entrant for entrant in everyone if entrant.system in choice.systems]
 
 
 def full_effort(case: Case, entrant: Entrant) -> Effort | None:
@@ -146,7 +170,9 @@ def full_effort(case: Case, entrant: Entrant) -> Effort | None:
         return Effort(3, 0)
     if case.kind == "links":
         return Effort(1, 3)
-    if case.kind == "after":
+    if case.kind == "account":
+        return Effort(1, 11)
+    if case.kind in ("after", "delay"):
         return Effort(3, 7)
     if case.kind != "exchange" and entrant.system == US:
         return Effort(5, 3)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from .accounting import PARTIES, QUANTITIES
 from .figures import Figure
-from .plan import US, Entrant
+from .plan import US, Case, Entrant
 
 
 def number(value: float) -> str:
@@ -59,8 +60,9 @@ def times(figures: list[Figure], links: str) -> str:
 
 
 def details(figures: list[Figure]) -> str:
-    """Our figures, and those that have no place in times(): warm where there are both."""
+    """Our figures, and those that have no place in another table: warm where there are both."""
     chosen = [f for f in figures if f.entrant.system == US or f.case.kind != "exchange"]
+    chosen = [f for f in chosen if f.case.kind not in ("delay", "account")]
     warm = {(f.case, f.entrant) for f in chosen if f.links == "warm"}
     rows = []
     for figure in chosen:
@@ -79,6 +81,41 @@ def details(figures: list[Figure]) -> str:
     return table("Details", header, rows, "lllrrrl")
 
 
+def delays(figures: list[Figure]) -> str:
+    """A round trip is what makes a time grow by twice as much as the delay does.
+
+    The two longest delays give the count, since work on shared processors hides short waits.
+    """
+    series: dict[tuple[Case, Entrant, str], dict[int, float]] = {}
+    for figure in figures:
+        if figure.case.kind == "delay":
+            key = figure.case, replace(figure.entrant, delay_ms=0), figure.links
+            series.setdefault(key, {})[figure.entrant.delay_ms] = figure.median_ms
+    columns = sorted({delay for medians in series.values() for delay in medians})
+    rows = []
+    for (case, entrant, links), medians in series.items():
+        low, high = min(sorted(medians)[-2:]), max(medians)
+        trips = f"{(medians[high] - medians[low]) / (2 * (high - low)):.1f}" if high > low else ""
+        cells = [number(medians[delay]) if delay in medians else "" for delay in columns]
+        rows.append([str(case), str(entrant), links, *cells, trips])
+    header = ["Case", "System", "Links", *(f"{delay} ms" for delay in columns), "Round trips"]
+    title = "Median time in ms, by the one-way delay between hosts"
+    return table(title, header, rows, "lll" + "r" * (len(columns) + 1))
+
+
+def accounts(figures: list[Figure]) -> str:
+    columns = QUANTITIES | {"messages": "Messages in and out"}
+    rows = []
+    for figure in figures:
+        if figure.case.kind == "account" and figure.links == "warm":
+            for party, title in PARTIES.items():
+                values = (figure.measures.get(f"{party}_{name}") for name in columns)
+                cells = ["" if value is None else number(value) for value in values]
+                rows.append([str(figure.case), str(figure.entrant), title, *cells])
+    header = ["Case", "System", "Of", *columns.values()]
+    return table("Used in one warm job", header, rows, "lll" + "r" * len(columns))
+
+
 def report(figures: list[Figure]) -> str:
     parts = [times(figures, "warm"), times(figures, "cold"), details(figures)]
-    return "\n".join(part for part in parts if part)
+    return "\n".join(filter(None, [*parts, delays(figures), accounts(figures)]))

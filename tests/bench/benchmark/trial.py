@@ -11,8 +11,8 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from . import ours
-from .hosts import write_network
+from . import accounting, ours
+from .hosts import separate, write_network
 from .outcome import Outcome, TrialError, drive
 from .plan import US, Case, Entrant
 
@@ -76,6 +76,8 @@ def run_ibverbs_rs(program: str, case: Case) -> Outcome:
 
 
 def run_here(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Outcome:
+    if entrant.delay_ms:
+        separate(programs["delay-line"], case.hosts, entrant.delay_ms)
     if entrant.system == US:
         return ours.Trial(programs, case, entrant).run(jobs)
     if entrant.system == "ibverbs-rs":
@@ -84,7 +86,12 @@ def run_here(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) 
     if entrant.system in ("pmix", "openmpi"):
         launcher = [FOLDER / "mpirun-on-hosts", programs["mpirun"], case.hosts, case.ranks]
         return drive([*launcher, *command], jobs)
-    return drive([*command, case.hosts, entrant.form], jobs)
+    if case.kind == "account":
+        accounting.enable()
+    outcome = drive([*command, case.hosts, entrant.form], jobs)
+    if case.kind == "account":
+        outcome.measures = accounting.measures(case, jobs)
+    return outcome
 
 
 def main() -> None:

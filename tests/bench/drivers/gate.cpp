@@ -42,7 +42,8 @@ struct Gate::Page {
   std::atomic<int64_t> last_done;
 };
 
-Gate::Gate(uint32_t ranks) : ranks_(ranks) {
+Gate::Gate(uint32_t ranks, std::vector<pid_t> own_servers)
+    : ranks_(ranks), accounting_(Accounting::if_wanted(std::move(own_servers))) {
   const char* path = std::getenv("RDZV_BENCH_GATE");
   require(path != nullptr, "not in private namespaces. Start drivers with ./dev bench");
   const Fd file(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
@@ -56,7 +57,9 @@ Gate::Gate(uint32_t ranks) : ranks_(ranks) {
 Gate::~Gate() { munmap(page_, sizeof(Page)); }
 
 void Gate::time(const std::function<void()>& body) {
+  if (accounting_) accounting_->prepare();
   meet([&] {
+    if (accounting_) accounting_->before_job();
     page_->late = 0;
     // Long enough for every rank to get to sleep, and for servers to clear the last job away.
     page_->release = now() + 20 * kMillisecond + 200 * kMicrosecond * ranks_;
@@ -66,7 +69,7 @@ void Gate::time(const std::function<void()>& body) {
   const timespec until = to_timespec(release);
   while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr) == EINTR) continue;
 
-  body();
+  accounting_ ? accounting_->count(body) : body();
 
   const int64_t done = now();
   int64_t last = page_->last_done;
@@ -74,7 +77,9 @@ void Gate::time(const std::function<void()>& body) {
   meet([&] {
     const double elapsed = static_cast<double>(page_->last_done - release) / kMillisecond;
     dprintf(STDOUT_FILENO, "sample %.4f %u\n", elapsed, page_->late.load());
+    if (accounting_) accounting_->after_job();
   });
+  if (accounting_) accounting_->report();
 }
 
 void Gate::meet(const std::function<void()>& by_last) {

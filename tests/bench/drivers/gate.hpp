@@ -7,11 +7,14 @@
 #include <cstdint>
 #include <functional>
 
+#include "tests/bench/drivers/accounting.hpp"
+
 namespace rdzv::bench {
 
 class Gate {
  public:
-  explicit Gate(uint32_t ranks);
+  // The servers that the driver has started matter only for accounting.
+  explicit Gate(uint32_t ranks, std::vector<pid_t> own_servers = {});
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
   ~Gate();
@@ -30,6 +33,7 @@ class Gate {
   void meet(const std::function<void()>& by_last);
 
   uint32_t ranks_;
+  std::unique_ptr<Accounting> accounting_;
   Page* page_ = nullptr;
   std::function<void()> progress_;
 };

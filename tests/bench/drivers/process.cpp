@@ -12,20 +12,11 @@
 namespace rdzv::bench {
 namespace {
 
-int exit_status(const std::function<void()>& body) {
-  try {
-    body();
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, error.what());
-    return 1;
-  }
-}
-
-void fork_child(const std::function<void()>& body) {
+pid_t fork_child(const std::function<void()>& body) {
   const pid_t child = fork();
   require_call(child >= 0, "fork");
   if (child == 0) _exit(exit_status(body));
+  return child;
 }
 
 }  // namespace
@@ -38,6 +29,16 @@ void require_call(bool ok, const char* call) {
   if (!ok) throw std::system_error(errno, std::generic_category(), call);
 }
 
+int exit_status(const std::function<void()>& body) {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, error.what());
+    return 1;
+  }
+}
+
 int run_driver(int argc, char** argv, const std::function<void(const Arguments&)>& body) {
   return exit_status([&] {
     require(argc >= 3, "expected RANKS JOBS. Start drivers with ./dev bench");
@@ -47,7 +48,7 @@ int run_driver(int argc, char** argv, const std::function<void(const Arguments&)
   });
 }
 
-void fork_server(const std::function<void()>& body) { fork_child(body); }
+pid_t fork_server(const std::function<void()>& body) { return fork_child(body); }
 
 void fork_ranks(uint32_t ranks, const std::function<void(uint32_t)>& body) {
   for (uint32_t rank = 0; rank < ranks; rank++) fork_child([&] { body(rank); });

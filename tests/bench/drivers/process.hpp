@@ -14,6 +14,9 @@ namespace rdzv::bench {
 void require(bool ok, const char* failure);
 void require_call(bool ok, const char* call);
 
+// Runs `body`, and reports what it throws.
+int exit_status(const std::function<void()>& body);
+
 // The command line of every driver: RANKS JOBS, and then its own.
 struct Arguments {
   uint32_t ranks = 0;
@@ -25,7 +28,7 @@ struct Arguments {
 int run_driver(int argc, char** argv, const std::function<void(const Arguments&)>& body);
 
 // Runs `body` in a child process, which lasts until the namespaces end.
-void fork_server(const std::function<void()>& body);
+pid_t fork_server(const std::function<void()>& body);
 
 // Runs `body` in a process for each rank. Throws as soon as any child fails.
 void fork_ranks(uint32_t ranks, const std::function<void(uint32_t rank)>& body);

@@ -80,23 +80,25 @@ void serve_job(const Server& server, uint32_t ranks_each, Buffer& values) {
   }
 }
 
-void start_servers(uint32_t hosts, uint32_t ranks) {
+std::vector<pid_t> start_servers(uint32_t hosts, uint32_t ranks) {
   std::vector<Server> servers(hosts);
   build_subtree(servers, 0, ranks / hosts);
+  std::vector<pid_t> pids;
+  pids.reserve(hosts);
   for (const Server& server : servers) {
-    fork_server([&] {
+    pids.push_back(fork_server([&] {
       Buffer values(ranks * kValueSize);
       while (true) serve_job(server, ranks / hosts, values);
-    });
+    }));
   }
+  return pids;
 }
 
 void drive(const Arguments& arguments) {
   const uint32_t ranks = arguments.ranks;
   const uint32_t hosts = std::stoul(arguments.own.at(0));
   require(hosts > 0 && ranks % hosts == 0, "every host must have as many ranks");
-  start_servers(hosts, ranks);
-  Gate gate(ranks);
+  Gate gate(ranks, start_servers(hosts, ranks));
   fork_ranks(ranks, [&](uint32_t rank) {
     const uint32_t host = rank / (ranks / hosts);
     enter_host(host);
