@@ -19,6 +19,8 @@ else()
   add_test(NAME simulation COMMAND rdzv-simulate 5000)
   add_test(NAME simulation-scale COMMAND rdzv-simulate-scale 256)
 endif()
+add_test(NAME simulation-scale-host-list COMMAND rdzv-simulate-scale --host-list 20 40)
+add_test(NAME simulation-scale-timeout COMMAND rdzv-simulate-scale --host-list --timeout 40)
 # A dead daemon's announcement arrives after its successor's.
 add_test(NAME simulation-late-claim COMMAND rdzv-simulate 1 34127)
 # A job starts while one of its calls is already past its deadline.
