@@ -45,9 +45,13 @@ struct BasicJoinMesh {
   static constexpr uint32_t kType = 2;
   BasicMeshRank<PlacementForm> member;
   Ticket ticket = 0;
-  bool lasting = false;  // the client keeps a roster, and rejoins with it
+  bool lasting = false;     // the client keeps a roster, and rejoins with it
+  uint32_t local_size = 0;  // how many of the job's ranks are on this host, if that is known
+  bool quick = false;       // the client understands Exposed
+  uint64_t exposed_at = 0;  // from an earlier daemon's Exposed, if no Withheld followed
   static void fields(auto& self, auto& visit) {
-    visit(self.member, self.ticket, wire::added(self.lasting));
+    visit(self.member, self.ticket,
+          wire::added(self.lasting, self.local_size, self.quick, self.exposed_at));
   }
 };
 using JoinMesh = BasicJoinMesh<Placement>;
@@ -221,6 +225,20 @@ struct Committed {
   static void fields(auto& /*self*/, auto& visit) { visit(); }
 };
 
+// A first call's payload is going to the root with its claim. If the call is repeated, the next
+// daemon must be told, and asks the root whether the payload was used.
+struct Exposed {
+  static constexpr uint32_t kType = 49;
+  uint64_t at = 0;  // by the daemon's monotonic clock, in microseconds
+  static void fields(auto& self, auto& visit) { visit(self.at); }
+};
+
+// Takes an Exposed back: nobody has got the payload, and nobody will before Committed.
+struct Withheld {
+  static constexpr uint32_t kType = 47;
+  static void fields(auto& /*self*/, auto& visit) { visit(); }
+};
+
 // A table of parts (see result_table.hpp). If it is empty, a sealed memfd that came with this
 // frame holds the table.
 struct Result {
@@ -327,7 +345,7 @@ struct HostReply {
 
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
                            MetricsReply, ProbeReply, Welcome, Answer, Members, Successor, Lost,
-                           StoreReply, Cancelled, HostReply>;
+                           StoreReply, Cancelled, HostReply, Exposed, Withheld>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);

@@ -1,5 +1,7 @@
 #include "proto/mesh.hpp"
 
+#include <algorithm>
+
 namespace rdzv::mesh {
 namespace {
 
@@ -41,6 +43,9 @@ std::optional<Unreadable> subject_of(const Bytes& message) try {
     case Expect::kType:
     case Refuse::kType:
     case Challenge::kType:
+    case Withhold::kType:
+    case Recall::kType:
+    case Recalled::kType:
     case Apply::kType:
     case Admit::kType:
     case WantPlacement::kType: reader(subject.name); break;
@@ -67,6 +72,10 @@ Rope encode(const LinkMessage& message) {
   return std::visit([](const auto& each) { return encode_frame(each); }, message);
 }
 
+Rope encode_unframed(const LinkMessage& message) {
+  return std::visit([](const auto& each) { return encode_message(each); }, message);
+}
+
 Rope encode_carried(const Message& message) {
   return wire::written_by([&](auto& out) {
     std::visit(
@@ -76,6 +85,26 @@ Rope encode_carried(const Message& message) {
         },
         message);
   });
+}
+
+JobId payloads_in(const Message& message) {
+  if (const auto* result = std::get_if<Result>(&message)) return result->job;
+  const auto* arrive = std::get_if<Arrive>(&message);
+  const auto has_one = [](const Arrival& each) { return each.part.has_value(); };
+  return arrive != nullptr && std::ranges::any_of(arrive->arrivals, has_one) ? arrive->job : 0;
+}
+
+std::optional<Rope> without_payloads(const Rope& message, Round round) {
+  // A Result is not read whole, since that would copy it for each host.
+  wire::Reader reader(message.shared().empty() ? Rope(message).to_bytes() : message.shared()[0]);
+  uint32_t type = 0;
+  Arrive arrive;
+  reader(type, arrive.job, arrive.round);
+  if (arrive.round < round) return std::nullopt;
+  if (type == Result::kType || arrive.round == 0) return encode_nothing();
+  arrive = std::get<Arrive>(decode_carried(Rope(message).to_bytes()).value());
+  for (Arrival& arrival : arrive.arrivals) arrival.part.reset();
+  return encode_carried(arrive);
 }
 
 Rope encode_batch(const Batch& batch) {

@@ -1,6 +1,7 @@
 // The mesh protocol, between daemons. docs/internals/mesh-protocol.md specifies it.
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,6 +10,8 @@
 #include "proto/frame.hpp"
 #include "proto/mesh_census.hpp"
 #include "proto/mesh_fleet.hpp"
+#include "proto/mesh_gather.hpp"
+#include "proto/mesh_tunnel.hpp"
 
 namespace rdzv::mesh {
 
@@ -18,8 +21,12 @@ constexpr std::string_view kMagic = "rdma-rendezvous";
 constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
 constexpr Features kUnreadable = 2;  // it acts on Unreadable
 constexpr Features kLasting = 4;     // the messages of mesh_census.hpp
+constexpr Features kGathers = 8;     // those of mesh_gather.hpp, with tables in little-endian order
+constexpr Features kTunnels = 16;    // Bundle
 constexpr Features kStores = 32;     // StoreData
-constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores | kSecrets | kFleet;
+constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores | kSecrets | kFleet |
+                               kTunnels |
+                               (std::endian::native == std::endian::little ? kGathers : 0);
 
 // On a link
 
@@ -69,7 +76,7 @@ struct Padding {
   static void fields(auto& self, auto& visit) { visit(self.bytes); }
 };
 
-using LinkMessage = std::variant<Hello, Resume, Ack, Carry, Padding>;
+using LinkMessage = std::variant<Hello, Resume, Ack, Carry, Padding, Bundle>;
 
 // Carried from a host to the root
 
@@ -152,9 +159,10 @@ struct Ask {
   std::string trouble;             // with delivering this host's data
   std::vector<HostIndex> awaited;  // hosts whose data it waits for
   bool at_deadline = false;        // so the answer is worth a search for near misses
+  uint64_t known = 0;              // the digest of the missing ranks that the host has
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.round, self.serial, self.trouble, self.awaited,
-          wire::added(self.at_deadline));
+          wire::added(self.at_deadline, self.known));
   }
 };
 
@@ -191,9 +199,12 @@ struct Start {
   uint32_t relay = 0;             // see Go
   uint32_t root_host = 0;         // 1 + the root's own index; 0 if it has no rank
   std::optional<Lasting> lasting;
+  bool gathers = false;  // payloads that can ride with their Arrival should, in later rounds
+  FirstRound first = FirstRound::kTransfer;  // with any other, a Go brings the partners
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
-          self.partners, self.relay, self.root_host, wire::added(self.lasting));
+          self.partners, self.relay, self.root_host,
+          wire::added(self.lasting, self.gathers, self.first));
   }
 };
 
@@ -225,7 +236,10 @@ struct Go {
   JobId job = 0;
   Round round = 0;
   uint32_t relay = 0;  // 1 + the index of the host that gathers for all in this round, or 0
-  static void fields(auto& self, auto& visit) { visit(self.job, self.round, self.relay); }
+  std::vector<Partner> partners;  // if the host has not had them yet
+  static void fields(auto& self, auto& visit) {
+    visit(self.job, self.round, self.relay, wire::added(self.partners));
+  }
 };
 
 // What becomes of a lasting job when its session ends.
@@ -261,12 +275,14 @@ inline size_t footprint(const Diagnosis& why) {
 
 struct Report {
   static constexpr uint32_t kType = 38;
+  static constexpr uint64_t kNobodyMissing = 1;  // as a digest
   JobName name;
   JobId job = 0;
   uint64_t serial = 0;
   Diagnosis diagnosis;
+  uint64_t digest = 0;  // of the missing ranks, which are left out if the Ask knew them
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.job, self.serial, self.diagnosis);
+    visit(self.name, self.job, self.serial, self.diagnosis, wire::added(self.digest));
   }
 };
 
@@ -333,7 +349,7 @@ using Message =
     std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
                  Challenge, WantPlacement, Go, End, Report, Data, Unreadable, Attend, Found, Apply,
                  WantRoster, Standing, Inquire, Successor, Admit, StoreData, AttendWithSecret,
-                 Cancel, Evict, Query, QueryReply>;
+                 Cancel, Evict, Query, QueryReply, Result, Withhold, Recall, Recalled>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);
@@ -343,9 +359,15 @@ Batch decode_batch(const Bytes& bytes);
 std::optional<Unreadable> subject_of(const Bytes& message);
 
 Rope encode(const LinkMessage& message);  // as a frame
+Rope encode_unframed(const LinkMessage& message);
 Rope encode_carried(const Message& message);
 // A message that every release skips.
 Rope encode_nothing();
+// The job whose payloads are in an Arrive or a Result, or 0.
+JobId payloads_in(const Message& message);
+// What is still worth sending of such a message once the job is over from that round. Nothing if
+// it is of an earlier one.
+std::optional<Rope> without_payloads(const Rope& message, Round round);
 Rope encode_batch(const Batch& batch);
 
 }  // namespace rdzv::mesh

@@ -1,6 +1,7 @@
 // What the messages of the mesh protocol are made of.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -42,9 +43,10 @@ struct Arrival {
   Rank rank = 0;
   Operation operation = Operation::kExchange;
   uint64_t bytes = 0;
-  std::string step;  // in a later round. It needs kSteps of the root
+  std::string step;          // in a later round. It needs kSteps of the root
+  std::optional<Part> part;  // the payload, empty for a barrier. It needs kGathers of the root
   static void fields(auto& self, auto& visit) {
-    visit(self.rank, self.operation, self.bytes, wire::added(self.step));
+    visit(self.rank, self.operation, self.bytes, wire::added(self.step, self.part));
   }
 };
 

@@ -48,18 +48,25 @@ void table_layout::append_padding(Rope& out, size_t size) {
   out.append(std::string_view(kZeros.data(), padded(size) - size));
 }
 
-Rope encode_result_table(const std::vector<Part>& parts) {
-  Rope out;
+void append_result_table(Rope& out, const std::vector<const Part*>& parts) {
   table_layout::append_header(out, parts.size());
   uint64_t offset = table_layout::index_size(parts.size());
-  for (const Part& part : parts) {
-    table_layout::append_row(out, part.rank, part.kind, part.data.size(), offset);
-    offset += table_layout::padded(part.data.size());
+  for (const Part* part : parts) {
+    table_layout::append_row(out, part->rank, part->kind, part->data.size(), offset);
+    offset += table_layout::padded(part->data.size());
   }
-  for (const Part& part : parts) {
-    out.append(part.data);
-    table_layout::append_padding(out, part.data.size());
+  for (const Part* part : parts) {
+    out.append(part->data);
+    table_layout::append_padding(out, part->data.size());
   }
+}
+
+Rope encode_result_table(const std::vector<Part>& parts) {
+  std::vector<const Part*> each;
+  each.reserve(parts.size());
+  for (const Part& part : parts) each.push_back(&part);
+  Rope out;
+  append_result_table(out, each);
   return out;
 }
 

@@ -113,4 +113,11 @@ Roster decode_roster(const Bytes& bytes) {
   return roster;
 }
 
+Placement placement_in(const Bytes& roster) {
+  const Roster decoded = decode_roster(roster);
+  Placement placement{{}, decoded.placement()};
+  for (const Roster::Host& host : decoded.hosts) placement.hosts.push_back({host.daemon.name});
+  return placement;
+}
+
 }  // namespace rdzv

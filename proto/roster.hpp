@@ -61,5 +61,7 @@ Bytes encode_roster(const Roster& roster);
 Bytes encode_roster(const Roster& head, size_t count, const Rope& hosts);
 // Throws ParseError, also if it is not sound.
 Roster decode_roster(const Bytes& bytes);
+// Its hosts by name, and where each rank is. Throws ParseError.
+Placement placement_in(const Bytes& roster);
 
 }  // namespace rdzv

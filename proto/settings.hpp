@@ -52,8 +52,8 @@ struct Settings {
   Duration idle_timeout = 5min;  // after which an unused link is closed
   Duration history_time = 10min;
   uint64_t history_memory = 64ULL << 20;
-  uint64_t relay_limit = 1 << 20;  // the most that a root sends to relay a small result; 0: never
-  uint32_t radix = 4;              // 2 to 64
+  uint64_t relay_limit = 16 << 20;  // the most that a root sends to relay a small result; 0: never
+  uint32_t radix = 4;               // 2 to 64
 };
 
 }  // namespace rdzv

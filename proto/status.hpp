@@ -53,11 +53,14 @@ struct LinkStatus {
   uint64_t idle_ms = 0;
   uint64_t bytes_sent = 0;
   uint64_t bytes_received = 0;
-  std::string detail;  // why it is down
+  std::string detail;          // why it is down
+  bool tunnelled = false;      // it runs through other daemons, and is no TCP connection
+  uint64_t messages_sent = 0;  // over TCP connections, so a bundle counts once
+  uint64_t messages_received = 0;
 
   static void fields(auto& self, auto& visit) {
     visit(self.peer, self.address, self.up, self.idle_ms, self.bytes_sent, self.bytes_received,
-          self.detail);
+          self.detail, wire::added(self.tunnelled, self.messages_sent, self.messages_received));
   }
 };
 

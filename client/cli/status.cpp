@@ -38,7 +38,10 @@ std::string link_json(const LinkStatus& link) {
                        {"idle_ms", std::to_string(link.idle_ms)},
                        {"bytes_sent", std::to_string(link.bytes_sent)},
                        {"bytes_received", std::to_string(link.bytes_received)},
-                       {"detail", json::string(link.detail)}});
+                       {"detail", json::string(link.detail)},
+                       {"tunnelled", link.tunnelled ? "true" : "false"},
+                       {"messages_sent", std::to_string(link.messages_sent)},
+                       {"messages_received", std::to_string(link.messages_received)}});
 }
 
 std::string status_json(const Status& status) {
@@ -91,7 +94,10 @@ void print_links(const std::vector<LinkStatus>& links) {
   std::vector<std::vector<std::string>> rows{
       {"PEER", "ADDRESS", "STATE", "IDLE", "SENT", "RECEIVED", "DETAIL"}};
   for (const LinkStatus& link : links) {
-    rows.push_back({or_dash(link.peer), or_dash(link.address), link.up ? "up" : "down",
+    rows.push_back({or_dash(link.peer), or_dash(link.address),
+                    link.tunnelled ? "tunnelled"
+                    : link.up      ? "up"
+                                   : "down",
                     format_age(link.idle_ms), std::to_string(link.bytes_sent),
                     std::to_string(link.bytes_received), link.detail});
   }

@@ -205,7 +205,10 @@ void JobClient::join() {
   } else if (is_pairwise()) {
     link_.queue(local::JoinPairwise{std::get<PairwiseRank>(plan_.member)});
   } else {
-    local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_, true};
+    local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_, true,
+                         plan_.local_size.value_or(0)};
+    join.quick = true;
+    join.exposed_at = call_ ? call_->exposed_at : 0;
     join.member.job = name_with_step(name(), first_step_);
     link_.queue(std::move(join));
   }
@@ -232,6 +235,10 @@ std::optional<ResultBuffer> JobClient::take_replies(Call& call) {
     const local::Reply& reply = *next;
     if (std::holds_alternative<local::Committed>(reply)) {
       call.committed = ever_committed_ = true;
+    } else if (const auto* exposed = std::get_if<local::Exposed>(&reply)) {
+      call.exposed_at = exposed->at;
+    } else if (std::holds_alternative<local::Withheld>(reply)) {
+      call.exposed_at = 0;
     } else if (const auto* notice = std::get_if<local::Notice>(&reply)) {
       notify(notice->progress ? RDZV_PROGRESS : RDZV_WARNING, notice->text);
     } else if (const auto* result = std::get_if<local::Result>(&reply)) {

@@ -8,6 +8,9 @@
 // made again and the call repeated, and a failure leaves a job that can start afresh. After it, a
 // mesh job repeats its error. A pairwise job commits each call on its own.
 //
+// A first call's payload may go to the root before that, if the daemon says Exposed. The call is
+// then repeated with that notice, and the next daemon finds out whether it may be.
+//
 // With its first result a mesh job gets its roster, unless a daemon or a rank of release 1.0 is in
 // it. Without one it lives and dies with its connection. With one it rejoins whichever daemon it
 // next finds and repeats its call, and it stays a member after a failure, so that it can shrink.
@@ -87,6 +90,7 @@ class JobClient {
     int dial_error = ETIMEDOUT;
     local::RequestId id = 0;  // only a later call with a label has one, and a succession
     bool splits = false;
+    uint64_t exposed_at = 0;
 
     void back_off(int cause, Time now);
   };

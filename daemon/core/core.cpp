@@ -90,6 +90,7 @@ struct Core::Parts final : Services, Peers::Listener {
   NearMisses near_misses{scheduler};
   Peers peers{net, ledger, *this};
   Routes routes{net, peers};
+  Tunnels tunnels{net, peers, routes};
   Outcomes outcomes{scheduler, io, ledger};
 
   JobRecords records{history};
@@ -105,7 +106,7 @@ struct Core::Parts final : Services, Peers::Listener {
                         }};
 
   const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};
-  PendingJobs pending{as_host, routes, near_misses};
+  PendingJobs pending{as_host, routes, tunnels, near_misses};
   Newcomers newcomers{as_host, routes};
   Attendances attendances{as_host, net};
   Jobs jobs{as_host, pending, attendances};

@@ -48,7 +48,8 @@ void Queries::answer(const local::GetPeers& query, const SharedRequest& request)
                      "of history-memory in the daemon's configuration",
                      quote(found->job.name))});
   }
-  if (!request->reply(local::PeersReply{found->job, *found->placement})) return;
+  const Placement placement = found->placement ? *found->placement : placement_in(found->roster);
+  if (!request->reply(local::PeersReply{found->job, placement})) return;
   from_.outcomes.send(request, found->table);
 }
 
@@ -81,7 +82,8 @@ Error Queries::no_exchange(const local::GetPeers& query, Uid asker) const {
 void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& request) {
   Metrics metrics = from_.net.io.metrics();
   const std::vector<LinkStatus> links = from_.peers.status();
-  metrics.links = std::count_if(links.begin(), links.end(), [](auto& link) { return link.up; });
+  metrics.links = std::count_if(links.begin(), links.end(),
+                                [](auto& link) { return link.up && !link.tunnelled; });
   metrics.clients = from_.connections.size();
   metrics.jobs = from_.ledger.jobs() - from_.stores.unused();
   // Without what it takes to ask, so that an idle daemon shows none.

@@ -27,15 +27,26 @@ TEST_CASE("ranges hold what a std::set would") {
   }
 }
 
-TEST_CASE("two tallies merge, and stay small") {
-  Tally even(1000);
-  Tally odd(1000);
-  for (Rank rank = 0; rank < 1000; rank++) (rank % 2 == 0 ? even : odd).add({rank, {}, 8});
-  CHECK_FALSE(even.complete());
-  even.merge(odd);
-  CHECK((even.complete() && even.agrees()));
-  CHECK(even.result_bytes() == 8000);
-  CHECK(even.footprint() < 500);
+TEST_CASE("a tally is small once its gaps have closed") {
+  Tally tally(1000);
+  for (Rank rank = 0; rank < 1000; rank += 2) tally.add({rank, {}, 8});
+  CHECK_FALSE(tally.complete());
+  for (Rank rank = 1; rank < 1000; rank += 2) tally.add({rank, {}, 8});
+  CHECK((tally.complete() && tally.agrees()));
+  CHECK(tally.result_bytes() == 8000);
+  CHECK(tally.footprint() < 500);
+}
+
+TEST_CASE("a tally keeps payloads only until a rank goes") {
+  Tally tally(3);
+  const mesh::Arrival small{0, Operation::kExchange, 2, "", Part{0, {}, Bytes("hi")}};
+  const mesh::Arrival large{1, Operation::kExchange, 5000};
+  tally.add(small);
+  CHECK((tally.is_light() && tally.parts() == std::vector{*small.part}));
+  tally.add(large);
+  CHECK_FALSE(tally.is_light());
+  tally.remove(large);
+  CHECK((tally.is_light() && tally.parts().empty()));
 }
 
 TEST_CASE("with no majority, nobody is singled out") {

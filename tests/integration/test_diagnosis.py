@@ -218,7 +218,7 @@ def test_status_shows_who_is_missing_from_a_later_round(cluster):
 def test_two_members_that_cannot_reach_each_other_are_both_named(cluster):
     a, b, c = hosts = cluster.daemons("node0", "node1", "node2", peer_timeout="2s")
     b.filter_input(f"ip saddr {c.address} drop", f"ip6 saddr {c.address6} drop")
-    ranks = [rank.exchange(0) for rank in join_all(hosts, timeout=20_000)]
+    ranks = [rank.pattern(5000) for rank in join_all(hosts, timeout=20_000)]  # not through the root
     for rank in ranks[1:]:
         answer = rank.answer()
         assert answer.error in ("peer_failed", "timeout") and 0 not in answer.ranks

@@ -21,7 +21,14 @@ def with_black_hole(cluster, *names, one_way=False):
 
 
 @pytest.mark.parametrize(
-    "root, sizes", [("a", (3000, 3000)), ("a", (3000, 8)), ("a", (8, 3000)), ("head", (8, 3000))]
+    "root, sizes",
+    [
+        ("a", (3000, 3000)),  # these go through the root
+        ("a", (3000, 8)),
+        ("a", (8, 3000)),
+        ("a", (5000, 5000)),  # and these from host to host
+        ("head", (8, 5000)),
+    ],
 )
 def test_an_mtu_black_hole_is_named_and_does_not_block_the_next_job(cluster, root, sizes):
     _, a, b = with_black_hole(cluster, "head", "a", "b")

@@ -4,12 +4,17 @@
 
 #include <algorithm>
 
+#include "tests/simulation/expectations.hpp"
+
 namespace rdzv::sim {
 
-Cluster::Cluster(uint64_t seed, Age parts, bool tracing)
+Cluster::Cluster(uint64_t seed, Age parts, Style manner, bool tracing)
     : age(parts),
+      style(manner),
       world(seed, tracing),
-      hosts(world.chance(90) ? 2 + world.below(5) : 1 + world.below(18)),
+      hosts(style.trees        ? 5 + world.below(10)
+            : world.chance(90) ? 2 + world.below(5)
+                               : 1 + world.below(18)),
       network(world, hosts),
       referee(world) {
   network.weather = {.latency = 20us + world.up_to(2ms),
@@ -20,13 +25,27 @@ Cluster::Cluster(uint64_t seed, Age parts, bool tracing)
   settings.radix = world.one_of({2, 2, 3, 4, 16});
   settings.idle_timeout = world.one_of<Duration>({300ms, 3s, 5min, 5min});
   settings.relay_limit = world.one_of<uint64_t>({0, 0, 500, 1 << 20});
+  if (style.warm) settings.relay_limit = Settings().relay_limit;
+  const uint32_t fan_out = style.trees ? 2 + world.below(2) : Self().fan_out;
+  if (style.warm && !style.trees) usual_root_ = world.below(hosts);
   for (HostId host = 0; host < hosts; host++) {
     Node& node = nodes.emplace_back(world, network, host, settings);
+    node.fan_out = fan_out;
     if (world.chance(20)) node.other_interfaces.push_back(Network::shared_address());
     if (world.chance(10)) node.other_interfaces.push_back(Network::dead_address());
     if (host % 3 == 2 && age != Age::kAllNew) node.features = 0;
     node.start();
   }
+}
+
+void Cluster::warm_up() {
+  world.run_for(1s);
+  Job job{"warm-up", 1000, false, usual_root_, {}, {Operation::kExchange}};
+  job.knows_placement = style.trees;
+  for (HostId host = 0; host < hosts; host++) job.host_of.push_back(host);
+  const Ranks ranks = launch(job, 0us);
+  await_ranks();
+  require_success(ranks);
 }
 
 Job Cluster::draw_job(size_t slot, bool pairwise) {
@@ -40,7 +59,8 @@ Job Cluster::draw_job(size_t slot, bool pairwise) {
     if (!pairwise && world.chance(50)) call = world.one_of({Operation::kEach, Operation::kBarrier});
   }
   job.longest_pause = world.one_of<Duration>({0us, 10ms, 2s});
-  job.knows_placement = world.chance(30);
+  job.knows_placement = world.chance(30) || style.trees;
+  if ((style.trees || style.warm) && world.chance(85)) job.root = usual_root_;
   return job;
 }
 
@@ -66,12 +86,25 @@ Script Cluster::script_for(const Job& job, Rank rank) {
       world.one_of({Network::name_of(job.root), Network::name_of(job.root),
                     Network::name_of(job.root) + ".example", Network::address_of(job.root).host()});
   MeshRank member{job.name, rank, job.size(), {root}};
-  for (HostId host = 0; job.knows_placement && host < hosts; host++) {
-    member.placement.hosts.push_back({Network::name_of(host)});
+  if (job.knows_placement) {
+    member.placement = list_for(job);
+    script.local_size = std::count(job.host_of.begin(), job.host_of.end(), job.host_of[rank]);
   }
-  if (job.knows_placement) member.placement.host_of.assign(job.host_of.begin(), job.host_of.end());
   script.member = std::move(member);
   return script;
+}
+
+// In a tree, some ranks are given a list that is out of order, or has a host that does not exist.
+Placement Cluster::list_for(const Job& job) {
+  Placement list{{}, {job.host_of.begin(), job.host_of.end()}};
+  for (HostId host = 0; host < hosts; host++) list.hosts.push_back({Network::name_of(host)});
+  if (!style.trees || !world.chance(15)) return list;
+  const HostId wrong = any_host();
+  std::swap(list.hosts[wrong], list.hosts[any_host()]);
+  if (world.chance(50))
+    list.hosts[wrong] = {world.chance(50) ? "node99" : Network::dead_address().host()};
+  if (world.chance(50)) list.host_of.clear();
+  return list;
 }
 
 Process& Cluster::launch(HostId host, Script script, Duration delay) {

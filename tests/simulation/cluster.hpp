@@ -25,9 +25,19 @@ struct Job {
 // Which parts are of release 1.0, and so cannot make a job last.
 enum class Age : uint8_t { kOldLibrary, kSomeOldDaemons, kAllNew };
 
+struct Style {
+  // There are many hosts, every mesh job has a list of them, and trees are narrow and so deep.
+  bool trees = false;
+  // One root has just run a job on all hosts, so first calls there bring their payloads.
+  bool warm = false;
+};
+
 class Cluster {
  public:
-  Cluster(uint64_t seed, Age age, bool tracing);
+  Cluster(uint64_t seed, Age age, Style style, bool tracing);
+
+  // Runs the job that `warm` speaks of.
+  void warm_up();
 
   HostId any_host() { return world.below(nodes.size()); }
   // Jobs that are alive together differ in `slot`. Those that share it reuse a name.
@@ -57,6 +67,7 @@ class Cluster {
   void await_rest();
 
   const Age age;
+  const Style style;
   World world;
   const size_t hosts;
   Network network;
@@ -68,6 +79,9 @@ class Cluster {
  private:
   Metrics metrics_of(Node& node);
 
+  Placement list_for(const Job& job);
+
+  HostId usual_root_ = 0;
   uint16_t next_port_ = 10000;
 };
 

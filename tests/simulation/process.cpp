@@ -109,7 +109,11 @@ bool Process::connect() {
   } else if (pairwise()) {
     send(local::JoinPairwise{std::get<PairwiseRank>(script_.member)});
   } else {
-    send(local::JoinMesh{std::get<MeshRank>(script_.member), ticket_, script_.lasting});
+    local::JoinMesh join{std::get<MeshRank>(script_.member), ticket_, script_.lasting,
+                         script_.local_size};
+    join.quick = script_.lasting;
+    join.exposed_at = exposed_at_;
+    send(std::move(join));
   }
   return true;
 }
@@ -153,6 +157,10 @@ void Process::on_segment(const Segment& segment) {
 void Process::on_reply(const local::Reply& reply) {
   if (std::holds_alternative<local::Committed>(reply)) {
     committed_ = true;
+  } else if (const auto* exposed = std::get_if<local::Exposed>(&reply)) {
+    exposed_at_ = exposed->at;
+  } else if (std::holds_alternative<local::Withheld>(reply)) {
+    exposed_at_ = 0;
   } else if (const auto* members = std::get_if<local::Members>(&reply)) {
     script_.roster = decode_roster(members->roster);
   } else if (const auto* result = std::get_if<local::Result>(&reply)) {

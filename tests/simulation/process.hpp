@@ -24,6 +24,7 @@ struct Script {
   std::optional<size_t> held_before;  // it makes that call only once it is released
   uint32_t pid = 0;                   // 0 for a new process
   std::optional<Roster> roster;       // if it begins in a successor
+  uint32_t local_size = 0;            // if its launcher tells it
 };
 
 class Process {
@@ -101,6 +102,7 @@ class Process {
   std::optional<local::Call> call_;
   size_t completed_ = 0;
   bool committed_ = false;
+  uint64_t exposed_at_ = 0;
   bool ended_ = false;
   Time called_at_;
   Time ended_at_;

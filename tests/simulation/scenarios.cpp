@@ -61,7 +61,30 @@ void hiccups_cost_no_job(Cluster& cluster) {
   }
 }
 
+// Claims bring their payloads, and a daemon goes while they are on the way or at the root.
+void restarts_in_a_quick_roll_are_invisible(Cluster& cluster) {
+  World& world = cluster.world;
+  const Job job = cluster.draw_shared_job();
+  const Rank last = world.below(job.size());
+  Ranks ranks;
+  for (Rank rank = 0; rank < job.size(); rank++) {
+    if (rank != last) ranks.push_back(&cluster.launch(job, rank, world.up_to(20ms)));
+  }
+  world.run_for(world.up_to(40ms));
+  const HostId host = world.chance(30) ? job.root : job.host_of[world.below(job.size())];
+  Node& node = cluster.nodes[host];
+  host == job.root || world.chance(30) ? node.stop() : node.kill();  // a root's crash may be seen
+  world.run_for(3s);
+  node.kill();
+  node.start();
+  world.run_for(kSettle);
+  ranks.push_back(&cluster.launch(job, last, 0us));
+  cluster.await_ranks();
+  require_success(ranks);
+}
+
 void restarts_in_the_first_roll_are_invisible(Cluster& cluster) {
+  if (cluster.style.warm) return restarts_in_a_quick_roll_are_invisible(cluster);
   World& world = cluster.world;
   const Job job = cluster.draw_shared_job();
   const Rank last = world.below(job.size());
@@ -298,8 +321,11 @@ const char* scenario_name(uint64_t seed) { return plan_of(seed).first.name; }
 
 Outcome run_seed(uint64_t seed, bool tracing) {
   const auto [scenario, age] = plan_of(seed);
-  Cluster cluster(seed, age, tracing);
+  const uint64_t cycle = seed / (kScenarios.size() * 14);
+  const Style style{.trees = cycle % 3 == 1, .warm = cycle % 2 == 1};
+  Cluster cluster(seed, age, style, tracing);
   World& world = cluster.world;
+  if (style.warm) cluster.warm_up();
   scenario.play(cluster);
   cluster.await_ranks();
 

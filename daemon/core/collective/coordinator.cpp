@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
+#include "daemon/core/collective/gathering.hpp"
 #include "daemon/core/collective/schedule.hpp"
 #include "daemon/core/runtime/limits.hpp"
 
@@ -16,6 +19,7 @@ Coordinator::Coordinator(const RootParts& parts, std::shared_ptr<const View> mem
     : parts_(parts),
       group_(parts, std::move(members)),
       charge_(parts.ledger, uid()),
+      radix_(parts.net.self.settings.radix),
       tally_(view().size()),
       step_(step_of(view().name.job)),
       changed_at_(parts.net.scheduler.now()),
@@ -25,16 +29,22 @@ Coordinator::Coordinator(const RootParts& parts, std::shared_ptr<const View> mem
   if (hosts > parts.net.self.settings.radix && hosts <= kMostRelayed) {
     relay_ = group_.active_host(parts.net.self.id);
   }
+  gathers_ = hosts > 1 && view().roster != 0 && parts.net.self.settings.relay_limit != 0 &&
+             parts.peers.has_features(parts.net.self.id, mesh::kGathers) &&
+             std::all_of(view().hosts.begin(), view().hosts.end(), [&](const View::Host& host) {
+               return parts.peers.has_features(host.daemon.id, mesh::kGathers);
+             });
   recharge();
 }
 
 void Coordinator::start(const Tally& first) {
   const View& job = view();
   const auto count = static_cast<uint32_t>(job.hosts.size());
-  const uint32_t radix = parts_.net.self.settings.radix;
+  const mesh::FirstRound plan = plan_first(first);
+  told_partners_ = plan == mesh::FirstRound::kTransfer;
   const auto own = group_.active_host(parts_.net.self.id);
   for (mesh::HostIndex index = 0; index < count; index++) {
-    mesh::Start start{job.name, job.id,           job.size(),        {}, index, count, radix,
+    mesh::Start start{job.name, job.id,           job.size(),        {}, index, count, radix_,
                       {},       relay_for(first), own ? *own + 1 : 0};
     for (const Rank rank : job.hosts[index].ranks.list()) {
       start.seats.push_back({rank, job.seats[rank].ticket});
@@ -43,52 +53,113 @@ void Coordinator::start(const Tally& first) {
     if (job.roster != 0 && !job.resumed_from) {
       start.lasting->addresses = for_roster(job.hosts[index].daemon).addresses;
     }
-    std::vector<mesh::HostIndex> partners = Schedule(index, count, radix).partners();
-    if (relay_ == index) {
-      partners = all_hosts_but(index, count);
-    } else if (relay_) {
-      partners.push_back(*relay_);
-    }
-    for (const mesh::HostIndex partner : partners) {
-      start.partners.push_back({partner, job.hosts[partner].daemon});
-    }
+    start.gathers = gathers_;
+    // This host's own payloads never come early, since nobody could vouch for them after a crash.
+    start.first = plan == mesh::FirstRound::kHeld && own == index ? mesh::FirstRound::kSend : plan;
+    if (told_partners_) start.partners = partners_of(index);
     parts_.peers.send(job.hosts[index].daemon.id, uid(), std::move(start));
   }
+  if (plan != mesh::FirstRound::kTransfer) open_ = 0;
+  if (plan != mesh::FirstRound::kHeld) return;
+  for (const Part& part : first.parts()) {
+    tally_.add({part.rank, first.operation(), part.data.size(), "", part});
+  }
+  if (tally_.complete()) close_round();
+  recharge();
+}
+
+mesh::FirstRound Coordinator::plan_first(const Tally& first) const {
+  if (!gathers_ || view().resumed_from || !is_worth_gathering(0, first)) {
+    return mesh::FirstRound::kTransfer;
+  }
+  const auto own = group_.active_host(parts_.net.self.id);
+  const uint64_t remote = view().size() - (own ? view().hosts[*own].ranks.count() : 0);
+  return first.parts().size() == remote ? mesh::FirstRound::kHeld : mesh::FirstRound::kSend;
+}
+
+std::vector<mesh::Partner> Coordinator::partners_of(mesh::HostIndex host) const {
+  const auto count = static_cast<uint32_t>(view().hosts.size());
+  std::vector<mesh::HostIndex> indexes =
+      relay_ == host ? all_hosts_but(host, count) : Schedule(host, count, radix_).partners();
+  if (relay_ && relay_ != host) indexes.push_back(*relay_);
+  std::vector<mesh::Partner> partners;
+  partners.reserve(indexes.size());
+  for (const mesh::HostIndex index : indexes)
+    partners.push_back({index, view().hosts[index].daemon});
+  return partners;
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Arrive& message) {
-  if (message.round != open_ || group_.state() != Group::State::kRunning) return;
-  Tally news(view().size());
+  if (message.round != open_ || group_.is_over(open_)) return;
   for (const mesh::Arrival& arrival : message.arrivals) {
     const Rank rank = arrival.rank;
     if (rank >= view().size() || view().seats[rank].host != from) continue;
-    if (!tally_.arrived().has(rank) && !news.arrived().has(rank)) news.add(arrival);
+    if (tally_.arrived().has(rank)) continue;
+    if (tally_.empty() && open_ != 0) {
+      changed_at_ = parts_.net.scheduler.now();
+      step_ = arrival.step;
+    }
+    if (arrival.part) parts_.ledger.charge(uid(), arrival.part->data);
+    tally_.add(arrival);
   }
-  if (news.empty()) return;
-  if (tally_.empty()) {
-    changed_at_ = parts_.net.scheduler.now();
-    step_ = news.step();
-  }
-  tally_.merge(news);
   const Settings& settings = parts_.net.self.settings;
   if (tally_.result_bytes() > settings.max_result) {
     group_.fail(open_, result_too_large(settings));
   } else if (!tally_.agrees()) {
     tally_.decided() ? give_verdict() : judge_.start_within(Tally::kVotingTime);
   } else if (tally_.complete()) {
-    go();
+    close_round();
   }
   recharge();
 }
 
-void Coordinator::go() {
-  const mesh::Go go{view().id, open_++, relay_for(tally_)};
-  for (const View::Host& host : view().hosts) parts_.peers.send(host.daemon.id, uid(), go);
+// A result that went out while a daemon restarts would leave its ranks behind. After a Go nobody
+// completes without them, and so the round can be made again.
+void Coordinator::close_round() {
+  const bool has_all = gathers_ && tally_.parts().size() == view().size();
+  if (has_all && (open_ == 0 || tally_.operation() == Operation::kBarrier ||
+                  (is_worth_gathering(open_, tally_) && all_answer()))) {
+    const mesh::Result result = gathered_result(view(), open_, tally_);
+    parts_.ledger.charge(uid(), result.body);
+    for (const View::Host& host : view().hosts) parts_.peers.send(host.daemon.id, uid(), result);
+  } else if (open_ == 0) {
+    return group_.fail(0, {RDZV_PEER_FAILED, "a host did not send the payloads that it announced"});
+  } else {
+    go();
+  }
+  open_++;
   tally_ = Tally(view().size());
   troubles_.clear();
   changed_at_ = parts_.net.scheduler.now();
   open_diagnosis_.forget();
   closed_diagnosis_.forget();
+}
+
+void Coordinator::go() {
+  const bool told = std::exchange(told_partners_, true);
+  for (mesh::HostIndex host = 0; host < view().hosts.size(); host++) {
+    mesh::Go go{view().id, open_, relay_for(tally_)};
+    if (!told) go.partners = partners_of(host);
+    parts_.peers.send(view().hosts[host].daemon.id, uid(), std::move(go));
+  }
+}
+
+// Hosts in tunnels cost the root nothing more, since those before them share the result.
+bool Coordinator::is_worth_gathering(mesh::Round round, const Tally& tally) const {
+  const uint64_t copies = std::count_if(
+      view().hosts.begin(), view().hosts.end(),
+      [this](const View::Host& host) { return !parts_.peers.is_tunnelled(host.daemon.id); });
+  const uint64_t size = gathered_size(view(), round, tally);
+  return tally.is_light() &&
+         size * std::max<uint64_t>(copies, 1) <= parts_.net.self.settings.relay_limit &&
+         !parts_.ledger.check_memory(uid(), 2 * size);
+}
+
+bool Coordinator::all_answer() const {
+  for (mesh::HostIndex host = 0; host < view().hosts.size(); host++) {
+    if (!group_.problem(host).empty()) return false;
+  }
+  return true;
 }
 
 void Coordinator::give_verdict() {
@@ -100,7 +171,7 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Depart& message) {
   if (!tally_.agrees()) give_verdict();
   if (message.departure != mesh::Departure::kTimedOut) return group_.on_depart(from, message);
   if (group_.is_over(message.round)) return;
-  const mesh::Diagnosis& why = diagnose(message.round);
+  const mesh::Diagnosis& why = diagnose(message.round).latest();
   group_.fail(message.round,
               {RDZV_TIMEOUT, group_.describe(from, message) + ": " + why.text, why.missing});
 }
@@ -110,7 +181,7 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Abort& message) {
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Done& /*message*/) {
-  group_.on_done(from, open_ - 1);
+  group_.on_done(from, latest());
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Ask& message) {
@@ -120,7 +191,8 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Ask& message) {
   }
   if (message.at_deadline && !tally_.agrees()) give_verdict();
   if (message.serial != 0) {
-    mesh::Ask& question = questions_[from] = {.round = message.round, .serial = message.serial};
+    mesh::Ask& question = questions_[from] = {
+        .round = message.round, .serial = message.serial, .known = message.known};
     const size_t count = std::min(message.awaited.size(), kMostAwaitedTold);
     question.awaited.assign(message.awaited.begin(), message.awaited.begin() + count);
     answer_.start_within(0s);
@@ -130,13 +202,13 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Ask& message) {
 
 // Nothing more can be expected of that host, not even that it reads the job's end.
 void Coordinator::handle(mesh::HostIndex from, const mesh::Unreadable& message) {
-  group_.fail(open_ - 1, {RDZV_UNSUPPORTED, message.text});
-  group_.on_done(from, open_ - 1);
+  group_.fail(latest(), {RDZV_UNSUPPORTED, message.text});
+  group_.on_done(from, latest());
 }
 
 void Coordinator::lose(mesh::HostIndex host, const PeerLoss& loss) {
-  if (loss.kind == PeerLoss::Kind::kGaveUp) return group_.on_given_up(host, open_ - 1, loss.reason);
-  group_.lose(host, open_ - 1, loss.reason);
+  if (loss.kind == PeerLoss::Kind::kGaveUp) return group_.on_given_up(host, latest(), loss.reason);
+  group_.lose(host, latest(), loss.reason);
 }
 
 // For a small result, messages cost more than bytes, and the root already has a link to every host.
@@ -152,13 +224,19 @@ void Coordinator::answer() {
   if (!questions_.empty()) answer_.start(0s);
   const mesh::Ask& question = entry.mapped();
   const View::Host& host = view().hosts[entry.key()];
-  mesh::Report report{view().name, view().id, question.serial, diagnose(question.round)};
+  const CachedDiagnosis& found = diagnose(question.round);
+  mesh::Report report = found.report(view().name, view().id, question.serial, question.known);
   mesh::Diagnosis& why = report.diagnosis;
   std::vector<std::string> awaited;
   for (const mesh::HostIndex index : question.awaited) {
     if (index < view().hosts.size()) awaited.push_back(view().hosts[index].daemon.name);
   }
-  if (why.missing.empty() && !awaited.empty()) {
+  for (mesh::HostIndex index = 0;
+       open_ == 0 && index < view().hosts.size() && awaited.size() < kMostAwaitedTold; index++) {
+    const View::Host& other = view().hosts[index];
+    if (!tally_.arrived().has(other.ranks.ranges()[0].first)) awaited.push_back(other.daemon.name);
+  }
+  if (found.latest().missing.empty() && !awaited.empty()) {
     why.brief = fmt::format("data from {}", fmt::join(awaited, ", "));
     append_clause(why.text, fmt::format("{} still waits for {}", host.daemon.name, why.brief));
   }
@@ -166,13 +244,14 @@ void Coordinator::answer() {
   parts_.peers.send(host.daemon.id, uid(), std::move(report));
 }
 
-const mesh::Diagnosis& Coordinator::diagnose(mesh::Round round) {
-  const bool open = round >= open_;
-  const mesh::Diagnosis& why = (open ? open_diagnosis_ : closed_diagnosis_)
-                                   .get(parts_.net.scheduler.now(), answer_, view().size(),
-                                        [&] { return make_diagnosis(open); });
+// Every rank has arrived for round 0, even while its payload is still awaited.
+CachedDiagnosis& Coordinator::diagnose(mesh::Round round) {
+  const bool open = round > latest();
+  CachedDiagnosis& found = open ? open_diagnosis_ : closed_diagnosis_;
+  found.get(parts_.net.scheduler.now(), answer_, view().size(),
+            [&] { return make_diagnosis(open); });
   recharge();
-  return why;
+  return found;
 }
 
 mesh::Diagnosis Coordinator::make_diagnosis(bool open) const {
@@ -214,12 +293,14 @@ JobStatus Coordinator::status() {
                 false,
                 view().size(),
                 parts_.net.self.name(),
-                tally_.empty() ? JobState::kIdle : JobState::kWaiting};
+                open_ == 0       ? JobState::kExchanging
+                : tally_.empty() ? JobState::kIdle
+                                 : JobState::kWaiting};
   job.age_ms = to_ms(parts_.net.scheduler.now() - changed_at_);
   job.rounds = view().call_number(open_) - 1;
   job.step = step_;
   if (tally_.empty()) return job;
-  const mesh::Diagnosis& why = answer_.tired() ? open_diagnosis_.latest() : diagnose(open_);
+  const mesh::Diagnosis& why = (answer_.tired() ? open_diagnosis_ : diagnose(open_)).latest();
   job.missing = why.missing;
   job.detail = why.text;
   return job;

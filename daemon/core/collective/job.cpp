@@ -5,6 +5,9 @@
 #include <new>
 #include <utility>
 
+#include "daemon/core/group/tree.hpp"
+#include "daemon/core/runtime/limits.hpp"
+
 namespace rdzv {
 namespace {
 
@@ -12,6 +15,12 @@ namespace {
 constexpr Duration kArrivalDelay = 20ms;
 constexpr Duration kTroubleCheck = 500ms;
 constexpr size_t kPartnerBytes = 256;
+
+size_t footprint(const Placement& placement) {
+  size_t bytes = placement.host_of.size() * sizeof(uint32_t);
+  for (const HostPort& host : placement.hosts) bytes += sizeof host + host.host.capacity();
+  return bytes;
+}
 
 }  // namespace
 
@@ -22,6 +31,9 @@ Job::Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
       ended_(std::move(ended)),
       membership_(parts, root, std::move(handover.root_label), start, handover.calls),
       lasting_(start.lasting),
+      gathers_(start.gathers),
+      gathers_first_(start.first != mesh::FirstRound::kTransfer),
+      tree_(handover.tree),
       attendance_(std::move(attendance)),
       waiters_(parts, *this, start.name),
       schedule_(start.index, start.hosts, start.radix),
@@ -30,20 +42,39 @@ Job::Job(const HostParts& parts, mesh::DaemonId root, const mesh::Start& start,
       arrivals_(parts.scheduler, uid(), [this] { report_arrivals(); }),
       trouble_(parts.scheduler, uid(), [this] { report_trouble(); }),
       work_(parts.scheduler, uid(), [this] { work(); }) {
-  for (const mesh::Partner& partner : start.partners) {
-    const mesh::Daemon& daemon = partners_[partner.index] = partner.daemon;
-    charge_.add(kPartnerBytes + daemon.name.size() + daemon.addresses.size() * sizeof(Address));
-  }
+  add_partners(start.partners);
   if (!is_first() && !handover.calls.empty()) waiters_.set_step(handover.calls[0]->step());
   for (OwnedCall& call : handover.calls) waiters_.add(std::move(call), start.size);
 }
 
-void Job::start(uint32_t relay) {
+void Job::add_partners(const std::vector<mesh::Partner>& partners) {
+  for (const mesh::Partner& partner : partners) {
+    const mesh::Daemon& daemon = partners_[partner.index] = partner.daemon;
+    charge_.add(kPartnerBytes + daemon.name.size() + daemon.addresses.size() * sizeof(Address));
+  }
+}
+
+void Job::start(const mesh::Start& start) {
   if (const auto absent = membership_.absent_from_start()) {
     // The census will hear why a later session cannot run, and whether another can.
     depart(*absent, is_first() ? mesh::Departure::kLeft : mesh::Departure::kDaemonStopped);
   }
-  on_go({membership_.id(), 0, relay});
+  if (!gathers_first_) return on_go({membership_.id(), 0, start.relay});
+  if (start.first == mesh::FirstRound::kHeld || !is_active()) return;
+  routine_ = send_first_payloads();
+  work_.start(0s);
+}
+
+Routine Job::send_first_payloads() {
+  std::vector<mesh::Arrival> arrivals;
+  for (const auto& entry : waiters_.calls()) {
+    entry.second->commit();
+    arrivals.emplace_back(entry.second->arrival_with_payload(membership_.size())).step.clear();
+    co_await work_.pace(kEffortPerMessage);
+  }
+  if (arrivals.size() > 1) committed_in_turn_ = parts_.scheduler.turn();
+  unreported_ = std::move(arrivals);
+  report_arrivals();
 }
 
 void Job::call(OwnedCall call) {
@@ -56,7 +87,8 @@ void Job::call(OwnedCall call) {
                      "after a job's first. Upgrade it, or make this call with no step",
                      parts_.peers.name_of(root()))});
   }
-  unreported_.push_back(call->arrival());
+  unreported_.push_back(gathers_ ? call->arrival_with_payload(membership_.size())
+                                 : call->arrival());
   waiters_.add(std::move(call), membership_.size());
   const bool all = waiters_.calls().size() == membership_.ranks().size();
   arrivals_.start_within(all ? 0s : kArrivalDelay);
@@ -67,18 +99,20 @@ void Job::report_arrivals() {
   if (unreported_.empty()) return;
   arrivals_.spend(unreported_.size() * 4 * kEffortPerItem);
   parts_.peers.send(root(), uid(),
-                    mesh::Arrive{membership_.id(), round_, std::exchange(unreported_, {})});
+                    mesh::Arrive{membership_.id(), round_, std::exchange(unreported_, {})},
+                    in_wave(tree_, membership_.id() + 2 * uint64_t{round_}, waiters_.timeout()));
 }
 
 void Job::on_go(const mesh::Go& go) {
   if (go.round != round_ || transfer_ || !is_active()) return;
   if (waiters_.calls().size() != membership_.ranks().size()) return;
+  add_partners(go.partners);
   // Every rank has come for this round, so every host got all of the last.
   undelivered_.clear();
   sent_round_ = round_;
   Transfer::Plan plan{
-      uid(),        round_,    membership_.size(), waiters_.calls().begin()->second->operation(),
-      std::nullopt, placement_};
+      uid(),        round_,     membership_.size(), waiters_.calls().begin()->second->operation(),
+      std::nullopt, placement()};
   if (lasting_ && is_first()) plan.listing = listing();
   if (go.relay != 0) plan.relay = go.relay - 1;
   transfer_ = std::make_unique<Transfer>(
@@ -125,17 +159,62 @@ Rope Job::listing() const {
   return encoded;
 }
 
-Routine Job::hand_out_roster() {
+local::Members Job::take_roster(const Rope& listings) {
   const Roster head{membership_.job(), std::string(job_of(waiters_.name().job)), membership_.size(),
                     root() == parts_.self.id ? parts_.self.daemon() : parts_.peers.daemon(root())};
-  const Bytes roster = encode_roster(head, schedule_.hosts(), transfer_->listings());
+  const Bytes roster = encode_roster(head, schedule_.hosts(), listings);
   parts_.ledger.charge(uid(), roster);
   if (const auto attendance = attendance_.lock()) attendance->set_roster(roster);
-  const local::Reply members = local::Members{roster, root_label().name};
+  return {roster, root_label().name};
+}
+
+Routine Job::hand_out_roster() {
+  const Rope members = local::encode(take_roster(transfer_->listings()));
   for (const auto& entry : waiters_.calls()) {
     entry.second->tell(members);
-    co_await work_.pace(10 * kEffortPerItem + roster.size() * kEffortPerByte);
+    co_await work_.pace(10 * kEffortPerItem + members.size() * kEffortPerByte);
   }
+}
+
+const std::shared_ptr<const Placement>& Job::placement() {
+  if (placement_ || roster_.empty()) return placement_;
+  try {
+    Placement found = placement_in(roster_);
+    if (found.host_of.size() != membership_.size() || found.hosts.size() != schedule_.hosts())
+      return placement_;
+    placement_ = std::make_shared<const Placement>(std::move(found));
+    charge_.add(footprint(*placement_));
+    work_.spend(membership_.size() * kEffortPerItem);
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): a transfer then finds no fit
+  }
+  return placement_;
+}
+
+// A daemon that is stopping has withdrawn by now, but the root may have answered first.
+void Job::on_result(const mesh::Result& result) {
+  if (result.round != round_ || transfer_ || is_over() || routine_) return;
+  if (waiters_.calls().size() != membership_.ranks().size()) return;
+  const Settings& settings = parts_.self.settings;
+  if (result.payload_bytes > settings.max_result) return abort(result_too_large(settings));
+  if (result.roster_bytes >= result.body.size()) return on_unreadable("the root sent no result");
+  undelivered_.clear();
+  parts_.ledger.charge(uid(), result.body);
+  Rope members;
+  if (is_first()) {
+    Rope listings;
+    listings.append(result.body.slice(0, result.roster_bytes));
+    const local::Members found = take_roster(listings);
+    roster_ = Bytes(std::string(found.roster.view()));  // history may keep it, free of the charge
+    charge_.add(roster_.size());
+    members = local::encode(found);
+  }
+  // As in a transfer, no rank may have its result in the turn in which another is committed.
+  if (committed_in_turn_ == parts_.scheduler.turn()) work_.spend(kEffortPerTurn);
+  std::vector<OwnedCall> calls = end_round();
+  Outcomes::Copy copy = copy_for_history(calls[0]->operation());
+  parts_.outcomes.succeed(std::move(calls), std::move(members),
+                          result.body.slice(result.roster_bytes), std::move(copy));
+  carry_on();
 }
 
 void Job::on_data(const mesh::Data& data) {
@@ -155,7 +234,8 @@ void Job::work() {
   } catch (const std::bad_alloc&) {
     return abort(parts_.ledger.out_of_memory());
   }
-  complete();
+  routine_ = {};
+  if (transfer_) complete_transfer();
 }
 
 void Job::send(mesh::HostIndex to, mesh::Data data) {
@@ -167,35 +247,45 @@ void Job::send(mesh::HostIndex to, mesh::Data data) {
   trouble_.start_within(kTroubleCheck);
 }
 
-void Job::complete() {
-  routine_ = {};
+void Job::complete_transfer() {
   const std::unique_ptr<Transfer> transfer = std::move(transfer_);
   if (!placement_) {
     placement_ = transfer->placement();
-    charge_.add(placement_->host_of.size() * sizeof(uint32_t));
-    for (const HostPort& host : placement_->hosts) charge_.add(sizeof host + host.host.capacity());
+    charge_.add(footprint(*placement_));
   }
-  inbox_->begin(++round_);
-  if (const auto attendance = attendance_.lock()) attendance->on_completed();
-  std::vector<OwnedCall> calls = waiters_.take_all();
-  work_.spend(calls.size() * 10 * kEffortPerItem);
+  std::vector<OwnedCall> calls = end_round();
   if (transfer->operation() == Operation::kEach) {
     for (OwnedCall& call : calls) {
       Table table = transfer->take_result(call->member().rank);
       parts_.outcomes.succeed(alone(std::move(call)), std::move(table), {});
     }
   } else {
-    Outcomes::Copy copy{parts_.history.largest_table()};
-    if (transfer->operation() == Operation::kExchange) {
-      History::Exchange exchange{status(), placement_, nullptr, membership_.job()};
-      copy.take = [&history = parts_.history, key = waiters_.name().job,
-                   exchange = std::move(exchange)](std::shared_ptr<const Rope> table) mutable {
-        exchange.table = std::move(table);
-        history.record_exchange(key, std::move(exchange));
-      };
-    }
-    parts_.outcomes.succeed(std::move(calls), transfer->take_result(0), std::move(copy));
+    parts_.outcomes.succeed(std::move(calls), transfer->take_result(0),
+                            copy_for_history(transfer->operation()));
   }
+  carry_on();
+}
+
+std::vector<OwnedCall> Job::end_round() {
+  inbox_->begin(++round_);
+  if (const auto attendance = attendance_.lock()) attendance->on_completed();
+  work_.spend(waiters_.calls().size() * 10 * kEffortPerItem);
+  return waiters_.take_all();
+}
+
+Outcomes::Copy Job::copy_for_history(Operation operation) {
+  if (operation != Operation::kExchange) return {};
+  History::Exchange exchange{status(), placement_, nullptr, membership_.job(),
+                             placement_ ? Bytes() : roster_};
+  return {parts_.history.largest_table(),
+          [&history = parts_.history, key = waiters_.name().job,
+           exchange = std::move(exchange)](std::shared_ptr<const Rope> table) mutable {
+            exchange.table = std::move(table);
+            history.record_exchange(key, std::move(exchange));
+          }};
+}
+
+void Job::carry_on() {
   if (is_over()) inbox_->begin(UINT32_MAX);
   if (stopping_) stop();
   settle();
@@ -206,6 +296,7 @@ void Job::drop_transfer() {
   transfer_.reset();
   work_.stop();
   inbox_->begin(UINT32_MAX);
+  parts_.peers.cancel_payloads(root(), membership_.id(), round_);
 }
 
 void Job::cancel_data() {
@@ -240,7 +331,10 @@ void Job::depart(Rank rank, mesh::Departure departure) {
   report_arrivals();
   if (transfer_) cancel_data();
   drop_transfer();
-  membership_.depart(round_, rank, departure);
+  // At a job's end, every host says this.
+  const bool in_passing =
+      departure == mesh::Departure::kLeft && waiters_.calls().empty() && round_ != 0;
+  membership_.depart(round_, rank, departure, in_passing ? Pace::leisurely() : Pace());
 }
 
 void Job::give_up(const Error& why) {
@@ -255,7 +349,7 @@ void Job::abort(const Error& error) {
 
 void Job::stop() {
   stopping_ = true;
-  if (!transfer_) depart(membership_.ranks().front(), mesh::Departure::kDaemonStopped);
+  if (!is_moving()) depart(membership_.ranks().front(), mesh::Departure::kDaemonStopped);
 }
 
 void Job::on_end(const mesh::End& end) {
@@ -286,7 +380,7 @@ void Job::on_delivered(mesh::DaemonId to) {
 
 void Job::on_lost(const PeerLoss& loss) {
   if (loss.peer == root()) {
-    on_end({membership_.id(), round_, membership_.lose_root(loss, placement_.get()),
+    on_end({membership_.id(), round_, membership_.lose_root(loss, placement().get()),
             lasting_ ? mesh::Sequel::kRepeat : mesh::Sequel::kNone});
   }
   if (loss.kind != PeerLoss::Kind::kGone) return;
@@ -348,7 +442,7 @@ std::string Job::trouble() const {
 }
 
 JobStatus Job::status() const {
-  JobState state = transfer_ ? JobState::kExchanging : JobState::kWaiting;
+  JobState state = is_moving() ? JobState::kExchanging : JobState::kWaiting;
   if (waiters_.calls().empty()) state = JobState::kIdle;
   if (membership_.members().empty()) state = JobState::kDone;
   if (waiters_.has_failed()) state = JobState::kFailed;

@@ -1,5 +1,5 @@
-// One host's side of a job's rounds. In each it tells the root of its ranks' calls, runs the
-// transfer when the root says go, and hands the results on.
+// One host's side of a job's rounds. In each it tells the root of its ranks' calls, and hands the
+// result on. That comes from the root, or from a transfer that runs when the root says go.
 //
 // Only the root decides that a job is over, and from which round; this host reports what it sees.
 // It is done once it has played its part in every earlier round, and ends when its ranks have gone.
@@ -25,13 +25,14 @@ class Job : Waiters::Owner {
       std::unique_ptr<Inbox> inbox, std::function<void()> ended);
 
   // Runs round 0.
-  void start(uint32_t relay);
+  void start(const mesh::Start& start);
   void call(OwnedCall call);
   void leave(MemberId member, mesh::Departure departure);
   // Fails the next round for everyone, since a rank here will not make it.
   void give_up(const Error& why);
 
   void on_go(const mesh::Go& go);
+  void on_result(const mesh::Result& result);
   void on_data(const mesh::Data& data);
   void on_end(const mesh::End& end);
   void on_report(const mesh::Report& report) { waiters_.on_report(report); }
@@ -56,11 +57,18 @@ class Job : Waiters::Owner {
   void report_trouble();
   std::string trouble() const;
   Routine run_round();
+  Routine send_first_payloads();
   Routine hand_out_roster();
+  local::Members take_roster(const Rope& listings);
+  const std::shared_ptr<const Placement>& placement();
+  void add_partners(const std::vector<mesh::Partner>& partners);
   Rope listing() const;
   void work();
   void send(mesh::HostIndex to, mesh::Data data);
-  void complete();
+  void complete_transfer();
+  std::vector<OwnedCall> end_round();
+  Outcomes::Copy copy_for_history(Operation operation);
+  void carry_on();
   void drop_transfer();
   void cancel_data();
   void depart(Rank rank, mesh::Departure departure);
@@ -69,6 +77,8 @@ class Job : Waiters::Owner {
   void settle();
   // Whether this is the round that fixes the job's members.
   bool is_first() const { return round_ == 0 && !(lasting_ && lasting_->resumed_from); }
+  // Whether the data of a round that has begun is on its way.
+  bool is_moving() const { return transfer_ || (round_ == 0 && gathers_first_ && is_active()); }
   bool is_over() const { return membership_.is_over(round_); }
   bool is_active() const { return membership_.state() == Membership::State::kActive && !is_over(); }
 
@@ -76,6 +86,9 @@ class Job : Waiters::Owner {
   std::function<void()> ended_;
   Membership membership_;
   const std::optional<mesh::Lasting> lasting_;
+  const bool gathers_;
+  const bool gathers_first_;
+  const uint64_t tree_;
   std::weak_ptr<Attendance> attendance_;  // until it has been told how this ended
   Waiters waiters_;
   const Schedule schedule_;
@@ -83,18 +96,20 @@ class Job : Waiters::Owner {
   std::map<mesh::HostIndex, mesh::Daemon> partners_;
   std::unique_ptr<Inbox> inbox_;
   std::shared_ptr<const Placement> placement_;
+  Bytes roster_;  // if the root gathered round 0. The placement is read from it when needed
 
   mesh::Round round_ = 0;  // so also the number completed here
   std::vector<mesh::Arrival> unreported_;
   mesh::Round sent_round_ = 0;
   std::map<mesh::DaemonId, mesh::HostIndex> undelivered_;  // of sent_round_
+  std::optional<uint64_t> committed_in_turn_;
   bool stopping_ = false;
 
   Task arrivals_;
   Task trouble_;
   Task work_;
   std::unique_ptr<Transfer> transfer_;
-  Routine routine_;  // of the transfer
+  Routine routine_;  // of the transfer, or of round 0's commitment
 };
 
 }  // namespace rdzv

@@ -11,6 +11,8 @@ bool is_sound(const mesh::Start& start) {
   const auto outside = [&](const mesh::Seat& seat) { return seat.rank >= start.size; };
   return !start.seats.empty() && start.index < start.hosts && start.hosts <= start.size &&
          start.size <= kLargestJob && start.radix >= 2 && start.radix <= 64 &&
+         (start.first == mesh::FirstRound::kTransfer ||
+          (start.lasting && !start.lasting->resumed_from)) &&
          std::none_of(start.seats.begin(), start.seats.end(), outside);
 }
 
@@ -60,12 +62,16 @@ void Jobs::handle(mesh::DaemonId from, const mesh::Start& message) {
   Job& job =
       *(jobs_[id] = std::make_unique<Job>(parts_, from, message, std::move(handover), attendance,
                                           std::move(inbox), [this, id] { on_ended(id); }));
-  job.start(message.relay);
+  job.start(message);
   if (stopping_) job.stop();
 }
 
 void Jobs::handle(mesh::DaemonId from, const mesh::Go& message) {
   if (Job* job = find(message.job, from)) job->on_go(message);
+}
+
+void Jobs::handle(mesh::DaemonId from, const mesh::Result& message) {
+  if (Job* job = find(message.job, from)) job->on_result(message);
 }
 
 void Jobs::handle(mesh::DaemonId from, const mesh::End& message) {

@@ -23,6 +23,7 @@ class Jobs {
 
   void handle(mesh::DaemonId from, const mesh::Start& message);
   void handle(mesh::DaemonId from, const mesh::Go& message);
+  void handle(mesh::DaemonId from, const mesh::Result& message);
   void handle(mesh::DaemonId from, const mesh::End& message);
   void handle(mesh::DaemonId from, const mesh::Report& message);
   void handle(mesh::DaemonId from, const mesh::Data& message);

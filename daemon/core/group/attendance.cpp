@@ -374,8 +374,10 @@ void Attendance::report() {
 }
 
 void Attendance::send(mesh::DaemonId to, mesh::Attend message) {
-  if (digest().empty()) return parts_.peers.send(to, uid(), std::move(message));
-  parts_.peers.send(to, uid(), mesh::AttendWithSecret{std::string(digest()), std::move(message)});
+  const Pace pace = wait_began_ || !losses_.died.empty() ? Pace() : Pace::leisurely();
+  if (digest().empty()) return parts_.peers.send(to, uid(), std::move(message), pace);
+  parts_.peers.send(to, uid(), mesh::AttendWithSecret{std::string(digest()), std::move(message)},
+                    pace);
 }
 
 // A stand-in's verdict on other hosts may only mean that this one was cut off.

@@ -34,10 +34,8 @@ void Censuses::open(const View& view) {
   Roster roster{view.roster, std::string(job_of(view.name.job)), view.size(),
                 parts_.net.self.daemon()};
   roster.hosts.reserve(view.hosts.size());
-  for (const View::Host& host : view.hosts) {
-    Roster::Host& listed =
-        roster.hosts.emplace_back(Roster::Host{host.daemon, host.pid_space, host.ranks});
-    for (const Rank rank : host.ranks.list()) listed.pids.push_back(view.seats[rank].pid);
+  for (mesh::HostIndex host = 0; host < view.hosts.size(); host++) {
+    roster.hosts.push_back(view.listing(host));
   }
   Census::Owner& owner = *this;
   jobs_.try_emplace({view.name.uid, view.roster}, parts_, owner, view.name.uid, std::move(roster),

@@ -41,6 +41,7 @@ void FormingGroup::expect(const Bytes& placement) {
 }
 
 void FormingGroup::investigate() {
+  investigating_ = true;
   investigate_.start(1s);
   if (!earlier_) {
     earlier_ = parts_.records.latest(name_);
@@ -73,7 +74,8 @@ void FormingGroup::investigate() {
 
 void FormingGroup::ask(mesh::DaemonId host, const mesh::Ask& question) {
   Question& latest = questions_[host];
-  latest = {question.serial, latest.at_deadline || question.at_deadline};
+  latest = {question.serial, latest.at_deadline || question.at_deadline, question.known};
+  if (!std::exchange(investigating_, true)) investigate_.start_within(0s);
   answer_.start_within(0s);
 }
 
@@ -81,10 +83,11 @@ void FormingGroup::answer() {
   const auto [host, question] = *questions_.begin();
   questions_.erase(host);
   if (!questions_.empty()) answer_.start(0s);
-  mesh::Report report{name_, 0, question.serial, diagnose()};
+  const RankSet& missing = diagnose().missing;
+  mesh::Report report = diagnosis_.report(name_, 0, question.serial, question.known);
   mesh::Diagnosis& why = report.diagnosis;
   if (question.at_deadline) {
-    near_misses_.explain({name_, tally_.size(), why.missing, parts_.net.self.id, true}, why.text);
+    near_misses_.explain({name_, tally_.size(), missing, parts_.net.self.id, true}, why.text);
     answer_.spend(8 * kEffortPerMessage);
   }
   answer_.spend(footprint(why) * 8 * kEffortPerByte);

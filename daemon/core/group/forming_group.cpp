@@ -20,15 +20,17 @@ constexpr size_t kBytesPerEntry = 192;
 
 }  // namespace
 
-FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Owner& owner,
-                           mesh::JobName name)
+FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Exposures& exposures,
+                           Owner& owner, mesh::JobName name)
     : parts_(parts),
       near_misses_(near_misses),
+      exposures_(exposures),
       owner_(owner),
       name_(std::move(name)),
       listed_(near_misses, name_, [this] { return sighting(); }),
       charge_(parts.ledger, name_.uid),
       form_(parts.net.scheduler, name_.uid, [this] { try_form(); }),
+      withhold_(parts.net.scheduler, name_.uid, [this] { send_withholds(); }),
       challenge_(parts.net.scheduler, name_.uid, [this] { challenge(); }),
       judge_(parts.net.scheduler, name_.uid, [this] { give_verdict(); }),
       refuse_(parts.net.scheduler, name_.uid, [this] { send_refusal(); }),
@@ -56,7 +58,10 @@ void FormingGroup::claim(mesh::DaemonId host, const mesh::Claim& claim) {
     return changed();
   }
 
+  if (empty()) holds_payloads_ = true;
   const auto held = holders_.find(rank);
+  if (held != holders_.end()) withhold();
+  note_payload(host, newcomer.claim);
   if (held == holders_.end()) {
     seat(newcomer);
   } else if (held->second.claim.ticket == claim.ticket) {
@@ -65,6 +70,35 @@ void FormingGroup::claim(mesh::DaemonId host, const mesh::Claim& claim) {
     contend(newcomer);
   }
   changed();
+}
+
+void FormingGroup::note_payload(mesh::DaemonId host, mesh::Claim& claim) {
+  std::optional<Part>& part = claim.arrival.part;
+  if (!part) return;
+  exposed_.emplace_back(host, claim.ticket);
+  if (holds_payloads_ && exposures_.may_hold()) {
+    parts_.ledger.charge(name_.uid, part->data);
+    return withhold_.start_within(exposure_time(claim.size));
+  }
+  part.reset();
+  withhold();
+}
+
+void FormingGroup::withhold() {
+  holds_payloads_ = false;
+  tally_.drop_parts();
+  if (!exposed_.empty()) withhold_.start_within(0s);
+}
+
+void FormingGroup::send_withholds() {
+  withhold();
+  withhold_.stop();
+  std::map<mesh::DaemonId, std::vector<Ticket>> by_host;
+  for (const auto& [host, ticket] : std::exchange(exposed_, {})) by_host[host].push_back(ticket);
+  for (auto& [host, tickets] : by_host) {
+    parts_.peers.send(host, name_.uid, mesh::Withhold{name_, std::move(tickets)});
+    withhold_.spend(kEffortPerMessage);
+  }
 }
 
 // The holder may be dead without the root having heard, so its host is asked before anyone is
@@ -104,7 +138,8 @@ void FormingGroup::open(uint32_t size) {
   opened_at_ = now();
   expectation_.reset();
   diagnosis_.forget();
-  investigate_.start(kInvestigateAfter);
+  investigating_ = false;
+  investigate_.start(kInvestigateAfter + usual_wait(size));
 }
 
 void FormingGroup::seat(const Holder& holder) {
@@ -112,7 +147,7 @@ void FormingGroup::seat(const Holder& holder) {
   const Rank rank = claim.arrival.rank;
   if (holders_.empty()) open(claim.size);
   if (claim.size != tally_.size()) return refuse_all(sizes_differ(holder), &holder);
-  holders_.emplace(rank, holder);
+  holders_.emplace(rank, holder).first->second.claim.arrival.part.reset();
   tally_.add(claim.arrival);
   end_absence(rank);
   enter(holder.host);
@@ -192,6 +227,7 @@ void FormingGroup::unseat(Rank rank, const Cause& cause, Blame blame) {
   const Holder holder = holders_.extract(rank).mapped();
   absences_[rank] = {cause, hosts_.at(holder.host).name, blame, attempt_};
   tally_.remove(holder.claim.arrival);
+  withhold();
   exit(holder.host);
 }
 
@@ -296,8 +332,8 @@ void FormingGroup::changed() {
       judge_.start_within(!tally_.agrees() && tally_.decided() ? 0s : Tally::kVotingTime);
     }
   }
-  const size_t entries =
-      holders_.size() + contenders_.size() + absences_.size() + hosts_.size() + refusals_.size();
+  const size_t entries = holders_.size() + contenders_.size() + absences_.size() + hosts_.size() +
+                         refusals_.size() + exposed_.capacity() / 8;
   charge_.set(2 * sizeof(*this) + 4 * name_.job.size() + entries * kBytesPerEntry +
               tally_.footprint() + diagnosis_.footprint() + earlier_bytes_ +
               (verdict_ ? footprint(*verdict_) : 0));
@@ -322,6 +358,7 @@ void FormingGroup::try_form() {
     lasting = lasting && claim.lasting;
     view->seats.push_back({entry->second, claim.pid, claim.ticket, claim.elapsed_ms});
   }
+  if (!tally_.parts().empty()) exposures_.note_use(name_);
   if (lasting) view->roster = parts_.net.scheduler.random() | 1;
   form_.spend(holders_.size() * 4 * kEffortPerItem + hosts_.size() * kEffortPerMessage);
   parts_.net.scheduler.post(

@@ -1,12 +1,16 @@
 // The root's record of a job that has not started: who holds each rank, who contends for one, and
 // why others have gone. It forms when every rank is held from a host that answers. Once empty, it
 // stays for a minute, so that a rank which comes late learns what became of the others.
+//
+// Payloads that come with claims are held for a moment. If the group has not formed by then, or
+// anything but a plain arrival happens, they are all dropped, and their hosts are told.
 #pragma once
 
 #include <list>
 #include <map>
 
 #include "daemon/core/group/expectation.hpp"
+#include "daemon/core/group/exposures.hpp"
 #include "daemon/core/group/root_parts.hpp"
 #include "daemon/core/group/tally.hpp"
 #include "daemon/core/report/near_misses.hpp"
@@ -25,7 +29,8 @@ class FormingGroup {
     virtual bool is_crowded(Uid uid) const = 0;
   };
 
-  FormingGroup(const RootParts& parts, NearMisses& near_misses, Owner& owner, mesh::JobName name);
+  FormingGroup(const RootParts& parts, NearMisses& near_misses, Exposures& exposures, Owner& owner,
+               mesh::JobName name);
 
   void claim(mesh::DaemonId host, const mesh::Claim& claim);
   void withdraw(mesh::DaemonId host, const mesh::Seat& seat, mesh::Departure departure);
@@ -34,6 +39,8 @@ class FormingGroup {
   void ask(mesh::DaemonId host, const mesh::Ask& question);
   void lose(mesh::DaemonId host, const std::string& reason);
   void cancel(const Error& why);
+  // Drops the payloads, and holds no more in this attempt.
+  void withhold();
 
   bool empty() const { return holders_.empty(); }
   JobStatus status();
@@ -66,10 +73,13 @@ class FormingGroup {
   struct Question {
     uint64_t serial = 0;
     bool at_deadline = false;
+    uint64_t known = 0;
   };
   using Cause = std::shared_ptr<const std::string>;
 
   // In forming_group.cpp: who holds which rank.
+  void note_payload(mesh::DaemonId host, mesh::Claim& claim);
+  void send_withholds();
   void contend(const Holder& contender);
   void challenge();
   void renew(Holder& known, const Holder& again);
@@ -104,6 +114,7 @@ class FormingGroup {
 
   const RootParts parts_;
   NearMisses& near_misses_;
+  Exposures& exposures_;
   Owner& owner_;
   const mesh::JobName name_;
   NearMisses::Entry listed_;
@@ -113,6 +124,9 @@ class FormingGroup {
   uint64_t attempt_ = 0;  // counts the times that a rank has come to the empty group
   Time opened_at_;
   Tally tally_;  // of the holders
+  bool holds_payloads_ = true;
+  std::vector<std::pair<mesh::DaemonId, Ticket>> exposed_;  // whose hosts have not heard otherwise
+  bool investigating_ = false;
   std::map<Rank, Holder> holders_;
   std::multimap<Rank, Holder> contenders_;  // for each rank, the oldest first
   std::map<Rank, Absence> absences_;
@@ -127,6 +141,7 @@ class FormingGroup {
   CachedDiagnosis diagnosis_;
 
   Task form_;
+  Task withhold_;
   Task challenge_;
   Task judge_;
   Task refuse_;

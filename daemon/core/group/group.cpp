@@ -165,7 +165,9 @@ void Group::announce(const mesh::End& end) {
   }
   for (mesh::HostIndex host = 0; host < hosts_.size(); host++) {
     if (hosts_[host].state != HostState::kActive) continue;
-    parts_.peers.send(view_->hosts[host].daemon.id, view_->name.uid, end);
+    const mesh::DaemonId daemon = view_->hosts[host].daemon.id;
+    if (end.sequel == mesh::Sequel::kNone) parts_.peers.cancel_payloads(daemon, end.job, end.round);
+    parts_.peers.send(daemon, view_->name.uid, end);
   }
 }
 

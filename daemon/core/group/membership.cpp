@@ -38,9 +38,9 @@ void Membership::remove(MemberId member) {
   if (members_.empty()) holding_.reset();
 }
 
-void Membership::depart(mesh::Round round, Rank rank, mesh::Departure departure) {
+void Membership::depart(mesh::Round round, Rank rank, mesh::Departure departure, const Pace& pace) {
   state_ = State::kWithdrawn;
-  peers_.send(root_, uid_, mesh::Depart{id_, round, rank, departure});
+  peers_.send(root_, uid_, mesh::Depart{id_, round, rank, departure}, pace);
 }
 
 void Membership::abort(mesh::Round round, mesh::HostIndex culprit, const Error& error) {
@@ -50,7 +50,7 @@ void Membership::abort(mesh::Round round, mesh::HostIndex culprit, const Error& 
 
 void Membership::finish() {
   state_ = State::kDone;
-  peers_.send(root_, uid_, mesh::Done{id_});
+  peers_.send(root_, uid_, mesh::Done{id_}, Pace::leisurely());
   pin_.reset();
 }
 

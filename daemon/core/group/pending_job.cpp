@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "daemon/core/group/tree.hpp"
 #include "daemon/core/report/findings.hpp"
 #include "daemon/core/report/wording.hpp"
 
@@ -9,11 +10,11 @@ namespace rdzv {
 namespace {
 
 constexpr Duration kAnnouncementDelay = 3ms;
+// An announcement cannot be called back, so it must fit into a packet that any network carries.
+constexpr uint64_t kMostExposedBytes = 1024;
 constexpr size_t kMostClaimsAtOnce = 512;
 // With its route, and the search for its root.
 constexpr size_t kPendingJobBytes = 4096;
-
-bool lists_hosts(const Bytes& placement) { return !placement.empty() && placement.view()[0] != 0; }
 
 }  // namespace
 
@@ -22,12 +23,14 @@ PendingJob::PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_
       routes_(routes),
       near_misses_(near_misses),
       root_is_default_(setup.root_is_default),
+      tree_(setup.tree),
+      is_warm_(std::move(setup.is_warm)),
       emptied_(std::move(setup.emptied)),
       waiters_(parts, *this, setup.name),
       holding_(parts.ledger, setup.name.uid, Ledger::Resource::kJob, std::move(setup.quota_key)),
       charge_(parts.ledger, setup.name.uid, kPendingJobBytes + 3 * setup.name.job.size()),
       listed_(near_misses, setup.name, [this] { return sighting(); }),
-      route_(routes.to(setup.name.uid, setup.root)),
+      route_(routes.to(setup.name.uid, setup.root, setup.bypass)),
       announce_(parts.scheduler, setup.name.uid, [this] { announce(); }),
       watch_(*route_, announce_) {}
 
@@ -36,9 +39,16 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   if (!by_ticket_.emplace(join.ticket, member.id).second) {
     return call->fail({RDZV_INVALID_ARGUMENT, "another connection holds the same ticket"});
   }
-  claims_[member.id] = {{member.rank, join.ticket},
-                        join.member.size,
-                        join.lasting && (parts_.self.features & mesh::kLasting) != 0};
+  Claim& claim =
+      claims_[member.id] = {{member.rank, join.ticket},
+                            join.member.size,
+                            join.lasting && (parts_.self.features & mesh::kLasting) != 0};
+  if (join.exposed_at != 0) {
+    claim.payload = Payload::kUnsure;
+    claim.exposed_at = Time(Duration(std::min<uint64_t>(join.exposed_at, INT64_MAX)));
+  } else if (join.quick && claim.lasting) {
+    claim.payload = Payload::kMayGo;
+  }
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
   }
@@ -74,6 +84,51 @@ void PendingJob::on_refuse(const mesh::Refuse& refusal) {
   turn_away(found->second, refusal.error);
 }
 
+void PendingJob::on_withhold(const mesh::Withhold& message) {
+  for (const Ticket ticket : message.tickets) {
+    const auto found = by_ticket_.find(ticket);
+    if (found == by_ticket_.end()) continue;
+    Claim& claim = claims_.at(found->second);
+    if (claim.payload == Payload::kExposed) keep(found->second, claim);
+  }
+  if (!message.tickets.empty()) return;
+  for (auto& [member, claim] : claims_) {
+    if (claim.payload == Payload::kExposed) keep(member, claim);
+  }
+}
+
+void PendingJob::on_recalled(const mesh::Recalled& message) {
+  recalling_ = false;
+  // The two hosts' clocks may run at slightly different rates.
+  refuse_unsure(parts_.scheduler.now() - from_ms(message.unused_ms - message.unused_ms / 1000));
+}
+
+void PendingJob::refuse_unsure(Time unused_since) {
+  std::vector<MemberId> used;
+  for (auto& [member, claim] : claims_) {
+    if (claim.payload != Payload::kUnsure) continue;
+    if (claim.exposed_at <= unused_since) {
+      used.push_back(member);
+    } else {
+      keep(member, claim);
+      unannounced_.push_back(member);
+    }
+  }
+  announce_.start(0s);
+  for (const MemberId member : used) {
+    turn_away(member, {RDZV_PEER_FAILED,
+                       "a daemon or a link failed while the data of the job's first call was "
+                       "moving, and the job may have started without this rank. Start it again",
+                       {claims_.at(member).seat.rank}});
+  }
+}
+
+void PendingJob::keep(MemberId member, Claim& claim) {
+  claim.payload = Payload::kKept;
+  waiters_.calls().at(member)->tell(local::Withheld{});
+  announce_.spend(kEffortPerMessage);
+}
+
 void PendingJob::on_root_lost() {
   leave_root();
   announce_.start(0s);
@@ -96,6 +151,11 @@ RootLabel PendingJob::root_label() const {
 std::string PendingJob::root_problem() const {
   if (root_ != 0) return parts_.peers.problem(root_);
   return route_->locator ? route_->locator->problem() : "it has not been reached yet";
+}
+
+// The root must hear of every local arrival before it says who is missing.
+void PendingJob::prepare(mesh::Ask& /*ask*/) {
+  if (root_ != 0 && root_ == route_->id && !unannounced_.empty()) announce();
 }
 
 void PendingJob::annotate(mesh::Diagnosis& why) const {
@@ -141,29 +201,59 @@ void PendingJob::announce() {
     pin_ = parts_.peers.pin(root_ = route_->id);
   }
   mesh::Announce message{waiters_.name()};
+  const bool may_expose = root_ != parts_.self.id && is_warm_(root_) && root_problem().empty();
+  bool is_unsure = false;
+  uint64_t bytes = 0;
   const auto end = unannounced_.begin() + std::min(unannounced_.size(), kMostClaimsAtOnce);
   for (auto member = unannounced_.begin(); member != end; ++member) {
     const auto found = claims_.find(*member);
     if (found == claims_.end() || found->second.state != ClaimState::kNew) continue;
     Claim& claim = found->second;
+    is_unsure = is_unsure || claim.payload == Payload::kUnsure;
+    if (claim.payload == Payload::kUnsure) continue;
     claim.state = ClaimState::kAnnounced;
-    const Call& call = *waiters_.calls().at(*member);
-    message.claims.push_back({call.arrival(), claim.size, claim.seat.ticket, call.member().pid,
+    Call& call = *waiters_.calls().at(*member);
+    bytes += call.arrival().bytes;
+    const bool exposes =
+        may_expose && bytes <= kMostExposedBytes && claim.payload == Payload::kMayGo;
+    mesh::Arrival arrival = exposes ? call.arrival_with_payload(claim.size) : call.arrival();
+    if (arrival.part) {
+      claim.payload = Payload::kExposed;
+      claim.exposed_at = parts_.scheduler.now();
+      call.tell(local::Exposed{static_cast<uint64_t>(claim.exposed_at.time_since_epoch() / 1us)});
+      announce_.spend(kEffortPerMessage);
+    }
+    message.claims.push_back({std::move(arrival), claim.size, claim.seat.ticket, call.member().pid,
                               !placement_.empty(), call.elapsed_ms(), claim.lasting,
                               claim.lasting ? parts_.self.machine.pid_space : 0});
   }
   unannounced_.erase(unannounced_.begin(), end);
   if (!unannounced_.empty()) announce_.start(0s);
   announce_.spend(message.claims.size() * 10 * kEffortPerItem);
-  if (!message.claims.empty()) parts_.peers.send(root_, waiters_.name().uid, std::move(message));
+  const Pace pace = in_wave(tree_, std::hash<std::string>()(message.name.job), waiters_.timeout());
+  if (!message.claims.empty())
+    parts_.peers.send(root_, waiters_.name().uid, std::move(message), pace);
+  if (is_unsure) ask_about_payloads();
+}
+
+// Payloads go only to another daemon that gathers, so any other root has taken that one's place.
+void PendingJob::ask_about_payloads() {
+  if (route_->locator) return;  // this host only presumes to be the root
+  if (root_ == parts_.self.id || !parts_.peers.has_features(root_, mesh::kGathers)) {
+    return refuse_unsure(Time::max());
+  }
+  if (std::exchange(recalling_, true)) return;
+  parts_.peers.send(root_, waiters_.name().uid, mesh::Recall{waiters_.name()});
 }
 
 void PendingJob::leave_root() {
   root_ = 0;
   pin_.reset();
+  recalling_ = false;
   waiters_.forget_report();
   unannounced_.clear();
   for (auto& [member, claim] : claims_) {
+    if (claim.payload == Payload::kExposed) claim.payload = Payload::kUnsure;
     claim.state = ClaimState::kNew;
     unannounced_.push_back(member);
   }

@@ -1,5 +1,9 @@
 // The local ranks that wait for a job of one name to start at one root. It announces them once the
 // root is found, and again if the root forgets them. It ends when the last one has gone.
+//
+// A payload may go with its claim (see exposures.hpp), and its rank is told so first. If the root
+// or this host's daemon is lost before the root has withheld it, the claim is made again only once
+// the root has said that the payload went unused.
 #pragma once
 
 #include <functional>
@@ -17,7 +21,10 @@ class PendingJob : Waiters::Owner {
     HostPort root;
     bool root_is_default = false;
     std::string quota_key;
-    std::function<void()> emptied;  // queued news
+    Locator::Bypass bypass;
+    uint64_t tree = 0;
+    std::function<bool(mesh::DaemonId)> is_warm;  // whether that root may be sent payloads
+    std::function<void()> emptied;                // queued news
   };
 
   PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_misses, Setup setup);
@@ -31,30 +38,45 @@ class PendingJob : Waiters::Owner {
 
   void on_refuse(const mesh::Refuse& refusal);
   void on_report(const mesh::Report& report) { waiters_.on_report(report); }
+  void on_withhold(const mesh::Withhold& message);
+  void on_recalled(const mesh::Recalled& message);
   void on_root_lost();
   void turn_all_away(const Error& error);
 
   bool empty() const { return claims_.empty(); }
   // Encoded, or empty if no rank has given one.
   const Bytes& placement() const { return placement_; }
+  uint64_t tree() const { return tree_; }
   mesh::DaemonId root() const override { return root_; }
   RootLabel root_label() const override;
   JobStatus status() const { return describe(JobState::kWaiting); }
 
  private:
   enum class ClaimState : uint8_t { kNew, kAnnounced };
+  enum class Payload : uint8_t {
+    kKept,  // until the rank is committed
+    kMayGo,
+    kExposed,  // to the present root
+    kUnsure,   // it was exposed to a root or by a daemon that has been lost since
+  };
   struct Claim {
     mesh::Seat seat;
     uint32_t size = 0;
     bool lasting = false;
+    Payload payload = Payload::kKept;
+    Time exposed_at;
     ClaimState state = ClaimState::kNew;
   };
 
   std::string root_problem() const override;
+  void prepare(mesh::Ask& ask) override;
   void annotate(mesh::Diagnosis& why) const override;
   void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
 
   void announce();
+  void ask_about_payloads();
+  void refuse_unsure(Time unused_since);
+  void keep(MemberId member, Claim& claim);
   void leave_root();
   void withdraw(const Claim& claim, mesh::Departure departure);
   void turn_away(MemberId member, const Error& error);
@@ -67,6 +89,8 @@ class PendingJob : Waiters::Owner {
   Routes& routes_;
   NearMisses& near_misses_;
   const bool root_is_default_;
+  const uint64_t tree_;
+  std::function<bool(mesh::DaemonId)> is_warm_;
   std::function<void()> emptied_;
   Waiters waiters_;
   Holding holding_;
@@ -79,6 +103,7 @@ class PendingJob : Waiters::Owner {
   std::map<Ticket, MemberId> by_ticket_;
   std::vector<MemberId> unannounced_;
   Bytes placement_;
+  bool recalling_ = false;
   Task announce_;
   Route::Watch watch_;
 };

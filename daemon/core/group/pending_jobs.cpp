@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/core/group/tree.hpp"
 #include "daemon/core/group/view.hpp"
 
 namespace rdzv {
@@ -27,13 +28,33 @@ void PendingJobs::admit(const local::PackedJoinMesh& join, OwnedCall call) {
     std::string counts_as = quota_key(key.first);
     if (has(key.first)) counts_as += key.second;
     if (auto error = parts_.ledger.check_job(call->uid(), counts_as)) return call->fail(*error);
-    PendingJob::Setup setup{key.first, root, by_default, std::move(counts_as),
-                            [this, key] { drop_if_empty(key); }};
+    PendingJob::Setup setup{
+        key.first,
+        root,
+        by_default,
+        std::move(counts_as),
+        through_ancestors(tunnels_, parts_.self, call->uid(), rank, root, call->timeout()),
+        tree_of(rank.placement, rank.size),
+        [this](mesh::DaemonId id) { return is_warm(id); },
+        [this, key] { drop_if_empty(key); }};
     auto job = std::make_unique<PendingJob>(parts_, routes_, near_misses_, std::move(setup));
     found = jobs_.emplace(key, std::move(job)).first;
   }
   job_of_[call->member().id] = found->second;
-  found->second->add(join, std::move(call), std::min(usual_ranks_, rank.size));
+  found->second->add(join, std::move(call), expected_here(join));
+}
+
+uint32_t PendingJobs::expected_here(const local::PackedJoinMesh& join) const {
+  if (join.local_size != 0) return join.local_size;
+  const bool alike = join.member.size == latest_.size && latest_.ranks.has(join.member.rank);
+  return alike ? latest_.ranks.count() : 1;
+}
+
+// A payload that goes to a root which has died unnoticed fails its call, where the claim alone
+// would have waited for the next daemon there. So only a root that has just been at work gets any.
+bool PendingJobs::is_warm(mesh::DaemonId root) const {
+  return root == latest_.root &&
+         parts_.scheduler.now() - latest_.started < parts_.self.settings.peer_timeout;
 }
 
 void PendingJobs::leave(MemberId member, mesh::Departure departure) {
@@ -44,7 +65,7 @@ void PendingJobs::leave(MemberId member, mesh::Departure departure) {
 PendingJobs::Handover PendingJobs::release(mesh::DaemonId root, const mesh::Start& start) {
   Handover handover{{parts_.peers.name_of(root)}};
   const std::vector<PendingJob*> jobs = find(start.name, root);
-  if (!jobs.empty()) handover.root_label = jobs.back()->root_label();
+  if (!jobs.empty()) handover = {jobs.back()->root_label(), {}, jobs.back()->tree()};
   for (const mesh::Seat& seat : start.seats) {
     for (PendingJob* job : jobs) {
       OwnedCall call = job->release(seat);
@@ -54,7 +75,11 @@ PendingJobs::Handover PendingJobs::release(mesh::DaemonId root, const mesh::Star
       break;
     }
   }
-  usual_ranks_ = start.seats.size();
+  std::vector<Rank> ranks;
+  ranks.reserve(start.seats.size());
+  for (const mesh::Seat& seat : start.seats) ranks.push_back(seat.rank);
+  const bool gathered = start.first != mesh::FirstRound::kTransfer;
+  latest_ = {gathered ? root : 0, parts_.scheduler.now(), start.size, RankSet(ranks)};
   return handover;
 }
 
@@ -84,7 +109,23 @@ void PendingJobs::handle(mesh::DaemonId from, const mesh::Unreadable& message) {
   }
 }
 
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Withhold& message) {
+  if (!message.tickets.empty()) {
+    for (PendingJob* job : find(message.name, from)) job->on_withhold(message);
+    return;
+  }
+  if (latest_.root == from) latest_.root = 0;
+  for (const auto& [key, job] : jobs_) {
+    if (job->root() == from) job->on_withhold(message);
+  }
+}
+
+void PendingJobs::handle(mesh::DaemonId from, const mesh::Recalled& message) {
+  for (PendingJob* job : find(message.name, from)) job->on_recalled(message);
+}
+
 void PendingJobs::on_lost(const PeerLoss& loss) {
+  if (latest_.root == loss.peer) latest_.root = 0;
   for (const auto& [key, job] : jobs_) {
     if (job->root() == loss.peer) job->on_root_lost();
   }

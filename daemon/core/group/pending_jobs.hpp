@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/group/pending_job.hpp"
+#include "daemon/core/net/tunnels.hpp"
 
 namespace rdzv {
 
@@ -12,10 +13,11 @@ class PendingJobs {
   struct Handover {
     RootLabel root_label;
     std::vector<OwnedCall> calls;  // fewer than the seats, if some ranks left as the job started
+    uint64_t tree = 0;
   };
 
-  PendingJobs(const HostParts& parts, Routes& routes, NearMisses& near_misses)
-      : parts_(parts), routes_(routes), near_misses_(near_misses) {}
+  PendingJobs(const HostParts& parts, Routes& routes, Tunnels& tunnels, NearMisses& near_misses)
+      : parts_(parts), routes_(routes), tunnels_(tunnels), near_misses_(near_misses) {}
 
   // What a first call waits under.
   static mesh::JobName name_of(const local::PackedJoinMesh& join, const Call& call);
@@ -31,6 +33,8 @@ class PendingJobs {
   void handle(mesh::DaemonId from, const mesh::WantPlacement& message);
   void handle(mesh::DaemonId from, const mesh::Report& message);
   void handle(mesh::DaemonId from, const mesh::Unreadable& message);
+  void handle(mesh::DaemonId from, const mesh::Withhold& message);
+  void handle(mesh::DaemonId from, const mesh::Recalled& message);
   void on_lost(const PeerLoss& loss);
 
   // Each with its root.
@@ -40,15 +44,26 @@ class PendingJobs {
   // Ranks may spell one root in several ways, and each spelling waits on its own.
   using Key = std::pair<mesh::JobName, std::string>;
 
+  // What the next job is likely to resemble.
+  struct Latest {
+    mesh::DaemonId root = 0;  // if it gathers
+    Time started;
+    uint32_t size = 0;
+    RankSet ranks;  // on this host
+  };
+
+  uint32_t expected_here(const local::PackedJoinMesh& join) const;
+  bool is_warm(mesh::DaemonId root) const;
   std::vector<PendingJob*> find(const mesh::JobName& name, mesh::DaemonId root) const;
   void drop_if_empty(const Key& key);
 
   const HostParts parts_;
   Routes& routes_;
+  Tunnels& tunnels_;
   NearMisses& near_misses_;
   std::map<Key, std::shared_ptr<PendingJob>> jobs_;
   std::map<MemberId, std::weak_ptr<PendingJob>> job_of_;
-  uint32_t usual_ranks_ = 1;  // on this host, going by its last job
+  Latest latest_;
 };
 
 }  // namespace rdzv

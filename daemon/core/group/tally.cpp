@@ -67,6 +67,11 @@ void Tally::add(const mesh::Arrival& arrival) {
   arrived_.add(arrival.rank, arrival.rank + 1);
   ranks_of({arrival.operation, arrival.step}).add(arrival.rank, arrival.rank + 1);
   result_bytes_ += shared_bytes(arrival);
+  if (!mesh::rides(arrival, size_)) {
+    heavy_++;
+  } else if (const auto& part = arrival.part; part && part->data.size() == arrival.bytes) {
+    parts_.push_back({arrival.rank, part->kind, part->data});
+  }
 }
 
 void Tally::remove(const mesh::Arrival& arrival) {
@@ -74,20 +79,11 @@ void Tally::remove(const mesh::Arrival& arrival) {
   arrived_.remove(arrival.rank);
   call->second.remove(arrival.rank);
   result_bytes_ -= shared_bytes(arrival);
+  heavy_ -= mesh::rides(arrival, size_) ? 0 : 1;
+  drop_parts();
   if (call->second.count() != 0) return;
   step_bytes_ -= arrival.step.size();
   calls_.erase(call);
-}
-
-void Tally::merge(const Tally& other) {
-  for (const auto& [call, ranks] : other.calls_) {
-    RankRanges& known = ranks_of(call);
-    for (const auto& [first, end] : ranks.ranges()) {
-      known.add(first, end);
-      arrived_.add(first, end);
-    }
-  }
-  result_bytes_ += other.result_bytes_;
 }
 
 RankRanges& Tally::ranks_of(const Calls::key_type& call) {
@@ -98,7 +94,8 @@ RankRanges& Tally::ranks_of(const Calls::key_type& call) {
 
 uint64_t Tally::footprint() const {
   const uint64_t ranges = arrived_.ranges().size();
-  return 48 * (ranges + (agrees() ? ranges : arrived_.count())) + 160 * calls_.size() + step_bytes_;
+  return 48 * (ranges + (agrees() ? ranges : arrived_.count())) + 160 * calls_.size() +
+         step_bytes_ + parts_.capacity() * sizeof(Part);
 }
 
 Tally::Calls::const_iterator Tally::majority() const {

@@ -38,8 +38,7 @@ class Tally {
   // The rank must be in the job, and for add() not have arrived yet.
   void add(const mesh::Arrival& arrival);
   void remove(const mesh::Arrival& arrival);
-  // Of other ranks of the same job.
-  void merge(const Tally& other);
+  void drop_parts() { parts_ = std::vector<Part>(); }
 
   uint32_t size() const { return size_; }
   const RankRanges& arrived() const { return arrived_; }
@@ -47,6 +46,10 @@ class Tally {
   bool complete() const { return arrived_.count() == size_; }
   // Of the payloads that every rank will get.
   uint64_t result_bytes() const { return result_bytes_; }
+  // Whether all the calls so far are of the kind that rides.
+  bool is_light() const { return heavy_ == 0; }
+  // The payloads that came with the arrivals, in any order. Removing a rank drops them all.
+  const std::vector<Part>& parts() const { return parts_; }
   uint64_t footprint() const;
 
   bool agrees() const { return calls_.size() <= 1; }
@@ -67,6 +70,8 @@ class Tally {
   uint32_t size_;
   RankRanges arrived_;
   Calls calls_;
+  std::vector<Part> parts_;
+  uint32_t heavy_ = 0;
   uint64_t result_bytes_ = 0;
   uint64_t step_bytes_ = 0;
 };

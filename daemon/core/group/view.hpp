@@ -1,12 +1,14 @@
 // Who is in a job, as its root knows it. A view is made when the job starts, and never changes.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "proto/mesh.hpp"
+#include "proto/roster.hpp"
 
 namespace rdzv {
 
@@ -29,6 +31,12 @@ struct View {
   mesh::Round call_number(mesh::Round round) const { return resumed_from.value_or(0) + round + 1; }
   // What the job goes by, whichever session this is.
   mesh::JobId job() const { return roster != 0 ? roster : id; }
+  Roster::Host listing(mesh::HostIndex which) const {
+    const Host& host = hosts[which];
+    Roster::Host listed{host.daemon, host.pid_space, host.ranks};
+    for (const Rank rank : host.ranks.list()) listed.pids.push_back(seats[rank].pid);
+    return listed;
+  }
   uint64_t footprint() const {
     uint64_t bytes = sizeof(View) + name.job.size() + seats.capacity() * sizeof(Seat);
     for (const Host& host : hosts) {
@@ -47,6 +55,10 @@ struct View {
   mesh::JobId roster = 0;  // if the job is a lasting one, of which this is a session
   std::optional<mesh::Round> resumed_from;
 };
+
+// Most calls of a job of that size are over this long after a small job's would be. Until then,
+// nobody spends work on why they wait.
+inline Duration usual_wait(uint32_t size) { return std::min<Duration>(size * 250us, 2s); }
 
 // How long the word of a loss waits, so that ranks which die together are named together.
 constexpr Duration kLossesTogether = 50ms;

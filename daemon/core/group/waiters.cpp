@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "daemon/core/group/view.hpp"
 #include "daemon/core/report/wording.hpp"
 
 namespace rdzv {
 namespace {
-// Most waits are over before this, and cost the root nothing.
-constexpr Duration kFirstAsk = 250ms;
 // How long past its deadline a call waits for the root's diagnosis.
 constexpr Duration kGrace = 250ms;
 }  // namespace
@@ -32,7 +32,7 @@ void Waiters::add(OwnedCall call, uint32_t size) {
   if (first_serial_ == 0) {
     first_serial_ = parts_.scheduler.next_serial();
     changed_at_ = parts_.scheduler.now();
-    ask_.start(kFirstAsk);
+    ask_.start(250ms + std::min(usual_wait(size), call->timeout() / 8));
   }
   call->at_deadline([this, member] { on_deadline(member); });
   calls_[member] = std::move(call);
@@ -64,7 +64,17 @@ void Waiters::fail(std::vector<OwnedCall> calls, const Error& error) {
 
 void Waiters::on_report(const mesh::Report& report) {
   if (first_serial_ == 0 || report.serial < first_serial_) return;
-  report_ = report.diagnosis;
+  mesh::Diagnosis why = report.diagnosis;
+  if (report.digest != 0 && why.missing.empty()) {
+    // They were left out, but this host may have forgotten or replaced them since it asked.
+    if (report_ && report.digest == digest_) {
+      why.missing = std::move(report_->missing);
+    } else if (report.digest != mesh::Report::kNobodyMissing) {
+      return ask_.start_within(0s);
+    }
+  }
+  report_ = std::move(why);
+  digest_ = report.digest;
   recharge();
   answered_serial_ = report.serial;
   progress_shown_to_ = 0;
@@ -141,9 +151,11 @@ void Waiters::time_out(MemberId member) {
 void Waiters::ask() {
   mesh::Ask question{.name = name_, .serial = parts_.scheduler.next_serial()};
   question.at_deadline = !overdue_.empty();
+  question.known = report_ ? digest_ : 0;
   owner_.prepare(question);
   if (owner_.root_problem().empty()) {
-    parts_.peers.send(owner_.root(), name_.uid, std::move(question));
+    const Pace pace = question.at_deadline ? Pace() : Pace::within(timeout());
+    parts_.peers.send(owner_.root(), name_.uid, std::move(question), pace);
   } else {
     progress_shown_to_ = 0;
     progress_.start_within(0s);

@@ -67,6 +67,8 @@ class Waiters {
 
   const mesh::JobName& name() const { return name_; }
   const std::map<MemberId, OwnedCall>& calls() const { return calls_; }
+  // That of one of the calls, or 0 if there is none.
+  Duration timeout() const { return calls_.empty() ? 0s : calls_.begin()->second->timeout(); }
   // Whether a local rank has been given an error.
   bool has_failed() const { return last_error_.has_value(); }
   // Without its local ranks.
@@ -95,6 +97,7 @@ class Waiters {
   uint64_t first_serial_ = 0;  // of this wait; 0 if nobody waits
   uint64_t answered_serial_ = 0;
   std::optional<mesh::Diagnosis> report_;
+  uint64_t digest_ = 0;  // of its missing ranks
   std::optional<Error> last_error_;
   MemberId progress_shown_to_ = 0;
   Task ask_;

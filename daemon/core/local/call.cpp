@@ -27,6 +27,14 @@ Call::Call(Scheduler& scheduler, Io& io, Ledger& ledger, SharedRequest request, 
 
 mesh::Arrival Call::arrival() const { return {member_.rank, operation(), payload_bytes_, step()}; }
 
+mesh::Arrival Call::arrival_with_payload(uint32_t size) const {
+  mesh::Arrival with = arrival();
+  if (!mesh::rides(with, size)) return with;
+  Part& part = with.part.emplace();
+  if (operation() == Operation::kExchange) wire::Reader(parts().elements)(part);
+  return with;
+}
+
 std::string Call::timed_out() const { return "timed out after " + format_duration(timeout()); }
 
 void Call::at_deadline(std::function<void()> ring) {

@@ -38,6 +38,8 @@ class Call {
   uint64_t elapsed_ms() const { return message_.elapsed_ms; }
   bool wants_progress() const { return message_.wants_progress; }
   mesh::Arrival arrival() const;
+  // The same with the payload, if that can ride with it in a job of this size.
+  mesh::Arrival arrival_with_payload(uint32_t size) const;
   // "timed out after 60s"
   std::string timed_out() const;
 
@@ -53,6 +55,7 @@ class Call {
   void commit() { request_->commit(); }
   void warn(const std::string& text) { request_->reply(local::Notice{false, text}); }
   void tell(const local::Reply& reply) { request_->reply(reply); }
+  void tell(const Rope& frame) { request_->reply(frame); }
   void show_progress(const std::string& text);
 
   // The outcomes. After succeed(), the caller sends the result to the request. A call that is no

@@ -51,7 +51,16 @@ class Outcomes::Writer {
     return 2 * size * kEffortPerByte;
   }
 
-  Routine write(Task& task, const Table& table) {
+  Routine write(Task& task, const Bytes& table) {
+    for (size_t at = 0; at < table.size(); at += kChunk) {
+      chunk_.append(table.slice(at, kChunk));
+      co_await task.pace(flush());
+    }
+  }
+
+  Routine write(Task& task, Table& table) {
+    table.sort();
+    task.spend(table.parts().size() * kEffortPerItem / 2);
     table_layout::append_header(chunk_, table.parts().size());
     uint64_t offset = table_layout::index_size(table.parts().size());
     for (const PartRef& part : table.parts()) {
@@ -94,12 +103,24 @@ class Outcomes::Writer {
 };
 
 void Outcomes::succeed(std::vector<OwnedCall> calls, Table table, Copy copy) {
+  const uint64_t size = table.encoded_size();
+  queue_result(std::move(calls), {}, std::move(table), size, std::move(copy));
+}
+
+void Outcomes::succeed(std::vector<OwnedCall> calls, Rope first, Bytes table, Copy copy) {
+  const uint64_t size = table.size();
+  queue_result(std::move(calls), std::move(first), std::move(table), size, std::move(copy));
+}
+
+void Outcomes::queue_result(std::vector<OwnedCall> calls, Rope first, Source table, uint64_t size,
+                            Copy copy) {
   if (calls.empty()) return;
   const Uid uid = calls[0]->uid();
   for (const OwnedCall& call : calls) call->decide();
-  Queue& queue = queue_for(uid, table.encoded_size());
-  queue.routines.push_back(deliver(queue.task, std::move(calls), std::move(table), std::move(copy),
-                                   Charge(ledger_, uid, 2 * kQueuedBytes)));
+  ledger_.charge(uid, first);
+  Queue& queue = queue_for(uid, size);
+  queue.routines.push_back(deliver(queue.task, std::move(calls), std::move(first), std::move(table),
+                                   size, std::move(copy), Charge(ledger_, uid, 2 * kQueuedBytes)));
 }
 
 void Outcomes::fail(std::vector<OwnedCall> calls, Error error) {
@@ -136,23 +157,22 @@ void Outcomes::run(const Key& key) {
   queues_.erase(key);
 }
 
-Routine Outcomes::deliver(Task& task, std::vector<OwnedCall> calls, Table table, Copy copy,
-                          Charge own) {
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a routine must own its arguments
+Routine Outcomes::deliver(Task& task, std::vector<OwnedCall> calls, Rope first, Source table,
+                          uint64_t size, Copy copy, Charge own) {
   std::optional<Writer> writer;
   std::optional<Error> failure;
   try {
-    table.sort();
-    task.spend(table.parts().size() * kEffortPerItem / 2);
-    const uint64_t size = table.encoded_size();
     writer.emplace(io_, ledger_, calls[0]->uid(), size, copy.take && size <= copy.limit);
-    Routine writing = writer->write(task, table);
+    Routine writing = std::visit([&](auto& each) { return writer->write(task, each); }, table);
     co_await writing;
   } catch (const Error& error) {
     failure = error;
   } catch (const std::bad_alloc&) {
     failure = ledger_.out_of_memory();
   }
-  table = {};
+  table = Bytes();
+  for (size_t i = 0; failure && first.size() != 0 && i < calls.size(); i++) calls[i]->tell(first);
   if (failure) {
     writer.reset();
     Routine refusing = refuse(task, std::move(calls), *failure, std::move(own));
@@ -161,7 +181,8 @@ Routine Outcomes::deliver(Task& task, std::vector<OwnedCall> calls, Table table,
   }
   if (copy.take) copy.take(writer->take_copy());
   for (OwnedCall& call : calls) {
-    const Effort effort = writer->reply_to(*call->succeed());
+    if (first.size() != 0) call->tell(first);
+    const Effort effort = writer->reply_to(*call->succeed()) + first.size() * kEffortPerByte;
     call.reset();
     co_await task.pace(effort);
   }

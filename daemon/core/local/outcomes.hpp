@@ -7,6 +7,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <variant>
 
 #include "daemon/core/local/call.hpp"
 #include "daemon/core/local/table.hpp"
@@ -26,6 +27,8 @@ class Outcomes {
       : scheduler_(scheduler), io_(io), ledger_(ledger) {}
 
   void succeed(std::vector<OwnedCall> calls, Table table, Copy copy);
+  // With a table that is encoded already. Each rank gets the frame `first` before it.
+  void succeed(std::vector<OwnedCall> calls, Rope first, Bytes table, Copy copy);
   void fail(std::vector<OwnedCall> calls, Error error);
   // Sends a table that is encoded already.
   void send(SharedRequest request, std::shared_ptr<const Rope> table);
@@ -42,9 +45,14 @@ class Outcomes {
   };
   using Key = std::pair<Uid, bool>;  // and whether it is the queue of files
 
+  using Source = std::variant<Table, Bytes>;
+
+  void queue_result(std::vector<OwnedCall> calls, Rope first, Source table, uint64_t size,
+                    Copy copy);
   Queue& queue_for(Uid uid, uint64_t table_size);
   void run(const Key& key);
-  Routine deliver(Task& task, std::vector<OwnedCall> calls, Table table, Copy copy, Charge own);
+  Routine deliver(Task& task, std::vector<OwnedCall> calls, Rope first, Source table, uint64_t size,
+                  Copy copy, Charge own);
   Routine refuse(Task& task, std::vector<OwnedCall> calls, Error error, Charge own);
   Routine repeat(Task& task, SharedRequest request, std::shared_ptr<const Rope> table, Charge own);
 

@@ -26,7 +26,8 @@ Channel::Channel(const Surroundings& net, Owner& owner, mesh::Daemon peer)
       heard_at_(net.scheduler.now()),
       used_at_(net.scheduler.now()),
       tick_(net.scheduler, [this] { tick(); }),
-      ack_(net.scheduler, [this] { acknowledge(false); }) {
+      ack_(net.scheduler, [this] { acknowledge(false, Pace::leisurely()); }),
+      impatience_(net.scheduler, [this] { dial(0s); }) {
   tick_.start(beat());
 }
 
@@ -49,15 +50,19 @@ bool Channel::take(std::unique_ptr<Link> link) {
   const auto by_smaller_id = [&](const Link& each) {
     return each.dialled() == (net_.self.id < peer_.id);
   };
-  const bool keep_old = link_ && net_.scheduler.now() - link_changed_at_ < kSameMoment &&
-                        by_smaller_id(*link_) && !by_smaller_id(*link);
+  const bool crossed = link_ && net_.scheduler.now() - link_changed_at_ < kSameMoment &&
+                       by_smaller_id(*link_) && !by_smaller_id(*link);
+  const bool keep_old = link_ && (tunnelled() == link->tunnelled() ? crossed : link->tunnelled());
   // It answers a new link, though nothing has come over the old one.
   const bool half_works = had_link_ && needed() && silence() >= 2 * beat();
-  if (!keep_old) link.swap(link_);
-  if (link) link->close();
-  net_.scheduler.retire(std::move(link));
   net_.scheduler.retire(std::move(dialer_));
-  if (keep_old) return false;
+  if (keep_old) {
+    link->close();
+    net_.scheduler.retire(std::move(link));
+    return false;
+  }
+  drop_link();
+  link_ = std::move(link);
   link_->attach(*this);
   peer_ = link_->daemon();
   features_ = link_->peer().features;
@@ -65,10 +70,35 @@ bool Channel::take(std::unique_ptr<Link> link) {
   link_changed_at_ = net_.scheduler.now();
   had_link_ = true;
   in_step_ = false;
-  net_.io.metrics().links_made++;
+  if (!tunnelled()) net_.io.metrics().links_made++;
   net_.io.log(LogLevel::kDebug, "link",
               fmt::format("link to {} ({}) is up", peer_.name, link_->address().text()));
   return true;
+}
+
+void Channel::drop_link() {
+  if (!link_) return;
+  const bool was_direct = !tunnelled();
+  link_->close();
+  net_.scheduler.retire(std::move(link_));
+  impatience_.stop();
+  if (was_direct) owner_.on_unlinked(*this);
+}
+
+void Channel::forward(mesh::Bundle bundle) {
+  if (link_ && !tunnelled()) put(std::move(bundle));
+}
+
+void Channel::put(const mesh::LinkMessage& message, const Pace& pace) {
+  messages_sent_ += tunnelled() ? 0 : 1;
+  link_->send(message, pace);
+}
+
+// The origin of a tunnel watches it, since only that end knows how long its ranks can wait.
+void Channel::await_answer(Duration hold) {
+  if (!tunnelled() || !link_->dialled()) return;
+  const Duration usual = link_->patience();
+  impatience_.start_within(hold == 0s || hold > usual / 8 ? usual : 8 * hold);
 }
 
 void Channel::send(Outbox::Entry entry) {
@@ -79,11 +109,19 @@ void Channel::send(Outbox::Entry entry) {
   transmit();
 }
 
-// What the link has taken cannot be called back. If that is stuck, only a new link gets past it.
 void Channel::cancel(Uid uid, mesh::JobId job) {
   const bool stuck = stalled();
-  if (!outbox_.cancel(uid, job)) return;
-  if (stuck && link_) return link_->fail({Fault::Cause::kSilent, "took none of a job's data"});
+  if (outbox_.cancel(uid, job)) on_cancelled(stuck);
+}
+
+void Channel::unload(mesh::JobId job, mesh::Round round) {
+  const bool stuck = stalled() && !tunnelled();  // which gives up by itself
+  if (outbox_.unload(job, round)) on_cancelled(stuck);
+}
+
+// What the link has taken cannot be called back. If that is stuck, only a new link gets past it.
+void Channel::on_cancelled(bool was_stuck) {
+  if (was_stuck && link_) return link_->fail({Fault::Cause::kSilent, "took none of a job's data"});
   transmit();
 }
 
@@ -116,20 +154,27 @@ std::string Channel::problem() const {
 }
 
 LinkStatus Channel::status() const {
-  return {peer_.name,  peer_.addresses.empty() ? "" : peer_.addresses[0].text(),
-          up(),        static_cast<uint64_t>(to_ms(net_.scheduler.now() - used_at_)),
-          bytes_sent_, bytes_received_,
-          problem()};
+  return {peer_.name,     peer_.addresses.empty() ? "" : peer_.addresses[0].text(),
+          up(),           static_cast<uint64_t>(to_ms(net_.scheduler.now() - used_at_)),
+          bytes_sent_,    bytes_received_,
+          problem(),      tunnelled(),
+          messages_sent_, messages_received_};
 }
 
-void Channel::on_message(Link& /*link*/, mesh::LinkMessage&& message) {
+void Channel::on_message(Link& link, mesh::LinkMessage&& message) {
+  messages_received_ += link.tunnelled() ? 0 : 1;
+  if (auto* bundle = std::get_if<mesh::Bundle>(&message)) {
+    if (link.tunnelled()) throw ParseError("a tunnel cannot hold others");
+    used_at_ = net_.scheduler.now();
+    return owner_.on_bundle(*this, link.address(), std::move(*bundle));
+  }
   if (const auto* resumed = std::get_if<mesh::Resume>(&message)) return on_resume(*resumed);
   if (!in_step_) return;
   heard_at_ = net_.scheduler.now();
   net_.scheduler.retire(std::move(dialer_));
   if (auto* carry = std::get_if<mesh::Carry>(&message)) return on_carry(std::move(*carry));
   if (const auto* ack = std::get_if<mesh::Ack>(&message)) {
-    if (ack->ping) acknowledge(false);
+    if (ack->ping) acknowledge(false, Pace::leisurely());
     acknowledged(ack->received);
   }
 }
@@ -163,7 +208,7 @@ void Channel::on_carry(mesh::Carry carry) {
 }
 
 void Channel::on_down(Link& /*link*/, const Fault& fault) {
-  net_.scheduler.retire(std::move(link_));
+  drop_link();
   link_changed_at_ = net_.scheduler.now();
   const bool nonsense = fault.cause == Fault::Cause::kGarbage;
   const std::string what = fmt::format("{} {}", peer_.name, fault.text);
@@ -194,7 +239,7 @@ void Channel::forget() {
 }
 
 void Channel::resume() {
-  link_->send(mesh::Resume{epoch_, peer_epoch_});
+  put(mesh::Resume{epoch_, peer_epoch_});
   outbox_.rewind();
   transmit();
 }
@@ -202,14 +247,15 @@ void Channel::resume() {
 void Channel::transmit() {
   if (!link_) return;
   while (const Outbox::Entry* entry = outbox_.next()) {
-    link_->send(mesh::Carry{entry->sequence, received_, entry->message});
+    put(mesh::Carry{entry->sequence, received_, entry->message}, entry->pace);
+    await_answer(entry->pace.hold);
     unacknowledged_bytes_ = 0;
     ack_.stop();
   }
 }
 
-void Channel::acknowledge(bool ping) {
-  if (link_) link_->send(mesh::Ack{received_, ping});
+void Channel::acknowledge(bool ping, const Pace& pace) {
+  if (link_) put(mesh::Ack{received_, ping}, pace);
   unacknowledged_bytes_ = 0;
   ack_.stop();
 }
@@ -220,6 +266,8 @@ void Channel::acknowledged(uint64_t received) {
   if (outbox_.numbered_bytes() < before) {
     progress_at_ = net_.scheduler.now();
     drops_large_ = false;
+    impatience_.stop();
+    if (!outbox_.empty()) await_answer(0s);
   }
   transmit();
 }
@@ -249,7 +297,8 @@ bool Channel::stalled() const {
 }
 
 void Channel::check_path() {
-  if (path_check_ || !link_ || path_checked_at_ + 5 * beat() > net_.scheduler.now()) return;
+  if (path_check_ || !link_ || tunnelled() || path_checked_at_ + 5 * beat() > net_.scheduler.now())
+    return;
   if (peer_.addresses.empty() || !net_.self.allows(peer_.addresses[0])) return;
   path_checked_at_ = net_.scheduler.now();
   path_check_ = std::make_unique<PathCheck>(net_, peer_.addresses[0], [this](bool drops_large) {
@@ -277,14 +326,15 @@ void Channel::tick() {
     return end(fmt::format("{} acknowledges nothing", peer_.name));
   }
   if (stalled()) check_path();
-  if (silence() >= beat() / 2) ping();
+  if (silence() >= beat() / 2) acknowledge(true, Pace::leisurely());
   // The link may have died without a word. It stays until another is up, in case it has not.
   if (silence() >= 2 * beat()) dial(0s);
   tick_.start(std::min(beat(), settings.peer_timeout - silence()));
 }
 
 void Channel::end(const std::string& reason) {
-  if (link_) link_->close();
+  link_changed_at_ = silent_since();
+  drop_link();
   owner_.on_ended(*this, reason);
 }
 

@@ -5,8 +5,11 @@
 // redial. It ends in one of two ways: unneeded, it is closed when idle; needed, the peer is lost
 // after peer-timeout of silence, or sooner on proof that its daemon is gone. If the peer turns out
 // to have forgotten the channel, both start afresh under new epochs.
+//
+// The link may be a tunnel. If that ends, or is slow to answer, the channel dials the peer itself.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "daemon/core/net/dialer.hpp"
@@ -22,6 +25,9 @@ class Channel : Link::Owner {
     virtual ~Owner() = default;
     virtual void on_carried(Channel& channel, const Bytes& message) = 0;
     virtual void on_delivered(Channel& channel, mesh::JobId job) = 0;
+    virtual void on_bundle(Channel& channel, const Address& from, mesh::Bundle&& bundle) = 0;
+    // Its TCP connection has ended, and what was sent over it unnumbered may be lost.
+    virtual void on_unlinked(Channel& channel) = 0;
     // The peer has dropped all that it knew of us. Bulk messages are still delivered.
     virtual void on_forgotten(Channel& channel) = 0;
     // The channel is over. There is no reason if it was merely not needed.
@@ -34,7 +40,9 @@ class Channel : Link::Owner {
   void adopt_accepted(std::unique_ptr<Link> link, const mesh::Resume& resume);
 
   void send(Outbox::Entry entry);
+  void forward(mesh::Bundle bundle);
   void cancel(Uid uid, mesh::JobId job);
+  void unload(mesh::JobId job, mesh::Round round);
   void pin();
   void unpin();
   // Settles the acknowledgements in both directions now.
@@ -48,8 +56,12 @@ class Channel : Link::Owner {
   Features features() const { return features_; }
   bool needed() const { return pins_ > 0 || !outbox_.empty(); }
   Time used_at() const { return used_at_; }
-  Time silent_since() const { return link_ ? heard_at_ : std::max(heard_at_, link_changed_at_); }
+  // A link that ended long after the peer was last heard says nothing about when that went.
+  Time silent_since() const {
+    return link_ ? heard_at_ : std::clamp(link_changed_at_, heard_at_, heard_at_ + 2 * beat());
+  }
   bool up() const { return link_ != nullptr; }
+  bool tunnelled() const { return link_ && link_->tunnelled(); }
   bool congested() const { return outbox_.numbered_bytes() > 2 * Outbox::kWindow; }
   bool drained() const { return outbox_.empty(); }
   // Empty while the peer answers.
@@ -64,10 +76,14 @@ class Channel : Link::Owner {
   void on_dial_failed(const Address& address, const Fault& fault, const Link* link);
 
   bool take(std::unique_ptr<Link> link);
+  void on_cancelled(bool was_stuck);
+  void drop_link();
+  void put(const mesh::LinkMessage& message, const Pace& pace = {});
+  void await_answer(Duration hold);
   void forget();
   void resume();
   void transmit();
-  void acknowledge(bool ping);
+  void acknowledge(bool ping, const Pace& pace = {});
   void acknowledged(uint64_t received);
   void need();
   void dial(Duration delay);
@@ -105,8 +121,11 @@ class Channel : Link::Owner {
   bool had_link_ = false;
   uint64_t bytes_sent_ = 0;
   uint64_t bytes_received_ = 0;
+  uint64_t messages_sent_ = 0;
+  uint64_t messages_received_ = 0;
   Task tick_;
   Task ack_;
+  Task impatience_;
 };
 
 }  // namespace rdzv

@@ -30,21 +30,40 @@ Link::Link(const Surroundings& net, Owner& owner, Handle handle, const Address& 
     : net_(net),
       owner_(&owner),
       address_(from),
-      dialled_(false),
       socket_(net.io, *this),
-      patience_(net.scheduler, [this] {
+      handshake_(net.scheduler, [this] {
         fail({Fault::Cause::kSilent, kSilent});
       }) {
-  socket_.open(handle);
-  patience_.start(kHandshakeTime);
+  if (handle != 0) socket_.open(handle);
+  handshake_.start(kHandshakeTime);
+}
+
+Link::Link(const Surroundings& net, Owner& owner, std::shared_ptr<Carrier> carrier,
+           const Address& peer, Duration patience)
+    : Link(net, owner, 0, peer) {
+  tunnelled_ = true;
+  patience_ = patience;
+  carrier_ = std::move(carrier);
+  carrier_->link = this;
+}
+
+void Link::greet() {
+  dialled_ = true;
+  handshake_.start(patience_);
+  say_hello();
 }
 
 void Link::attach(Owner& channel) {
   owner_ = &channel;
-  patience_.stop();
+  handshake_.stop();
 }
 
-void Link::send(const mesh::LinkMessage& message) {
+void Link::send(const mesh::LinkMessage& message, Pace pace) {
+  if (carrier_) {
+    // Pings and their answers are held too, and a peer must not seem silent for that.
+    pace.hold = std::min({pace.hold, patience_ / 8, net_.self.settings.peer_timeout / 50});
+    return carrier_->send(mesh::encode_unframed(message), pace);
+  }
   Rope frame = mesh::encode(message);
   net_.io.metrics().mesh_bytes_sent += frame.size();
   socket_.send(std::move(frame));
@@ -52,7 +71,8 @@ void Link::send(const mesh::LinkMessage& message) {
 
 void Link::close() {
   socket_.close();
-  patience_.stop();
+  if (const std::shared_ptr<Carrier> carrier = std::move(carrier_)) carrier->close();
+  handshake_.stop();
 }
 
 void Link::fail(const Fault& fault) {
@@ -81,20 +101,30 @@ void Link::on_bytes(std::string_view bytes) {
     while (socket_.is_open()) {
       const auto body = frames_.read(bytes, greeted_ ? kLargestFrame : kLargestHello);
       if (!body) return;
-      auto message = mesh::decode_link_message(*body);
-      if (greeted_) {
-        if (!message || std::holds_alternative<mesh::Padding>(*message)) continue;
-        owner_->on_message(*this, std::move(*message));
-      } else if (message && std::holds_alternative<mesh::Hello>(*message)) {
-        on_hello(std::get<mesh::Hello>(std::move(*message)));
-      } else {
-        fail(stranger());
-      }
+      receive(*body);
     }
   } catch (const ParseError& error) {
-    fail(greeted_ ? Fault{Fault::Cause::kGarbage, fmt::format("sent nonsense: {}", error.what())}
-                  : stranger());
+    on_garbage(error);
   }
+}
+
+void Link::receive(const Bytes& message) try {
+  auto decoded = mesh::decode_link_message(message);
+  if (greeted_) {
+    if (!decoded || std::holds_alternative<mesh::Padding>(*decoded)) return;
+    owner_->on_message(*this, std::move(*decoded));
+  } else if (decoded && std::holds_alternative<mesh::Hello>(*decoded)) {
+    on_hello(std::get<mesh::Hello>(std::move(*decoded)));
+  } else {
+    fail(stranger());
+  }
+} catch (const ParseError& error) {
+  on_garbage(error);
+}
+
+void Link::on_garbage(const ParseError& error) {
+  fail(greeted_ ? Fault{Fault::Cause::kGarbage, fmt::format("sent nonsense: {}", error.what())}
+                : stranger());
 }
 
 void Link::on_hello(mesh::Hello hello) {

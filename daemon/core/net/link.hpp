@@ -1,8 +1,9 @@
-// One TCP connection to another daemon. The dialler says Hello, the other side answers, and then
-// messages flow. It has a few seconds to be attached to a channel. Any fault ends it, and its owner
-// is told once.
+// One TCP connection or tunnel to another daemon. The dialler says Hello, the other side answers,
+// and then messages flow. It has a few seconds to be attached to a channel. Any fault ends it, and
+// its owner is told once.
 #pragma once
 
+#include "daemon/core/net/pace.hpp"
 #include "daemon/core/net/surroundings.hpp"
 #include "proto/mesh.hpp"
 
@@ -21,6 +22,16 @@ class Link : Handler {
     virtual void on_down(Link& link, const Fault& fault) = 0;
   };
 
+  // What a tunnel's link has in place of a socket.
+  class Carrier {
+   public:
+    virtual ~Carrier() = default;
+    virtual void send(Rope message, const Pace& pace) = 0;
+    virtual void close() = 0;
+
+    Link* link = nullptr;  // which gets what comes, until it closes this
+  };
+
   // A padded Hello, and the answer to it, fill packets of any size that a network may allow.
   enum class Greeting : uint8_t { kPlain, kPadded };
 
@@ -29,14 +40,23 @@ class Link : Handler {
        Greeting greeting = Greeting::kPlain);
   // Takes a connection that came in.
   Link(const Surroundings& net, Owner& owner, Handle handle, const Address& from);
+  // Runs in a tunnel, in which an answer should take no longer than `patience`.
+  Link(const Surroundings& net, Owner& owner, std::shared_ptr<Carrier> carrier, const Address& peer,
+       Duration patience);
+  ~Link() override { close(); }
 
+  // Makes this end of a tunnel the dialler.
+  void greet();
+  void receive(const Bytes& message);
   void attach(Owner& channel);
-  void send(const mesh::LinkMessage& message);
+  void send(const mesh::LinkMessage& message, Pace pace = {});
   // Ends it without telling the owner.
   void close();
   void fail(const Fault& fault);
 
   bool dialled() const { return dialled_; }
+  bool tunnelled() const { return tunnelled_; }
+  Duration patience() const { return patience_; }
   bool greeted() const { return greeted_; }
   const Address& address() const { return address_; }
   const mesh::Hello& peer() const { return peer_; }
@@ -47,19 +67,23 @@ class Link : Handler {
   void on_connected() override;
   void on_bytes(std::string_view bytes) override;
   void on_closed(const Fault& fault) override { fail(fault); }
+  void on_garbage(const ParseError& error);
   void on_hello(mesh::Hello hello);
   void say_hello();
 
   const Surroundings net_;
   Owner* owner_;
   Address address_;
-  bool dialled_;
+  bool dialled_ = false;
+  bool tunnelled_ = false;
+  Duration patience_ = 0s;
   Greeting greeting_ = Greeting::kPlain;
   bool greeted_ = false;
   mesh::Hello peer_;
   FrameReader frames_;
   OwnedHandle socket_;
-  Task patience_;
+  std::shared_ptr<Carrier> carrier_;
+  Task handshake_;
 };
 
 }  // namespace rdzv

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/text.hpp"
 
@@ -19,11 +20,13 @@ bool is_for_many_hosts(const Address& address) {
 
 }  // namespace
 
-Locator::Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks callbacks)
+Locator::Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks callbacks,
+                 Bypass bypass)
     : net_(net),
       uid_(uid),
       host_(std::move(host)),
       callbacks_(std::move(callbacks)),
+      bypass_(std::move(bypass)),
       timer_(net.scheduler, uid, [this] { look_up(); }),
       presume_(net.scheduler, uid, [this] { callbacks_.presumed(); }) {
   if (host_.port == 0) host_.port = net.self.port();
@@ -33,6 +36,7 @@ Locator::Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks call
 std::string Locator::problem() const {
   if (hopeless_) return hopeless_->message;
   if (dialer_) return dialer_->problem();
+  if (tunnel_) return fmt::format("{} has not answered yet", host_.text());
   return lookup_ ? lookup_->problem() : fmt::format("{} has not been tried yet", host_.text());
 }
 
@@ -68,11 +72,29 @@ void Locator::on_addresses(std::vector<Address> addresses) {
   }
   if (hopeless_) return callbacks_.failed();
   if (!all_local) std::erase_if(addresses, local);
-  if (addresses != addresses_) dial(std::move(addresses));
+  if (addresses != addresses_) reach(std::move(addresses));
 }
 
-void Locator::dial(std::vector<Address> addresses) {
+void Locator::reach(std::vector<Address> addresses) {
   addresses_ = std::move(addresses);
+  tunnel_.reset();
+  const Bypass bypass = std::exchange(bypass_, nullptr);
+  if (bypass && !may_be_own_ && net_.self.allows(addresses_[0]))
+    tunnel_ = bypass(*this, addresses_[0]);
+  if (!tunnel_) dial();
+}
+
+void Locator::on_greeted(Link& link) {
+  if (link.peer().daemon.id == net_.self.id) return link.fail({});
+  callbacks_.found(std::move(tunnel_));
+}
+
+void Locator::on_down(Link& /*link*/, const Fault& /*fault*/) {
+  net_.scheduler.retire(std::move(tunnel_));
+  dial();
+}
+
+void Locator::dial() {
   if (may_be_own_) presume_.start(kPresumeAfter);
   Dialer::Callbacks dialing{
       [this](const mesh::Daemon& answer) {

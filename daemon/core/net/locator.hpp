@@ -14,7 +14,7 @@
 
 namespace rdzv {
 
-class Locator {
+class Locator : Link::Owner {
  public:
   struct Callbacks {
     // With no link, the host is this daemon.
@@ -24,16 +24,23 @@ class Locator {
     std::function<void()> failed;
   };
 
-  Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks callbacks);
+  // Gives a tunnel to that address, which is tried before dialling, or null.
+  using Bypass = std::function<std::unique_ptr<Link>(Link::Owner&, const Address&)>;
+
+  Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks callbacks, Bypass bypass = {});
 
   std::string problem() const;
   // Set while it is clear that no daemon can be reached under the name.
   const std::optional<Error>& hopeless() const { return hopeless_; }
 
  private:
+  void on_greeted(Link& link) override;
+  void on_down(Link& link, const Fault& fault) override;
+
   void look_up();
   void on_addresses(std::vector<Address> addresses);
-  void dial(std::vector<Address> addresses);
+  void reach(std::vector<Address> addresses);
+  void dial();
   bool is_own_name() const;
   bool is_own(const Address& address) const;
 
@@ -41,6 +48,8 @@ class Locator {
   Uid uid_;
   HostPort host_;
   Callbacks callbacks_;
+  Bypass bypass_;
+  std::unique_ptr<Link> tunnel_;
   std::unique_ptr<Lookup> lookup_;
   std::vector<Address> addresses_;
   std::unique_ptr<Dialer> dialer_;

@@ -67,13 +67,28 @@ bool Outbox::cancel(Uid uid, mesh::JobId job) {
   if (in_flight_.erase(job) == 0) return false;
   for (Entry& entry : numbered_) {
     if (entry.job != job) continue;
-    numbered_bytes_ -= entry.message.size();
-    Rope nothing = mesh::encode_nothing();
-    std::swap(entry.message, nothing);  // assigning would keep the room
-    numbered_bytes_ += entry.message.size();
+    replace(entry, mesh::encode_nothing());
     entry.job = 0;
   }
   return true;
+}
+
+bool Outbox::unload(mesh::JobId job, mesh::Round round) {
+  bool found = false;
+  for (Entry& entry : numbered_) {
+    if (entry.payloads_of != job) continue;
+    std::optional<Rope> lighter = mesh::without_payloads(entry.message, round);
+    if (!lighter) continue;
+    replace(entry, std::move(*lighter));
+    entry.payloads_of = 0;
+    found = true;
+  }
+  return found;
+}
+
+void Outbox::replace(Entry& entry, Rope message) {
+  numbered_bytes_ = numbered_bytes_ - entry.message.size() + message.size();
+  std::swap(entry.message, message);  // assigning would keep the room
 }
 
 void Outbox::number_first_of(std::list<Entry>& entries) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "daemon/core/net/pace.hpp"
 #include "daemon/core/runtime/ledger.hpp"
 
 namespace rdzv {
@@ -22,6 +23,8 @@ class Outbox {
     mesh::JobId job = 0;  // 0 for a control message
     Rope message;
     Charge charge;
+    Pace pace;
+    mesh::JobId payloads_of = 0;  // if it is a control message with payloads in it
     uint64_t sequence = 0;
   };
 
@@ -37,6 +40,8 @@ class Outbox {
   // Drops a job's messages. Those that have a number keep it, but say nothing if they are sent
   // again. Returns whether there were any of those.
   bool cancel(Uid uid, mesh::JobId job);
+  // Likewise takes the payloads of that round, and of later ones, out of control messages.
+  bool unload(mesh::JobId job, mesh::Round round);
 
   bool empty() const { return numbered_.empty() && waiting_.empty(); }
   size_t numbered_bytes() const { return numbered_bytes_; }
@@ -47,6 +52,7 @@ class Outbox {
     mesh::JobId last_served = 0;
   };
 
+  void replace(Entry& entry, Rope message);
   void number_first_of(std::list<Entry>& entries);
   bool has_waiting(Uid uid, mesh::JobId job) const;
 

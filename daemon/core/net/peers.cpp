@@ -17,13 +17,22 @@ void Peers::accept(Handle handle, const Address& from) {
   Link::Owner& owner = *this;
   newcomers_.push_back(std::make_unique<Link>(net_, owner, handle, from));
   const uint64_t room = std::clamp<uint64_t>(net_.self.machine.descriptor_limit / 8, 4, 4096);
-  if (!net_.self.allows(from)) {
-    newcomers_.back()->fail(
-        {Fault::Cause::kNotAllowed, "is outside the networks that \"allow\" lists"});
-  } else if (newcomers_.size() > room) {
+  if (admit(*newcomers_.back()) && newcomers_.size() > room) {
     // The oldest goes, so that silent strangers cannot keep a real peer out.
     newcomers_.front()->fail({Fault::Cause::kOverload, "made way for newer connections"});
   }
+}
+
+void Peers::accept(std::shared_ptr<Link::Carrier> carrier, const Address& from, Duration patience) {
+  Link::Owner& owner = *this;
+  admit(*tunnelled_newcomers_.emplace_back(
+      std::make_unique<Link>(net_, owner, std::move(carrier), from, patience)));
+}
+
+bool Peers::admit(Link& newcomer) {
+  if (net_.self.allows(newcomer.address())) return true;
+  newcomer.fail({Fault::Cause::kNotAllowed, "is outside the networks that \"allow\" lists"});
+  return false;
 }
 
 void Peers::adopt(std::unique_ptr<Link> link) {
@@ -33,9 +42,19 @@ void Peers::adopt(std::unique_ptr<Link> link) {
   net_.scheduler.retire(std::move(link));
 }
 
-void Peers::send(mesh::DaemonId to, Uid uid, mesh::Message message) {
+void Peers::send(mesh::DaemonId to, Uid uid, mesh::Message message, const Pace& pace) {
   if (to == net_.self.id) return post(to, std::move(message));
-  if (Channel* channel = find(to)) queue(*channel, uid, 0, message);
+  if (Channel* channel = find(to)) queue(*channel, uid, 0, message, pace);
+}
+
+void Peers::send_to_all(Features needs, const mesh::Message& message) {
+  for (const auto& [id, channel] : channels_) {
+    if (channel->up() && has_features(id, needs)) queue(*channel, 0, 0, message);
+  }
+}
+
+void Peers::forward(mesh::DaemonId to, mesh::Bundle bundle) {
+  if (Channel* channel = find(to)) channel->forward(std::move(bundle));
 }
 
 void Peers::send_data(const mesh::Daemon& to, mesh::Data data) {
@@ -50,16 +69,21 @@ void Peers::send_in_turn(mesh::DaemonId to, mesh::StoreData data) {
   if (Channel* channel = find(to)) queue(*channel, uid, Outbox::kStores, std::move(data));
 }
 
-void Peers::queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message) {
+void Peers::queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message,
+                  const Pace& pace) {
   Rope bytes = mesh::encode_carried(message);
   if (bytes.own_footprint() >= Rope::kWorthSharing) bytes.seal_tail();
   for (const Bytes& piece : bytes.shared()) ledger_.charge(uid, piece);
   Charge charge(ledger_, uid, kEntryBytes + 2 * bytes.own_footprint());
-  channel.send({uid, job, std::move(bytes), std::move(charge)});
+  channel.send({uid, job, std::move(bytes), std::move(charge), pace, mesh::payloads_in(message)});
 }
 
 void Peers::cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job) {
   if (Channel* channel = find(to)) channel->cancel(uid, job);
+}
+
+void Peers::cancel_payloads(mesh::DaemonId to, mesh::JobId job, mesh::Round round) {
+  if (Channel* channel = find(to)) channel->unload(job, round);
 }
 
 Peers::Pin Peers::pin(mesh::DaemonId id) {
@@ -109,6 +133,17 @@ bool Peers::has_features(mesh::DaemonId id, Features features) const {
   return ((channel != nullptr ? channel->features() : net_.self.features) & features) == features;
 }
 
+bool Peers::is_tunnelled(mesh::DaemonId id) const {
+  const Channel* channel = find(id);
+  return channel != nullptr && channel->tunnelled();
+}
+
+bool Peers::can_forward(mesh::DaemonId id) const {
+  const Channel* channel = find(id);
+  return channel != nullptr && channel->up() && !channel->tunnelled() &&
+         has_features(id, mesh::kTunnels) && channel->problem().empty();
+}
+
 std::string Peers::problem(mesh::DaemonId id) const {
   const Channel* channel = find(id);
   return channel != nullptr ? channel->problem() : "";
@@ -140,7 +175,7 @@ void Peers::on_message(Link& link, mesh::LinkMessage&& message) {
   if (resume == nullptr || link.peer().daemon.id == net_.self.id) {
     throw ParseError("it did not open with Resume");
   }
-  channel_to(link.daemon()).adopt_accepted(release(link), *resume);
+  channel_to(link.daemon(), !link.tunnelled()).adopt_accepted(release(link), *resume);
 }
 
 void Peers::on_down(Link& link, const Fault& fault) {
@@ -182,6 +217,14 @@ void Peers::on_delivered(Channel& channel, mesh::JobId job) {
   net_.scheduler.post([this, to = channel.peer().id, job] { listener_.on_delivered(to, job); });
 }
 
+void Peers::on_bundle(Channel& channel, const Address& from, mesh::Bundle&& bundle) {
+  if (forwarder_ != nullptr) forwarder_->on_bundle(channel.peer().id, from, std::move(bundle));
+}
+
+void Peers::on_unlinked(Channel& channel) {
+  if (forwarder_ != nullptr) forwarder_->on_unlinked(channel.peer().id);
+}
+
 void Peers::on_forgotten(Channel& channel) {
   post({channel.peer().id, PeerLoss::Kind::kGaveUp,
         fmt::format("{} lost contact with {}, and gave up on it", channel.peer().name,
@@ -211,19 +254,20 @@ Channel* Peers::find(mesh::DaemonId id) const {
   return found == channels_.end() ? nullptr : found->second.get();
 }
 
-Channel& Peers::channel_to(const mesh::Daemon& daemon) {
+Channel& Peers::channel_to(const mesh::Daemon& daemon, bool needs_descriptor) {
   if (Channel* known = find(daemon.id)) return *known;
   // Links that nobody uses leave most descriptors to clients and to new hosts.
-  if (channels_.size() >= net_.self.machine.descriptor_limit / 8) make_room();
+  if (needs_descriptor && channels_.size() >= net_.self.machine.descriptor_limit / 8) make_room();
   Channel::Owner& owner = *this;
   return *(channels_[daemon.id] = std::make_shared<Channel>(net_, owner, daemon));
 }
 
 std::unique_ptr<Link> Peers::release(Link& newcomer) {
-  const auto found = std::find_if(newcomers_.begin(), newcomers_.end(),
+  auto& links = newcomer.tunnelled() ? tunnelled_newcomers_ : newcomers_;
+  const auto found = std::find_if(links.begin(), links.end(),
                                   [&](const auto& each) { return each.get() == &newcomer; });
   std::unique_ptr<Link> link = std::move(*found);
-  newcomers_.erase(found);
+  links.erase(found);
   return link;
 }
 

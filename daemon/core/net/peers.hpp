@@ -33,6 +33,15 @@ class Peers : Link::Owner, Channel::Owner {
     virtual void on_lost(const PeerLoss& loss) = 0;
   };
 
+  // Gets what concerns the tunnels that cross TCP connections, at once.
+  class Forwarder {
+   public:
+    virtual ~Forwarder() = default;
+    // Throws ParseError.
+    virtual void on_bundle(mesh::DaemonId from, const Address& seen, mesh::Bundle&& bundle) = 0;
+    virtual void on_unlinked(mesh::DaemonId id) = 0;
+  };
+
   // While one is held, the peer is watched, and its loss is reported.
   using Pin = std::shared_ptr<void>;
 
@@ -40,15 +49,23 @@ class Peers : Link::Owner, Channel::Owner {
       : net_(net), ledger_(ledger), listener_(listener) {}
 
   void accept(Handle handle, const Address& from);
+  // Takes a tunnel that ends here.
+  void accept(std::shared_ptr<Link::Carrier> carrier, const Address& from, Duration patience);
   // Takes a link that was dialled by name.
   void adopt(std::unique_ptr<Link> link);
 
   // Charged to `uid` until it is acknowledged. Dropped if the peer is not known.
-  void send(mesh::DaemonId to, Uid uid, mesh::Message message);
+  void send(mesh::DaemonId to, Uid uid, mesh::Message message, const Pace& pace = {});
+  void send_to_all(Features needs, const mesh::Message& message);
   void send_data(const mesh::Daemon& to, mesh::Data data);
   // Like send(), but a user's messages wait their turn in the window, in order.
   void send_in_turn(mesh::DaemonId to, mesh::StoreData data);
   void cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job);
+  // The job is over from that round, so its payloads must not hold up the link.
+  void cancel_payloads(mesh::DaemonId to, mesh::JobId job, mesh::Round round);
+  void set_forwarder(Forwarder* forwarder) { forwarder_ = forwarder; }
+  // Dropped unless a TCP connection to that peer is up.
+  void forward(mesh::DaemonId to, mesh::Bundle bundle);
   Pin pin(mesh::DaemonId id);
   void ping_all();
   void check_allowed();
@@ -60,6 +77,9 @@ class Peers : Link::Owner, Channel::Owner {
   mesh::Daemon daemon(mesh::DaemonId id) const;
   std::string name_of(mesh::DaemonId id) const;
   bool has_features(mesh::DaemonId id, Features features) const;
+  bool is_tunnelled(mesh::DaemonId id) const;
+  // Whether a tunnel can go on through that peer.
+  bool can_forward(mesh::DaemonId id) const;
   // Empty while the peer answers.
   std::string problem(mesh::DaemonId id) const;
   // The latest daemon that was turned away for its key or version, if that was after `since`.
@@ -74,15 +94,19 @@ class Peers : Link::Owner, Channel::Owner {
   void on_down(Link& link, const Fault& fault) override;
   void on_carried(Channel& channel, const Bytes& message) override;
   void on_delivered(Channel& channel, mesh::JobId job) override;
+  void on_bundle(Channel& channel, const Address& from, mesh::Bundle&& bundle) override;
+  void on_unlinked(Channel& channel) override;
   void on_forgotten(Channel& channel) override;
   void on_ended(Channel& channel, const std::string& reason) override;
 
   void post(mesh::DaemonId from, mesh::Message message);
   void post(PeerLoss loss);
-  void queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message);
+  void queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message,
+             const Pace& pace = {});
+  bool admit(Link& newcomer);
   void close_idle(size_t count);
   Channel* find(mesh::DaemonId id) const;
-  Channel& channel_to(const mesh::Daemon& daemon);
+  Channel& channel_to(const mesh::Daemon& daemon, bool needs_descriptor = true);
   std::unique_ptr<Link> release(Link& newcomer);
 
   const Surroundings net_;
@@ -90,6 +114,8 @@ class Peers : Link::Owner, Channel::Owner {
   Listener& listener_;
   std::map<mesh::DaemonId, std::shared_ptr<Channel>> channels_;
   std::list<std::unique_ptr<Link>> newcomers_;  // oldest first
+  std::list<std::unique_ptr<Link>> tunnelled_newcomers_;
+  Forwarder* forwarder_ = nullptr;
   std::string refusal_;
   Time refused_at_ = Time::min();
 };

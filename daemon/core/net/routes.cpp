@@ -1,5 +1,7 @@
 #include "daemon/core/net/routes.hpp"
 
+#include <utility>
+
 namespace rdzv {
 namespace {
 
@@ -16,7 +18,7 @@ void tell_watchers(const Route& route) {
 Routes::Routes(const Surroundings& net, Peers& peers)
     : net_(net), peers_(peers), forget_(net.scheduler, [this] { recent_.clear(); }) {}
 
-std::shared_ptr<Route> Routes::to(Uid uid, const HostPort& host) {
+std::shared_ptr<Route> Routes::to(Uid uid, const HostPort& host, const Locator::Bypass& bypass) {
   if (host.host.empty()) return std::make_shared<Route>(Route{uid, host, net_.self.id});
   if (held_.size() >= sweep_at_) {
     std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
@@ -25,11 +27,11 @@ std::shared_ptr<Route> Routes::to(Uid uid, const HostPort& host) {
   std::weak_ptr<Route>& known = held_[{uid, host.text()}];
   std::shared_ptr<Route> route = known.lock();
   if (!route) known = route = std::make_shared<Route>(Route{uid, host});
-  recheck(route);
+  recheck(route, bypass);
   return route;
 }
 
-void Routes::recheck(const std::shared_ptr<Route>& route) {
+void Routes::recheck(const std::shared_ptr<Route>& route, const Locator::Bypass& bypass) {
   if (route->locator || peers_.knows(route->id)) return;
   recent_.erase({route->uid, route->host.text()});
   const std::weak_ptr weak(route);  // alive in each callback, since it owns the locator
@@ -41,10 +43,13 @@ void Routes::recheck(const std::shared_ptr<Route>& route) {
                                },
                                [this, weak] { lead_to(weak.lock(), net_.self.id); },
                                [self = route.get()] {
-                                 if (self->locator->hopeless()) tell_watchers(*self);
+                                 const bool first = !std::exchange(self->has_failed, true);
+                                 if (first || self->locator->hopeless()) tell_watchers(*self);
                                }};
   route->id = 0;
-  route->locator = std::make_unique<Locator>(net_, route->uid, route->host, std::move(callbacks));
+  route->has_failed = false;
+  route->locator =
+      std::make_unique<Locator>(net_, route->uid, route->host, std::move(callbacks), bypass);
 }
 
 void Routes::lead_to(const std::shared_ptr<Route>& route, mesh::DaemonId id) {

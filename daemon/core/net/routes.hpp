@@ -12,7 +12,7 @@
 namespace rdzv {
 
 struct Route {
-  // Starts a task whenever the route changes, or turns out to be hopeless.
+  // Starts a task whenever the route changes, first fails, or turns out to be hopeless.
   class Watch {
    public:
     Watch(Route& route, Task& task)
@@ -29,6 +29,7 @@ struct Route {
   HostPort host;
   mesh::DaemonId id = 0;             // 0 until it is found or presumed
   std::unique_ptr<Locator> locator;  // until it is found
+  bool has_failed = false;           // the locator has tried every way once
   std::list<Task*> watchers;
 };
 
@@ -37,9 +38,9 @@ class Routes {
   Routes(const Surroundings& net, Peers& peers);
 
   // The search goes on for as long as someone holds the route. No host means this daemon.
-  std::shared_ptr<Route> to(Uid uid, const HostPort& host);
+  std::shared_ptr<Route> to(Uid uid, const HostPort& host, const Locator::Bypass& bypass = {});
   // Searches again, if the route led to a daemon that is now unknown.
-  void recheck(const std::shared_ptr<Route>& route);
+  void recheck(const std::shared_ptr<Route>& route, const Locator::Bypass& bypass = {});
 
  private:
   using Key = std::pair<Uid, std::string>;

@@ -58,16 +58,31 @@ class CachedDiagnosis {
   const mesh::Diagnosis& get(Time now, Task& task, size_t ranks, Make make) {
     if (ranks >= 1000 && now < fresh_until_) return value_;
     value_ = make();
+    digest_ = mesh::Report::kNobodyMissing;
+    for (const auto [first, count] : value_.missing.ranges()) {
+      digest_ = (digest_ ^ digest_ >> 29 ^ (uint64_t{first} << 32 | count)) * 0x9e3779b97f4a7c15;
+    }
     task.spend(kEffortPerMessage + ranks * kEffortPerItem);
     fresh_until_ = now + Duration(5 * ranks);
     return value_;
   }
   const mesh::Diagnosis& latest() const { return value_; }
+  // The latest as an answer. A list of ranks goes to each host once, not each time that it asks.
+  mesh::Report report(const mesh::JobName& name, mesh::JobId job, uint64_t serial,
+                      uint64_t known) const {
+    const bool has_ranks = known != 0 && known == digest_;
+    return {name,
+            job,
+            serial,
+            {has_ranks ? RankSet() : value_.missing, value_.brief, value_.text},
+            digest_};
+  }
   void forget() { *this = {}; }
   size_t footprint() const { return mesh::footprint(value_); }
 
  private:
   mesh::Diagnosis value_;
+  uint64_t digest_ = 0;
   Time fresh_until_ = Time::min();
 };
 

@@ -11,6 +11,7 @@ uint64_t weight(const History::Exchange& what) {
   const JobStatus& job = what.job;
   uint64_t bytes =
       job.name.size() + job.step.size() + job.root.size() + job.detail.capacity() +
+      what.roster.size() +
       (what.table ? what.table->size() + what.table->own_footprint() + 256 : 0) +
       sizeof(RankSet::Range) * (job.missing.ranges().size() + job.local_ranks.ranges().size());
   if (what.placement) {

@@ -19,6 +19,7 @@ class History {
     std::shared_ptr<const Placement> placement;
     std::shared_ptr<const Rope> table;  // null if it was too large to keep
     mesh::JobId id = 0;
+    Bytes roster;  // which has the placement, if that is null
   };
 
   History(Scheduler& scheduler, const Self& self);
