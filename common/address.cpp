@@ -82,9 +82,11 @@ std::string Address::host() const {
 std::string Address::text() const { return HostPort{host(), port}.text(); }
 
 bool is_valid_host(std::string_view host) {
-  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyz0123456789.-_";
-  const bool name = !host.empty() && host.size() <= 253 &&
-                    lower(host).find_first_not_of(kAllowed) == std::string::npos;
+  const auto is_allowed = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' ||
+           c == '-' || c == '_';
+  };
+  const bool name = !host.empty() && host.size() <= 253 && std::ranges::all_of(host, is_allowed);
   return name || Address::from_literal(host);
 }
 

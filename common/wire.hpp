@@ -69,6 +69,9 @@ class Writer {
 
  private:
   void number(uint64_t value) {
+    value < 0x80 ? sink_.append(static_cast<char>(value)) : long_number(value);
+  }
+  [[gnu::noinline]] void long_number(uint64_t value) {
     for (; value >= 0x80; value >>= 7) sink_.append(static_cast<char>(value | 0x80));
     sink_.append(static_cast<char>(value));
   }
@@ -129,7 +132,12 @@ class Writer {
       Writer<Length> counter(length);
       T::fields(value, counter);
       number(length.total);
-      T::fields(value, *this);
+      if constexpr (std::is_same_v<Sink, Length>) {  // or the work would double with each level
+        sink_.total += length.total;
+        sink_.large += length.large;
+      } else {
+        T::fields(value, *this);
+      }
     }
   }
 

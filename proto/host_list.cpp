@@ -92,7 +92,8 @@ std::vector<std::string> numbers_of(const Group& group) {
   std::vector<std::string> numbers;
   for (const Range& range : group.ranges) {
     for (uint64_t number = range.first; number <= range.last; number++) {
-      numbers.push_back(fmt::format("{:0{}}", number, range.width));
+      std::string& digits = numbers.emplace_back(std::to_string(number));
+      if (digits.size() < range.width) digits.insert(0, range.width - digits.size(), '0');
     }
   }
   return numbers;
@@ -103,8 +104,9 @@ void expand(const Pattern& pattern, std::vector<HostPort>& hosts) {
   std::vector<std::vector<std::string>> numbers(pattern.groups.size());
   std::transform(pattern.groups.begin(), pattern.groups.end(), numbers.begin(), numbers_of);
   const size_t fastest = numbers.empty() ? 1 : numbers.back().size();
+  std::string name;
   for (uint64_t index = 0; index < pattern.count; index++) {
-    std::string name;
+    name.clear();
     uint64_t rest = index / fastest;
     for (size_t i = 0; i < numbers.size(); i++) {
       const uint64_t position = i + 1 == numbers.size() ? index : rest;

@@ -202,7 +202,8 @@ class Site {
                                      .placement = placement_},
                   .calls = {Operation::kExchange},
                   .timeout = kTimeout,
-                  .lasting = true};
+                  .lasting = true,
+                  .local_size = kRanksPerHost};
     for (Rank rank = 0; rank < size_; rank++) {
       if (absent.has(rank)) continue;
       std::get<MeshRank>(script.member).rank = rank;
