@@ -138,11 +138,27 @@ void attempts_never_mix(Cluster& cluster) {
   cluster.await_ranks();
 }
 
+// A parent that has no rank of the job goes down or stands still, before its calls or during them.
+void harm_a_parent(Cluster& cluster, Job& job) {
+  World& world = cluster.world;
+  const HostId parent = 1 + world.below(2);
+  if (parent == job.root) return;
+  std::replace(job.host_of.begin(), job.host_of.end(), parent, HostId{4});
+  world.after(Duration(world.below(Duration(job.timeout - 2s).count() / (1 + world.below(100)))),
+              [&cluster, parent] {
+                const uint64_t manner = cluster.world.below(3);
+                if (manner == 0) cluster.cut_power(parent, 8s);
+                if (manner == 1) cluster.nodes[parent].pause(cluster.world.up_to(8s));
+                if (manner == 2) cluster.restart_daemon(parent, cluster.world.up_to(6s));
+              });
+}
+
 void a_timeout_names_exactly_the_missing(Cluster& cluster) {
   World& world = cluster.world;
   Job job = cluster.draw_shared_job();
   job.timeout = 5s;
   job.longest_pause = 10ms;
+  if (cluster.style.trees) harm_a_parent(cluster, job);
   const size_t round = world.below(job.calls.size());
   std::vector<Rank> absent{static_cast<Rank>(world.below(job.size()))};
   if (job.size() > 2 && world.chance(50)) absent.push_back((absent[0] + 1) % job.size());

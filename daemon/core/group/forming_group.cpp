@@ -42,34 +42,34 @@ FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Expo
   changed();
 }
 
-void FormingGroup::claim(mesh::DaemonId host, const mesh::Claim& claim) {
-  Holder newcomer{host, claim};
-  newcomer.claim.arrival.step = {};  // it is in the name
-  const Rank rank = claim.arrival.rank;
-  auto error = check_name(name_.job, settings());
-  if (!error) error = check_rank(rank, claim.size, settings());
-  if (const auto earlier = error ? nullptr : parts_.records.latest(name_)) {
-    error = earlier->check_return(claim);
+void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims) {
+  const std::optional<Error> misnamed = check_name(name_.job, settings());
+  std::optional<Error> no_room = parts_.ledger.check_job(name_.uid, quota_key(name_));
+  if (!no_room) no_room = parts_.ledger.check_memory(name_.uid, claims.size() * kBytesPerEntry);
+  const auto earlier = parts_.records.latest(name_);
+  for (const mesh::Claim& claim : claims) {
+    Holder newcomer{host, claim};
+    newcomer.claim.arrival.step = {};  // it is in the name
+    auto error = misnamed ? misnamed : check_rank(claim.arrival.rank, claim.size, settings());
+    if (!error && earlier) error = earlier->check_return(claim);
+    if (!error) error = no_room;
+    error ? refuse(newcomer, share(*error)) : admit(std::move(newcomer));
   }
-  if (!error) error = parts_.ledger.check_job(name_.uid, quota_key(name_));
-  if (!error) error = parts_.ledger.check_memory(name_.uid, kBytesPerEntry);
-  if (error) {
-    refuse(newcomer, share(*error));
-    return changed();
-  }
+  changed();
+}
 
+void FormingGroup::admit(Holder newcomer) {
   if (empty()) holds_payloads_ = true;
-  const auto held = holders_.find(rank);
+  const auto held = holders_.find(newcomer.claim.arrival.rank);
   if (held != holders_.end()) withhold();
-  note_payload(host, newcomer.claim);
+  note_payload(newcomer.host, newcomer.claim);
   if (held == holders_.end()) {
     seat(newcomer);
-  } else if (held->second.claim.ticket == claim.ticket) {
+  } else if (held->second.claim.ticket == newcomer.claim.ticket) {
     renew(held->second, newcomer);
   } else {
     contend(newcomer);
   }
-  changed();
 }
 
 void FormingGroup::note_payload(mesh::DaemonId host, mesh::Claim& claim) {

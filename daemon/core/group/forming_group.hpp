@@ -32,7 +32,7 @@ class FormingGroup {
   FormingGroup(const RootParts& parts, NearMisses& near_misses, Exposures& exposures, Owner& owner,
                mesh::JobName name);
 
-  void claim(mesh::DaemonId host, const mesh::Claim& claim);
+  void claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims);
   void withdraw(mesh::DaemonId host, const mesh::Seat& seat, mesh::Departure departure);
   void vouch(mesh::DaemonId host, const mesh::Seat& seat);
   void expect(const Bytes& placement);
@@ -78,6 +78,7 @@ class FormingGroup {
   using Cause = std::shared_ptr<const std::string>;
 
   // In forming_group.cpp: who holds which rank.
+  void admit(Holder newcomer);
   void note_payload(mesh::DaemonId host, mesh::Claim& claim);
   void send_withholds();
   void contend(const Holder& contender);

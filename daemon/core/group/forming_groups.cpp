@@ -23,7 +23,7 @@ void FormingGroups::handle(mesh::DaemonId from, const mesh::Announce& message) {
   FormingGroup& group = groups_[name.uid]
                             .try_emplace(name.job, parts_, near_misses_, exposures_, owner, name)
                             .first->second;
-  for (const mesh::Claim& claim : message.claims) group.claim(from, claim);
+  group.claim(from, message.claims);
 }
 
 void FormingGroups::handle(mesh::DaemonId from, const mesh::Withdraw& message) {
