@@ -55,7 +55,8 @@ struct Recalled {
   static constexpr uint32_t kType = 99;
   JobName name;
   uint64_t unused_ms = 0;  // for at least so long, this daemon has run and has used none
-  static void fields(auto& self, auto& visit) { visit(self.name, self.unused_ms); }
+  JobId latest = 0;        // the last job that may have used any, or 0
+  static void fields(auto& self, auto& visit) { visit(self.name, self.unused_ms, self.latest); }
 };
 
 }  // namespace rdzv::mesh

@@ -366,8 +366,9 @@ void JobClient::end_call() {
 }
 
 void JobClient::abandon(const Error& error) {
+  const bool may_have_been_used = ever_committed_ || (call_ && call_->exposed_at != 0);
   end_call();
-  if (ever_committed_ && !is_pairwise() && !broken_) broken_ = error;
+  if (may_have_been_used && !is_pairwise() && !broken_) broken_ = error;
   if (place_) {
     if (!abandoned_) abandoned_ = {rounds(), error};
     if (!link_.has_spoken()) return;

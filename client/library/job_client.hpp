@@ -9,7 +9,8 @@
 // mesh job repeats its error. A pairwise job commits each call on its own.
 //
 // A first call's payload may go to the root before that, if the daemon says Exposed. The call is
-// then repeated with that notice, and the next daemon finds out whether it may be.
+// then repeated with that notice, and the next daemon finds out whether it may be. If it
+// fails before Withheld, it counts as committed.
 //
 // With its first result a mesh job gets its roster, unless a daemon or a rank of release 1.0 is in
 // it. Without one it lives and dies with its connection. With one it rejoins whichever daemon it

@@ -18,7 +18,10 @@ struct Core::Parts final : Services, Peers::Listener {
   Parts(Self initial, uint64_t seed, Time now) : self(std::move(initial)), scheduler(seed, now) {
     self.id = scheduler.random() | 1;
   }
-  ~Parts() override { scheduler.settle(); }
+  ~Parts() override {
+    scheduler.settle();
+    tunnels.shut_down();
+  }
 
   void accept(const event::ClientAccepted& accepted);
 
@@ -90,7 +93,7 @@ struct Core::Parts final : Services, Peers::Listener {
   NearMisses near_misses{scheduler};
   Peers peers{net, ledger, *this};
   Routes routes{net, peers};
-  Tunnels tunnels{net, peers, routes};
+  Tunnels tunnels{net, ledger, peers, routes};
   Outcomes outcomes{scheduler, io, ledger};
 
   JobRecords records{history};

@@ -162,7 +162,7 @@ TEST_CASE("version-1 messages between daemons are sent and understood") {
       {Result{5, 6, 2, 1, Bytes("rt")}, "\x60\5\6\2\1\2rt"},
       {Withhold{roll, {9}}, "\x61\3\7\1j\1\x09"},
       {Recall{roll}, "\x62\3\7\1j"},
-      {Recalled{roll, 4}, "\x63\3\7\1j\4"},
+      {Recalled{roll, 4, 5}, "\x63\3\7\1j\4\5"},
       {StoreData{7, true, Rope("m")}, "\x40\7\1\1m"},
       {Announce{roll, {{arrival, 4, 9, 6, true, 5, true, 2}}},
        "\x10\3\7\1j\1\x0b\3\1\2\x08\4\x09\6\1\5\1\2"},

@@ -56,6 +56,19 @@ def test_a_payload_that_a_crashed_root_may_have_used_joins_no_other_attempt(clus
     rank.failure(5, "peer_failed", "the job may have started without this rank")
 
 
+def test_a_job_whose_payload_may_have_been_used_cannot_start_afresh(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="5m")
+    exchange_round(join_all([a, b], job="before"))
+    _, rank = join_all([a, b])
+    a.daemon.pause()
+    rank.exchange(1)
+    b.wait_for_job("job", local_ranks=[1])
+    a.daemon.kill()
+    a.daemon.restart()
+    first = rank.failure("peer_failed", [1])
+    assert rank.exchange(2).failure("peer_failed").message == first.message
+
+
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_a_root_that_has_withheld_a_payload_may_restart(cluster, how):
     a, b, rank = call_with_the_root_paused(cluster)

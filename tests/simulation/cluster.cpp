@@ -60,7 +60,7 @@ Job Cluster::draw_job(size_t slot, bool pairwise) {
   }
   job.longest_pause = world.one_of<Duration>({0us, 10ms, 2s});
   job.knows_placement = world.chance(30) || style.trees;
-  if ((style.trees || style.warm) && world.chance(85)) job.root = usual_root_;
+  if ((style.trees || style.warm) && world.chance(80)) job.root = usual_root_;
   return job;
 }
 

@@ -358,7 +358,7 @@ void FormingGroup::try_form() {
     lasting = lasting && claim.lasting;
     view->seats.push_back({entry->second, claim.pid, claim.ticket, claim.elapsed_ms});
   }
-  if (!tally_.parts().empty()) exposures_.note_use(name_);
+  if (!tally_.parts().empty()) exposures_.note_use(name_, view->id);
   if (lasting) view->roster = parts_.net.scheduler.random() | 1;
   form_.spend(holders_.size() * 4 * kEffortPerItem + hosts_.size() * kEffortPerMessage);
   parts_.net.scheduler.post(

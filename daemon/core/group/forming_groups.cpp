@@ -48,8 +48,7 @@ void FormingGroups::handle(mesh::DaemonId /*from*/, const mesh::Cancel& message)
 
 void FormingGroups::handle(mesh::DaemonId from, const mesh::Recall& message) {
   if (auto* group = find(message.name)) group->withhold();
-  const uint64_t unused_ms = exposures_.recall(message.name) / 1ms;
-  parts_.peers.send(from, message.name.uid, mesh::Recalled{message.name, unused_ms});
+  parts_.peers.send(from, message.name.uid, exposures_.recall(message.name));
 }
 
 void FormingGroups::on_lost(const PeerLoss& loss) {

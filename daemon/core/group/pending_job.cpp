@@ -24,7 +24,7 @@ PendingJob::PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_
       near_misses_(near_misses),
       root_is_default_(setup.root_is_default),
       tree_(setup.tree),
-      is_warm_(std::move(setup.is_warm)),
+      last_job_at_(std::move(setup.last_job_at)),
       emptied_(std::move(setup.emptied)),
       waiters_(parts, *this, setup.name),
       holding_(parts.ledger, setup.name.uid, Ledger::Resource::kJob, std::move(setup.quota_key)),
@@ -45,6 +45,7 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
                             join.lasting && (parts_.self.features & mesh::kLasting) != 0};
   if (join.exposed_at != 0) {
     claim.payload = Payload::kUnsure;
+    has_unsure_ = true;
     claim.exposed_at = Time(Duration(std::min<uint64_t>(join.exposed_at, INT64_MAX)));
   } else if (join.quick && claim.lasting) {
     claim.payload = Payload::kMayGo;
@@ -80,7 +81,9 @@ OwnedCall PendingJob::release(const mesh::Seat& seat) {
 void PendingJob::on_refuse(const mesh::Refuse& refusal) {
   const auto found = by_ticket_.find(refusal.seat.ticket);
   if (found == by_ticket_.end()) return;
-  claims_.at(found->second).state = ClaimState::kNew;
+  Claim& claim = claims_.at(found->second);
+  claim.state = ClaimState::kNew;
+  if (claim.payload == Payload::kExposed) keep(found->second, claim);
   turn_away(found->second, refusal.error);
 }
 
@@ -100,14 +103,20 @@ void PendingJob::on_withhold(const mesh::Withhold& message) {
 void PendingJob::on_recalled(const mesh::Recalled& message) {
   recalling_ = false;
   // The two hosts' clocks may run at slightly different rates.
-  refuse_unsure(parts_.scheduler.now() - from_ms(message.unused_ms - message.unused_ms / 1000));
+  const Time unused_since =
+      parts_.scheduler.now() - from_ms(message.unused_ms - message.unused_ms / 1000);
+  resolve_unsure([&](const Claim& claim) {
+    const bool none_since = message.latest == 0 || message.latest == claim.exposed_after;
+    return claim.exposed_at > unused_since || (claim.exposed_to == root_ && none_since);
+  });
 }
 
-void PendingJob::refuse_unsure(Time unused_since) {
+void PendingJob::resolve_unsure(const std::function<bool(const Claim&)>& went_unused) {
+  has_unsure_ = false;
   std::vector<MemberId> used;
   for (auto& [member, claim] : claims_) {
     if (claim.payload != Payload::kUnsure) continue;
-    if (claim.exposed_at <= unused_since) {
+    if (!went_unused(claim)) {
       used.push_back(member);
     } else {
       keep(member, claim);
@@ -201,15 +210,14 @@ void PendingJob::announce() {
     pin_ = parts_.peers.pin(root_ = route_->id);
   }
   mesh::Announce message{waiters_.name()};
-  const bool may_expose = root_ != parts_.self.id && is_warm_(root_) && root_problem().empty();
-  bool is_unsure = false;
+  const mesh::JobId last_job = last_job_at_(root_);
+  const bool may_expose = root_ != parts_.self.id && last_job != 0 && root_problem().empty();
   uint64_t bytes = 0;
   const auto end = unannounced_.begin() + std::min(unannounced_.size(), kMostClaimsAtOnce);
   for (auto member = unannounced_.begin(); member != end; ++member) {
     const auto found = claims_.find(*member);
     if (found == claims_.end() || found->second.state != ClaimState::kNew) continue;
     Claim& claim = found->second;
-    is_unsure = is_unsure || claim.payload == Payload::kUnsure;
     if (claim.payload == Payload::kUnsure) continue;
     claim.state = ClaimState::kAnnounced;
     Call& call = *waiters_.calls().at(*member);
@@ -220,6 +228,8 @@ void PendingJob::announce() {
     if (arrival.part) {
       claim.payload = Payload::kExposed;
       claim.exposed_at = parts_.scheduler.now();
+      claim.exposed_to = root_;
+      claim.exposed_after = last_job;
       call.tell(local::Exposed{static_cast<uint64_t>(claim.exposed_at.time_since_epoch() / 1us)});
       announce_.spend(kEffortPerMessage);
     }
@@ -233,14 +243,14 @@ void PendingJob::announce() {
   const Pace pace = in_wave(tree_, std::hash<std::string>()(message.name.job), waiters_.timeout());
   if (!message.claims.empty())
     parts_.peers.send(root_, waiters_.name().uid, std::move(message), pace);
-  if (is_unsure) ask_about_payloads();
+  if (has_unsure_) ask_about_payloads();
 }
 
 // Payloads go only to another daemon that gathers, so any other root has taken that one's place.
 void PendingJob::ask_about_payloads() {
   if (route_->locator) return;  // this host only presumes to be the root
   if (root_ == parts_.self.id || !parts_.peers.has_features(root_, mesh::kGathers)) {
-    return refuse_unsure(Time::max());
+    return resolve_unsure([](const Claim& /*claim*/) { return false; });
   }
   if (std::exchange(recalling_, true)) return;
   parts_.peers.send(root_, waiters_.name().uid, mesh::Recall{waiters_.name()});
@@ -254,6 +264,7 @@ void PendingJob::leave_root() {
   unannounced_.clear();
   for (auto& [member, claim] : claims_) {
     if (claim.payload == Payload::kExposed) claim.payload = Payload::kUnsure;
+    has_unsure_ = has_unsure_ || claim.payload == Payload::kUnsure;
     claim.state = ClaimState::kNew;
     unannounced_.push_back(member);
   }

@@ -23,8 +23,9 @@ class PendingJob : Waiters::Owner {
     std::string quota_key;
     Locator::Bypass bypass;
     uint64_t tree = 0;
-    std::function<bool(mesh::DaemonId)> is_warm;  // whether that root may be sent payloads
-    std::function<void()> emptied;                // queued news
+    // The job that a root has just gathered here, or 0. Only then may it be sent payloads.
+    std::function<mesh::JobId(mesh::DaemonId)> last_job_at;
+    std::function<void()> emptied;  // queued news
   };
 
   PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_misses, Setup setup);
@@ -65,6 +66,8 @@ class PendingJob : Waiters::Owner {
     bool lasting = false;
     Payload payload = Payload::kKept;
     Time exposed_at;
+    mesh::DaemonId exposed_to = 0;  // if this daemon did it
+    mesh::JobId exposed_after = 0;  // a job that had started there by then
     ClaimState state = ClaimState::kNew;
   };
 
@@ -75,7 +78,7 @@ class PendingJob : Waiters::Owner {
 
   void announce();
   void ask_about_payloads();
-  void refuse_unsure(Time unused_since);
+  void resolve_unsure(const std::function<bool(const Claim&)>& went_unused);
   void keep(MemberId member, Claim& claim);
   void leave_root();
   void withdraw(const Claim& claim, mesh::Departure departure);
@@ -90,7 +93,7 @@ class PendingJob : Waiters::Owner {
   NearMisses& near_misses_;
   const bool root_is_default_;
   const uint64_t tree_;
-  std::function<bool(mesh::DaemonId)> is_warm_;
+  std::function<mesh::JobId(mesh::DaemonId)> last_job_at_;
   std::function<void()> emptied_;
   Waiters waiters_;
   Holding holding_;
@@ -103,6 +106,7 @@ class PendingJob : Waiters::Owner {
   std::map<Ticket, MemberId> by_ticket_;
   std::vector<MemberId> unannounced_;
   Bytes placement_;
+  bool has_unsure_ = false;
   bool recalling_ = false;
   Task announce_;
   Route::Watch watch_;

@@ -35,7 +35,7 @@ void PendingJobs::admit(const local::PackedJoinMesh& join, OwnedCall call) {
         std::move(counts_as),
         through_ancestors(tunnels_, parts_.self, call->uid(), rank, root, call->timeout()),
         tree_of(rank.placement, rank.size),
-        [this](mesh::DaemonId id) { return is_warm(id); },
+        [this](mesh::DaemonId id) { return last_job_at(id); },
         [this, key] { drop_if_empty(key); }};
     auto job = std::make_unique<PendingJob>(parts_, routes_, near_misses_, std::move(setup));
     found = jobs_.emplace(key, std::move(job)).first;
@@ -52,9 +52,9 @@ uint32_t PendingJobs::expected_here(const local::PackedJoinMesh& join) const {
 
 // A payload that goes to a root which has died unnoticed fails its call, where the claim alone
 // would have waited for the next daemon there. So only a root that has just been at work gets any.
-bool PendingJobs::is_warm(mesh::DaemonId root) const {
-  return root == latest_.root &&
-         parts_.scheduler.now() - latest_.started < parts_.self.settings.peer_timeout;
+mesh::JobId PendingJobs::last_job_at(mesh::DaemonId root) const {
+  const bool recent = parts_.scheduler.now() - latest_.started < parts_.self.settings.peer_timeout;
+  return root == latest_.root && recent ? latest_.job : 0;
 }
 
 void PendingJobs::leave(MemberId member, mesh::Departure departure) {
@@ -79,7 +79,7 @@ PendingJobs::Handover PendingJobs::release(mesh::DaemonId root, const mesh::Star
   ranks.reserve(start.seats.size());
   for (const mesh::Seat& seat : start.seats) ranks.push_back(seat.rank);
   const bool gathered = start.first != mesh::FirstRound::kTransfer;
-  latest_ = {gathered ? root : 0, parts_.scheduler.now(), start.size, RankSet(ranks)};
+  latest_ = {gathered ? root : 0, start.job, parts_.scheduler.now(), start.size, RankSet(ranks)};
   return handover;
 }
 

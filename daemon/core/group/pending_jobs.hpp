@@ -47,13 +47,14 @@ class PendingJobs {
   // What the next job is likely to resemble.
   struct Latest {
     mesh::DaemonId root = 0;  // if it gathers
+    mesh::JobId job = 0;
     Time started;
     uint32_t size = 0;
     RankSet ranks;  // on this host
   };
 
   uint32_t expected_here(const local::PackedJoinMesh& join) const;
-  bool is_warm(mesh::DaemonId root) const;
+  mesh::JobId last_job_at(mesh::DaemonId root) const;
   std::vector<PendingJob*> find(const mesh::JobName& name, mesh::DaemonId root) const;
   void drop_if_empty(const Key& key);
 

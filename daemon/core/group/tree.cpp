@@ -43,9 +43,14 @@ Locator::Bypass through_ancestors(Tunnels& tunnels, const Self& self, Uid uid,
       return nullptr;
     }
     size_t index = own_index(list, rank, self).value_or(0);
-    if (index <= self.fan_out || index >= list.hosts.size()) return nullptr;
+    if (index >= list.hosts.size()) return nullptr;
     std::vector<HostPort> path;
-    while (index > self.fan_out) path.push_back(list.hosts[index = (index - 1) / self.fan_out]);
+    while (index > self.fan_out) {
+      const HostPort& ancestor = list.hosts[index = (index - 1) / self.fan_out];
+      if (ancestor == root) break;
+      if (is_valid_host(ancestor.host)) path.push_back(ancestor);
+    }
+    if (path.empty()) return nullptr;
     path.push_back(root);
     // A root answers later when more hosts call, and they should not all then dial it.
     const Duration usual = 400ms + list.hosts.size() * 4ms;

@@ -12,12 +12,12 @@ constexpr size_t kMostEarly = 2;
 
 }  // namespace
 
-Tunnels::Tunnels(const Surroundings& net, Peers& peers, Routes& routes)
-    : net_(net), peers_(peers), routes_(routes) {
+Tunnels::Tunnels(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes)
+    : net_(net), ledger_(ledger), peers_(peers), routes_(routes) {
   peers_.set_forwarder(this);
 }
 
-Tunnels::~Tunnels() {
+void Tunnels::shut_down() {
   peers_.set_forwarder(nullptr);
   for (const auto& [tunnel, owned] : tunnels_) tunnel->all = nullptr;
   for (const auto& [tunnel, owned] : tunnels_) tunnel->search.reset();
@@ -25,7 +25,7 @@ Tunnels::~Tunnels() {
 
 std::unique_ptr<Link> Tunnels::open(Link::Owner& owner, Uid uid, std::vector<HostPort> path,
                                     const Address& root, Duration patience) {
-  const std::shared_ptr<Tunnel> tunnel = add();
+  const std::shared_ptr<Tunnel> tunnel = add(uid);
   begin_search(*tunnel, {0, uid, std::move(path), root, std::nullopt,
                          static_cast<uint64_t>(to_ms(patience))});
   auto link = std::make_unique<Link>(net_, owner, tunnel, root, patience);
@@ -61,11 +61,9 @@ void Tunnels::on_bundle(mesh::DaemonId from, const Address& seen, mesh::Bundle&&
     Bundler::Message message = Bundler::unpack(bundle, passage);
     if (tunnel->link != nullptr) {
       tunnel->link->receive(Bundler::join(message));
-    } else if (tunnel->below == side) {
+    } else {
       if (passage.wave != 0) waves[passage.wave] = side;
-      send_up(*tunnel, std::move(message));
-    } else if (const std::optional<Side>& below = tunnel->below) {
-      neighbour(below->first).out.add(below->second, std::move(message), 0us);
+      pass_on(*tunnel, side, std::move(message));
     }
   }
   for (const mesh::TunnelId id : bundle.closed) {
@@ -83,20 +81,23 @@ void Tunnels::on_unlinked(mesh::DaemonId id) {
   neighbours_.erase(found);
 }
 
-const std::shared_ptr<Tunnels::Tunnel>& Tunnels::add() {
+const std::shared_ptr<Tunnels::Tunnel>& Tunnels::add(Uid uid) {
   const auto tunnel = std::make_shared<Tunnel>();
   tunnel->all = this;
+  tunnel->uid = uid;
   return tunnels_[tunnel.get()] = tunnel;
 }
 
 void Tunnels::accept(const Side& side, mesh::Opening opening) {
   const bool ours = (side.second % 2 == 1) == (net_.self.id < side.first);
-  if (ours || find(side) != nullptr || opening.path.size() > mesh::Opening::kMostHops) {
+  const auto is_valid = [](const HostPort& hop) { return is_valid_host(hop.host); };
+  if (ours || find(side) != nullptr || opening.path.size() > mesh::Opening::kMostHops ||
+      !std::ranges::all_of(opening.path, is_valid)) {
     throw ParseError("a tunnel is malformed");
   }
   Neighbour& from = neighbour(side.first);
   if (tunnels_.size() >= kMostTunnels) return from.out.close(side.second);
-  const std::shared_ptr<Tunnel> tunnel = add();
+  const std::shared_ptr<Tunnel> tunnel = add(opening.uid);
   tunnel->below = side;
   from.tunnels[side.second] = tunnel.get();
   if (!opening.path.empty()) return begin_search(*tunnel, std::move(opening));
@@ -147,6 +148,14 @@ void Tunnels::extend(Tunnel& tunnel, mesh::DaemonId hop) {
   for (Bundler::Message& message : done->early) send_up(tunnel, std::move(message));
 }
 
+void Tunnels::pass_on(Tunnel& tunnel, const Side& from, Bundler::Message message) {
+  ledger_.charge(tunnel.uid, message.head.empty() ? message.tail : message.head);
+  if (ledger_.check_memory(tunnel.uid, 0)) return end(tunnel);
+  const std::optional<Side>& below = tunnel.below;
+  if (!below || *below == from) return send_up(tunnel, std::move(message));
+  neighbour(below->first).out.add(below->second, std::move(message), 0us);
+}
+
 void Tunnels::send_up(Tunnel& tunnel, Bundler::Message message) {
   if (!tunnel.above) {
     if (!tunnel.search || tunnel.search->early.size() == kMostEarly) return end(tunnel);
@@ -183,7 +192,11 @@ void Tunnels::end(Tunnel& tunnel) {
     next.tunnels.erase(side->second);
     next.out.close(side->second);
   }
-  tunnel.search.reset();
+  if (tunnel.search) {  // its route may own the very link that is closing this
+    tunnel.search->watch.reset();
+    tunnel.search->task.stop();
+    net_.scheduler.retire(std::move(tunnel.search));
+  }
   net_.scheduler.post([ended = std::move(tunnels_.extract(&tunnel).mapped())] {
     if (ended->link == nullptr) return;
     ended->link->fail({Fault::Cause::kClosed, "can no longer be reached through other hosts"});

@@ -17,8 +17,11 @@ namespace rdzv {
 
 class Tunnels : Peers::Forwarder {
  public:
-  Tunnels(const Surroundings& net, Peers& peers, Routes& routes);
-  ~Tunnels() override;
+  Tunnels(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes);
+  ~Tunnels() override { shut_down(); }
+
+  // Drops them all without a word, so that the parts which hold their links can go in any order.
+  void shut_down();
 
   // A link to the last host of `path`, which must have the address `root`.
   std::unique_ptr<Link> open(Link::Owner& owner, Uid uid, std::vector<HostPort> path,
@@ -42,6 +45,7 @@ class Tunnels : Peers::Forwarder {
     void close() override;
 
     Tunnels* all = nullptr;     // until it has ended
+    Uid uid = 0;                // who pays for what it holds at a hop
     std::optional<Side> below;  // toward the origin
     std::optional<Side> above;  // toward the root
     std::unique_ptr<Search> search;
@@ -57,12 +61,13 @@ class Tunnels : Peers::Forwarder {
   void on_bundle(mesh::DaemonId from, const Address& seen, mesh::Bundle&& bundle) override;
   void on_unlinked(mesh::DaemonId id) override;
 
-  const std::shared_ptr<Tunnel>& add();
+  const std::shared_ptr<Tunnel>& add(Uid uid);
   void accept(const Side& side, mesh::Opening opening);
   void begin_search(Tunnel& tunnel, mesh::Opening opening);
   void search(Tunnel& tunnel);
   bool leads_on(const Search& search) const;
   void extend(Tunnel& tunnel, mesh::DaemonId hop);
+  void pass_on(Tunnel& tunnel, const Side& from, Bundler::Message message);
   void send_up(Tunnel& tunnel, Bundler::Message message);
   void flush_if_whole(const Tunnel& sender);
   void end(Tunnel& tunnel);
@@ -70,6 +75,7 @@ class Tunnels : Peers::Forwarder {
   Tunnel* find(const Side& side) const;
 
   const Surroundings net_;
+  Ledger& ledger_;
   Peers& peers_;
   Routes& routes_;
   std::map<Tunnel*, std::shared_ptr<Tunnel>> tunnels_;
