@@ -53,6 +53,7 @@ class Job : Waiters::Owner {
   void prepare(mesh::Ask& ask) override;
   void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
 
+  // In job_rounds.cpp.
   void report_arrivals();
   void report_trouble();
   std::string trouble() const;
@@ -69,6 +70,8 @@ class Job : Waiters::Owner {
   std::vector<OwnedCall> end_round();
   Outcomes::Copy copy_for_history(Operation operation);
   void carry_on();
+
+  // In job.cpp: how it ends.
   void drop_transfer();
   void cancel_data();
   void depart(Rank rank, mesh::Departure departure);
