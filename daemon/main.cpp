@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "daemon/shell/config_check.hpp"
 #include "daemon/shell/memory.hpp"
 #include "daemon/shell/shell.hpp"
 #include "proto/version.hpp"
@@ -26,8 +27,10 @@ void run(const Options& options) {
   if (options.task == Options::Task::kVersion) {
     return fmt::print("rdma-rendezvousd {}\n", release());
   }
+  if (options.task == Options::Task::kCheck) {
+    return fmt::print("{}\n", check_configuration(options));
+  }
   const Configuration configuration = load_configuration(options);
-  if (options.task == Options::Task::kCheck) return fmt::print("the configuration is valid\n");
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // the limit on file size also applies to a result's memfd
   Shell(options, configuration, activated_socket()).run();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <net/if.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -83,11 +84,28 @@ LogLevel parse_level(Text text) {
   throw ParseError(fmt::format("{} is not error, warning, info or debug", quote(text)));
 }
 
+// "10.1.0.0/16", "fd00::/64", "10.1.0.0/16:7477" or "[fd00::/64]:7477"
+HostPort parse_listen_network(Text text) {
+  const size_t colon = text.find(':', text.find('/'));
+  Text network = text.substr(0, colon);
+  if (network.starts_with('[') && network.ends_with(']')) {
+    network = network.substr(1, network.size() - 2);
+  }
+  Subnet::parse(network);
+  const uint32_t port =
+      colon == Text::npos ? 0 : parse_count(text.substr(colon + 1), 1, UINT16_MAX);
+  return {std::string(network), static_cast<uint16_t>(port)};
+}
+
 HostPort parse_listen(Text text) {
-  HostPort address = HostPort::parse(text);
-  if (Address::from_literal(address.host)) return address;
+  if (text.find('/') != Text::npos) return parse_listen_network(trim(text));
+  HostPort place = HostPort::parse(text);
+  const bool could_be_interface =
+      place.host.size() < IF_NAMESIZE && place.host.find_first_not_of("0123456789.") != Text::npos;
+  if (could_be_interface || Address::from_literal(place.host)) return place;
   throw ParseError(fmt::format(
-      "{} is not a numeric address like 0.0.0.0, 10.0.0.1:7477 or [::]:7477", quote(text)));
+      "{} is not an address, a network or an interface, like [::]:7477, 10.1.0.0/16 or ib0",
+      quote(text)));
 }
 
 std::string parse_name(Text text) {
@@ -187,7 +205,18 @@ void assign(Settings& settings, const Key& key, Text value) {
   if (trim(value).empty())
     throw ParseError("the value is missing; for the default, remove the line");
   if (!key.list) return key.set(settings, value);
-  for (const Text item : split(value, ',')) key.set(settings, trim(item));
+  for (const Text items : split(value, ',')) {
+    Text rest = trim(items);
+    do {
+      const size_t blank = std::min(rest.find_first_of(" \t"), rest.size());
+      key.set(settings, rest.substr(0, blank));
+      rest = trim(rest.substr(blank));
+      if (rest.starts_with("255.")) {
+        throw ParseError(
+            fmt::format("{} has a netmask; write a network like 10.1.0.0/16", quote(trim(items))));
+      }
+    } while (!rest.empty());
+  }
 }
 
 }  // namespace

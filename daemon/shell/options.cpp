@@ -14,8 +14,6 @@
 namespace rdzv {
 namespace {
 
-constexpr const char* kDefaultConfig = "/etc/rdma-rendezvous/rdma-rendezvous.conf";
-
 Error misuse(std::string_view cause) {
   return {RDZV_INVALID_ARGUMENT, fmt::format("{}; see rdma-rendezvousd --help", cause)};
 }
@@ -71,7 +69,7 @@ void declare(CLI::App& app, Options& options) {
            "default: /etc/rdma-rendezvous/rdma-rendezvous.conf, if it exists");
   add_key(app, options, "socket", "PATH", "for local ranks; default: /run/rdma-rendezvous/socket");
   add_key(app, options, "listen", "ADDRESS[:PORT]",
-          "for other daemons; may be repeated; default: every address, port 7477");
+          "or a network or an interface; may be repeated; default: all, port 7477");
   add_file("--key-file", options.key_file, "the cluster key, from `rdma-rendezvous keygen`");
   add_file("--default-key-file", options.default_key_file,
            "the key if no other is configured, and if this file exists");
@@ -81,7 +79,7 @@ void declare(CLI::App& app, Options& options) {
   add_key(app, options, "name", "HOSTNAME", "this host's name in messages; default: the host name");
   add_key(app, options, "log-level", "LEVEL", "error, warning, info (the default) or debug");
   add_task(app, options, "--check-config", Options::Task::kCheck,
-           "check the configuration and the key, and exit with 0 or 2");
+           "check what the service will read, and exit with 0 or 2");
   add_task(app, options, "--version", Options::Task::kVersion, "print the version");
 }
 
@@ -141,12 +139,13 @@ Configuration load_configuration(const Options& options) {
     settings.insecure = options.insecure;
     settings.key_file = options.key_file;
   }
-  if (settings.key_file.empty() && !settings.insecure && may_exist(options.default_key_file)) {
+  const bool key_is_configured = !settings.key_file.empty();
+  if (!key_is_configured && !settings.insecure && may_exist(options.default_key_file)) {
     settings.key_file = options.default_key_file;
   }
   std::vector<ClusterKey> keys;
   if (!settings.key_file.empty()) keys = load_key_file(settings.key_file);
-  return {std::move(settings), std::move(keys)};
+  return {std::move(settings), std::move(keys), key_is_configured};
 }
 
 }  // namespace rdzv

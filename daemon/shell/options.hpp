@@ -11,6 +11,8 @@
 
 namespace rdzv {
 
+constexpr const char* kDefaultConfig = "/etc/rdma-rendezvous/rdma-rendezvous.conf";
+
 struct Options {
   enum class Task { kServe, kCheck, kHelp, kVersion };
 
@@ -25,6 +27,7 @@ struct Options {
 struct Configuration {
   Settings settings;
   std::vector<ClusterKey> keys;
+  bool key_is_configured = false;  // and not just the default key file
 
   Security security() const;
 };

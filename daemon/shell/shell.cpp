@@ -11,6 +11,7 @@
 
 #include "common/overloaded.hpp"
 #include "common/text.hpp"
+#include "daemon/shell/listen_addresses.hpp"
 #include "daemon/shell/memory.hpp"
 #include "daemon/shell/processes.hpp"
 #include "daemon/shell/user_namespace.hpp"
@@ -159,6 +160,10 @@ void Shell::survey_machine(Time now) {
   machine_.resident_memory = resident_memory();
   machine_.restart_due =
       program_was_replaced() ? "a new rdma-rendezvousd has been installed" : unapplied_;
+  if (machine_.restart_due.empty() && machine_.security != Security::kClosed &&
+      has_new_address(settings_.listen, machine_.listening)) {
+    machine_.restart_due = "an interface or a network of \"listen\" has a new address";
+  }
 }
 
 // If it throws, nothing has changed.

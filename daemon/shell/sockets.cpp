@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/text.hpp"
+#include "daemon/shell/listen_addresses.hpp"
 #include "daemon/shell/tcp.hpp"
 #include "proto/local.hpp"
 
@@ -29,19 +30,6 @@ void append_new(std::vector<Address>& all, const std::vector<Address>& more) {
   }
 }
 
-std::vector<Address> mesh_addresses(const std::vector<HostPort>& places) {
-  if (places.empty()) {
-    const Fd probe(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    return mesh_addresses({{probe ? "::" : "0.0.0.0"}});
-  }
-  std::vector<Address> addresses;
-  for (const HostPort& place : places) {
-    const auto address = Address::from_literal(place.host, place.port ? place.port : kDefaultPort);
-    if (address) append_new(addresses, {*address});
-  }
-  return addresses;
-}
-
 }  // namespace
 
 Sockets::Sockets(Loop& loop, Log& log, Descriptors& descriptors, const Settings& settings,
@@ -59,7 +47,7 @@ void Sockets::accept_clients(Fd socket) {
 }
 
 std::vector<Address> Sockets::open_mesh_port(const std::vector<HostPort>& places) {
-  std::vector<Address> addresses = mesh_addresses(places);
+  std::vector<Address> addresses = listen_addresses(places);
   std::list<Listener> listeners;
   for (const Address& address : addresses) {
     tcp::Opened opened = tcp::listen(address, addresses);

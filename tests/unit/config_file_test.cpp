@@ -18,6 +18,19 @@ TEST_CASE("quotes keep the spaces and the # of a value") {
   CHECK(parse_config("key-file = '/my keys/ #1' # c", "f").key_file == "/my keys/ #1");
 }
 
+TEST_CASE("blanks set a list's items apart, as commas do") {
+  const auto allow = parse_config("allow = 10.1.0.0/16 \t10.2.0.0/16 , fd00::/64", "f").allow;
+  REQUIRE(allow.size() == 3);
+  CHECK(allow[1].contains(Address::from_literal("10.2.3.4").value()));
+}
+
+TEST_CASE("listen takes addresses, networks and interfaces, each with or without a port") {
+  const std::vector<HostPort> expected{{"ib0", 0},       {"eth0.7", 5},    {"10.1.0.0/16", 6},
+                                       {"fd00::/64", 0}, {"fd00::/64", 7}, {"::", 8}};
+  CHECK(parse_config("listen = ib0 eth0.7:5 10.1.0.0/16:6 fd00::/64 [fd00::/64]:7 [::]:8", "f")
+            .listen == expected);
+}
+
 TEST_CASE("an unknown key is refused with the nearest one") {
   CHECK(error_in("\nkey_file = /k") == "f:2: unknown key \"key_file\"; did you mean \"key-file\"?");
   CHECK(error_in("colour = red").starts_with("f:1: unknown key \"colour\"; the keys are socket, "));
@@ -41,7 +54,13 @@ TEST_CASE("a bad value is refused with its line and its key") {
                                  "max-result = 18014398509481985KiB",
                                  "max-result = 1.5GiB",
                                  "max-result = 17GiB",
-                                 "listen = node1",
+                                 "listen = node1.cluster.example",
+                                 "listen = 10.0.0",
+                                 "listen = 10.0.0.1 7477",
+                                 "listen = 10.0.0.0/33",
+                                 "listen = 10.0.0.0/8:0",
+                                 "listen = ib0/24",
+                                 "allow = 10.1.0.0 255.255.0.0",
                                  "listen = 10.0.0.1:70000",
                                  "listen = 10.0.0.1,,::",
                                  "allow = ",
