@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "client/cli/command.hpp"
-#include "client/cli/doctor_checks.hpp"
+#include "client/cli/doctor_policy.hpp"
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/query.hpp"
@@ -27,6 +27,7 @@ struct Arguments : DaemonOptions {
   std::vector<std::string> hosts;
   std::string hostfile;
   bool strict = false;
+  DoctorPolicy policy;
   std::chrono::milliseconds timeout = kDefaultPatience;
 };
 
@@ -174,7 +175,11 @@ int doctor(const Arguments& arguments) {
       hosts.push_back(root);
     }
   }
-  check_name(daemon ? daemon->name : local_hostname(), patience, report);
+  // These two may wait on the network.
+  const std::set<std::string>& ignored = arguments.policy.ignored;
+  if (ignored.contains("host")) hosts.clear();
+  if (!ignored.contains("name"))
+    check_name(daemon ? daemon->name : local_hostname(), patience, report);
   check_descriptors(daemon, report);
   check_rdma(report);
   check_launcher(daemon, report);
@@ -184,6 +189,7 @@ int doctor(const Arguments& arguments) {
     report.push_back({"host", Verdict::kFailed, "other hosts were not checked",
                       "Only the local daemon can ask them, so start it first."});
   }
+  arguments.policy.apply(report);
 
   const bool ready = count(report, Verdict::kFailed) == 0 &&
                      (!arguments.strict || count(report, Verdict::kWarning) == 0);
@@ -193,12 +199,14 @@ int doctor(const Arguments& arguments) {
 
 void declare(Parser& parser, Arguments& arguments) {
   parser.describe("Check that this node is ready, and that other hosts' daemons answer",
-                  "  rdma-rendezvous doctor\n  rdma-rendezvous doctor --strict 'node[01-16]'");
+                  "  rdma-rendezvous doctor --require key,rdma\n"
+                  "  rdma-rendezvous doctor --strict 'node[01-16]'");
   parser.words({"HOSTS", "", "Hosts to check too, as HOST[:PORT] or Slurm host lists"},
                arguments.hosts);
   parser.text({"--hostfile", "FILE", "Take those hosts from an MPI or PBS host file"},
               arguments.hostfile);
   parser.flag("--strict", "Fail on warnings too", arguments.strict);
+  declare_policy_options(parser, arguments.policy);
   parser.duration({"--timeout", "DURATION", "How long to wait for each answer (default: 5s)"},
                   arguments.timeout);
   declare_daemon_options(parser, arguments);

@@ -15,8 +15,9 @@ struct Diagnosis {
   std::string check;  // a stable word for scripts, such as "memlock"
   Verdict verdict = Verdict::kOk;
   std::string message;
-  std::string remedy;  // unless it is ok
-  std::string host;    // if it is about another host: as the user named it
+  std::string remedy;     // unless it is ok
+  std::string host;       // if it is about another host: as the user named it
+  bool harmless = false;  // a warning that leaves the check met, even if it is required
 };
 
 using Diagnoses = std::vector<Diagnosis>;

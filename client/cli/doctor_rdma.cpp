@@ -124,7 +124,7 @@ void check_rdma(Diagnoses& report) {
     } else {
       // An adapter's second port often has no cable.
       report.push_back({"rdma", any_usable ? Verdict::kWarning : Verdict::kFailed,
-                        message + ", and cannot be used", port.problem});
+                        message + ", and cannot be used", port.problem, "", true});
     }
   }
   check_site_defaults(ports, report);

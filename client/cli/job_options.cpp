@@ -1,6 +1,7 @@
 #include "client/cli/job_options.hpp"
 
 #include "client/cli/output.hpp"
+#include "client/cli/secret_option.hpp"
 
 namespace rdzv::cli {
 namespace {
@@ -31,6 +32,7 @@ void declare_job_options(Parser& parser, JobOptions& options) {
       job.root);
   parser.text({"--step", "LABEL", "Meet only calls with this label (RDMA_RENDEZVOUS_STEP)"},
               job.step);
+  declare_secret_option(parser, job.secret);
   parser.text({"--hosts", "LIST", "A Slurm host list, for the root and the expected placement"},
               job.hosts);
   parser.text({"--hostfile", "FILE", "The same from an Open MPI, MPICH, DeepSpeed or PBS file"},

@@ -16,6 +16,16 @@ std::vector<Rank> first_ranks(const RankSet& set) {
   return ranks;
 }
 
+std::string processes_json(const std::vector<RankProcess>& processes) {
+  std::vector<std::string> all;
+  all.reserve(processes.size());
+  for (const auto [rank, pid] : processes) {
+    all.push_back(json::object(
+        {{"rank", std::to_string(rank)}, {"pid", pid == 0 ? "null" : std::to_string(pid)}}));
+  }
+  return json::array(all);
+}
+
 }  // namespace
 
 const char* state_name(JobState state) {
@@ -40,11 +50,19 @@ std::string format_age(uint64_t age_ms) {
   return hours < 48 ? std::to_string(hours) + "h" : std::to_string(hours / 24) + "d";
 }
 
-std::string_view name_of(const JobStatus& job) { return job_of(job.name); }
+std::string_view name_of(const JobStatus& job) { return public_name(job.name); }
 
 std::string_view step_of(const JobStatus& job) {
   return job.step.empty() ? rdzv::step_of(job.name) : job.step;
 }
+
+std::string label_of(const JobStatus& job) {
+  std::string label(name_of(job));
+  if (!step_of(job).empty()) label.append(" (step ").append(step_of(job)).append(")");
+  return job.has_secret ? label + " (protected)" : label;
+}
+
+std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::vector<std::pair<std::string_view, std::string>> json_members(const JobStatus& job) {
   return {{"name", json::string(name_of(job))},
@@ -62,7 +80,9 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
                                  {"left", json::numbers(first_ranks(job.lost.left))},
                                  {"host_lost", json::numbers(first_ranks(job.lost.host_lost))}})},
           {"detail", json::string(job.detail)},
-          {"step", step_of(job).empty() ? "null" : json::string(step_of(job))}};
+          {"step", step_of(job).empty() ? "null" : json::string(step_of(job))},
+          {"protected", job.has_secret ? "true" : "false"},
+          {"processes", processes_json(job.processes)}};
 }
 
 }  // namespace rdzv::cli

@@ -9,11 +9,16 @@
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/query.hpp"
+#include "client/cli/replace_file.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
 namespace {
+
+struct Arguments : DaemonOptions {
+  std::string output;
+};
 
 struct Labelled {
   const char* name;
@@ -72,40 +77,105 @@ std::string latency_sum(const Metrics& metrics) {
   return fmt::format("{:.6f}", static_cast<double>(metrics.latency_sum_us) / 1e6);
 }
 
-void print_heading(std::string_view name, std::string_view help, std::string_view type) {
-  print(fmt::format("# HELP rdma_rendezvous_{0} {1}\n# TYPE rdma_rendezvous_{0} {2}\n", name, help,
-                    type));
+std::string seconds(uint64_t ms) { return fmt::format("{}.{:03}", ms / 1000, ms % 1000); }
+
+// With control characters gone, JSON's escapes are the same as Prometheus's.
+std::string label(std::string_view name, std::string_view value) {
+  return fmt::format("{}={}", name, json::string(printable(value)));
 }
 
-void print_text(const Metrics& metrics) {
+struct Gauge {
+  const char* name;
+  const char* help;
+  std::string value;
+};
+
+// A daemon of release 1.0 gives none of these, and a zero would be a guess.
+std::vector<Gauge> later_gauges(const Metrics& metrics) {
+  if (metrics.release.empty()) return {};
+  return {{"waiting_jobs", "Jobs in which a local rank is in a call.",
+           std::to_string(metrics.waiting_jobs)},
+          {"oldest_wait_seconds", "How long the oldest of those calls has lasted.",
+           seconds(metrics.oldest_wait_ms)},
+          {"draining", "Whether the daemon refuses new jobs.", metrics.draining ? "1" : "0"},
+          {"restart_due", "Whether an upgrade or a changed setting waits for a restart.",
+           metrics.restart_due ? "1" : "0"}};
+}
+
+class Exposition {
+ public:
+  explicit Exposition(bool up) {
+    family("up", "Whether the daemon answered.", "gauge");
+    sample(up ? "1" : "0");
+  }
+
+  void family(std::string_view name, std::string_view help, std::string_view type) {
+    name_ = fmt::format("rdma_rendezvous_{}", name);
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+  }
+  // Of the latest family.
+  void sample(const std::string& value, const std::string& labels = "", const char* suffix = "") {
+    text_ += fmt::format("{}{}{} {}\n", name_, suffix,
+                         labels.empty() ? "" : fmt::format("{{{}}}", labels), value);
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+void add_identity(const Metrics& metrics, Exposition& out) {
+  if (metrics.release.empty()) return;
+  out.family("build_info", "The daemon's release.", "gauge");
+  out.sample("1", label("release", metrics.release));
+  out.family("key_info", "The cluster keys that the daemon accepts. It dials with one.", "gauge");
+  for (size_t i = 0; i < metrics.key_ids.size(); i++) {
+    out.sample("1", fmt::format("{},{}", label("fingerprint", metrics.key_ids[i]),
+                                label("dials", i == 0 ? "true" : "false")));
+  }
+}
+
+std::string as_text(const Metrics& metrics) {
+  Exposition out(true);
+  add_identity(metrics, out);
   for (const Labelled& family : kLabelled) {
-    print_heading(family.name, family.help, "counter");
+    out.family(family.name, family.help, "counter");
     for (const Count& count : metrics.*family.counts) {
-      // With control characters gone, JSON's escapes are the same as Prometheus's.
-      print(fmt::format("rdma_rendezvous_{}{{{}={}}} {}\n", family.name, family.label,
-                        json::string(printable(count.label)), count.value));
+      out.sample(std::to_string(count.value), label(family.label, count.label));
     }
   }
 
   const std::vector<Bucket> all = buckets(metrics);
-  print_heading(kLatency, "Time from a call to its result, waiting for other ranks included.",
-                "histogram");
+  out.family(kLatency, "Time from a call to its result, waiting for other ranks included.",
+             "histogram");
   for (const Bucket& bucket : all) {
-    print(fmt::format("rdma_rendezvous_{}_bucket{{le=\"{}\"}} {}\n", kLatency, bucket.bound,
-                      bucket.calls));
+    out.sample(std::to_string(bucket.calls), label("le", bucket.bound), "_bucket");
   }
-  print(fmt::format("rdma_rendezvous_{0}_sum {1}\nrdma_rendezvous_{0}_count {2}\n", kLatency,
-                    latency_sum(metrics), all.back().calls));
+  out.sample(latency_sum(metrics), "", "_sum");
+  out.sample(std::to_string(all.back().calls), "", "_count");
 
   for (const Scalar& scalar : kScalars) {
-    print_heading(scalar.name, scalar.help, scalar.name.ends_with("_total") ? "counter" : "gauge");
-    print(fmt::format("rdma_rendezvous_{} {}\n", scalar.name, metrics.*scalar.value));
+    out.family(scalar.name, scalar.help, scalar.name.ends_with("_total") ? "counter" : "gauge");
+    out.sample(std::to_string(metrics.*scalar.value));
   }
+  for (const Gauge& gauge : later_gauges(metrics)) {
+    out.family(gauge.name, gauge.help, "gauge");
+    out.sample(gauge.value);
+  }
+  return out.text();
 }
 
-void print_json(const Metrics& metrics) {
+std::string as_json(const Metrics& metrics) {
   using Members = std::vector<std::pair<std::string_view, std::string>>;
-  Members members;
+  Members members{{"up", "1"}};
+  if (!metrics.release.empty()) {
+    std::vector<std::string> keys;
+    keys.reserve(metrics.key_ids.size());
+    for (const std::string& id : metrics.key_ids) keys.push_back(json::string(id));
+    members.emplace_back("build_info", json::object({{"release", json::string(metrics.release)}}));
+    members.emplace_back("key_info", json::array(keys));
+  }
   for (const Labelled& family : kLabelled) {
     Members counts;
     for (const Count& count : metrics.*family.counts) {
@@ -124,7 +194,8 @@ void print_json(const Metrics& metrics) {
   for (const Scalar& scalar : kScalars) {
     members.emplace_back(scalar.name, std::to_string(metrics.*scalar.value));
   }
-  print(json::object(members) + '\n');
+  for (const Gauge& gauge : later_gauges(metrics)) members.emplace_back(gauge.name, gauge.value);
+  return json::object(members) + '\n';
 }
 
 // Prometheus sees no increase in a series that first appears at 1.
@@ -133,8 +204,8 @@ void start_at_zero(std::vector<Count>& counts, const char* label) {
   if (std::none_of(counts.begin(), counts.end(), same)) counts.push_back({label, 0});
 }
 
-int metrics(const DaemonOptions& arguments) {
-  auto reply = Query(arguments.socket, local::GetMetrics{}).next<local::MetricsReply>();
+Metrics fetch(const std::string& socket) {
+  auto reply = Query(socket, local::GetMetrics{}).next<local::MetricsReply>();
   for (const char* operation : {"exchange", "each", "barrier"}) {
     start_at_zero(reply.metrics.calls, operation);
   }
@@ -145,13 +216,33 @@ int metrics(const DaemonOptions& arguments) {
   for (const char* cause : {"wrong_key", "plain_text", "version", "not_allowed", "quota"}) {
     start_at_zero(reply.metrics.refusals, cause);
   }
-  arguments.json ? print_json(reply.metrics) : print_text(reply.metrics);
+  return std::move(reply.metrics);
+}
+
+int metrics(const Arguments& arguments) {
+  if (arguments.json && !arguments.output.empty()) {
+    throw Error(RDZV_INVALID_ARGUMENT, "--output writes Prometheus's format, so leave out --json");
+  }
+  const auto emit = [&](const std::string& text) {
+    arguments.output.empty() ? print(text) : replace_file(arguments.output, text);
+  };
+  Metrics fetched;
+  try {
+    fetched = fetch(arguments.socket);
+  } catch (const Error& error) {
+    if (!arguments.json && error.code != RDZV_INVALID_ARGUMENT) emit(Exposition(false).text());
+    throw;
+  }
+  emit(arguments.json ? as_json(fetched) : as_text(fetched));
   return 0;
 }
 
-void declare(Parser& parser, DaemonOptions& arguments) {
-  parser.describe("Print the daemon's counters for Prometheus",
-                  "  rdma-rendezvous metrics > rdzv.tmp && mv rdzv.tmp rdzv.prom");
+void declare(Parser& parser, Arguments& arguments) {
+  parser.describe(
+      "Print the daemon's counters for Prometheus",
+      "  rdma-rendezvous metrics --output /var/lib/prometheus/node-exporter/rdma-rendezvous.prom");
+  parser.text({"--output", "FILE", "Replace this file in one step, for node_exporter"},
+              arguments.output);
   declare_daemon_options(parser, arguments);
 }
 

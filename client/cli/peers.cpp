@@ -5,6 +5,7 @@
 #include "client/cli/output.hpp"
 #include "client/cli/payload.hpp"
 #include "client/cli/query.hpp"
+#include "client/cli/secret_option.hpp"
 #include "client/launch/job_plan.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
@@ -17,6 +18,7 @@ struct Arguments : DaemonOptions {
   std::string name;
   std::string step;
   std::string network;
+  std::optional<std::string> secret;
 };
 
 std::optional<std::string> host_of(const Placement& placement, Rank rank) {
@@ -74,7 +76,8 @@ int show_peers(const Arguments& arguments) {
   if (!arguments.step.empty() && request.job.empty()) {
     throw Error(RDZV_INVALID_ARGUMENT, "--step needs a job's name or --network FILE");
   }
-  request.job = name_with_step(request.job, arguments.step);
+  request.job =
+      name_with_step(name_with_secret(request.job, digest_for(arguments.secret)), arguments.step);
   Query query(arguments.socket, request);
   const auto peers = query.next<local::PeersReply>();
   const ResultBuffer endpoints = query.next_result();
@@ -90,6 +93,7 @@ void declare(Parser& parser, Arguments& arguments) {
   parser.text({"NAME", "", "The job; by default your latest on this host"}, arguments.name);
   parser.text({"--step", "LABEL", "The job whose first call had this label"}, arguments.step);
   parser.text({"--network", "FILE", "The job of this network file"}, arguments.network);
+  declare_secret_option(parser, arguments.secret);
   declare_daemon_options(parser, arguments);
 }
 

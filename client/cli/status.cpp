@@ -1,15 +1,18 @@
 #include <fmt/ranges.h>
 
-#include "client/cli/job_options.hpp"
+#include <algorithm>
+
+#include "client/cli/fleet_status.hpp"
 #include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
-#include "client/cli/query.hpp"
 #include "client/cli/store_status.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
 namespace {
+
+using Members = std::vector<std::pair<std::string_view, std::string>>;
 
 const char* security_name(Security security) {
   switch (security) {
@@ -44,22 +47,27 @@ std::string link_json(const LinkStatus& link) {
                        {"messages_received", std::to_string(link.messages_received)}});
 }
 
-std::string status_json(const Status& status) {
-  return json::object(
-      {{"name", json::string(status.name)},
-       {"version", json::string(status.release)},
-       {"id", json::string(fmt::format("{:016x}", status.id))},
-       {"uptime_ms", std::to_string(status.uptime_ms)},
-       {"security", json::string(security_name(status.security))},
-       {"listening", json::array(map_to_text(status.listening, address_json))},
-       {"draining", status.draining ? "true" : "false"},
-       {"restart_due", status.restart_due.empty() ? "null" : json::string(status.restart_due)},
-       {"jobs", json::array(map_to_text(status.jobs, job_json))},
-       {"stores", json::array(map_to_text(status.stores, store_json))},
-       {"links", json::array(map_to_text(status.links, link_json))}});
+Members status_members(const Status& status) {
+  return {{"name", json::string(status.name)},
+          {"version", json::string(status.release)},
+          {"id", json::string(fmt::format("{:016x}", status.id))},
+          {"uptime_ms", std::to_string(status.uptime_ms)},
+          {"security", json::string(security_name(status.security))},
+          {"keys", json::array(map_to_text(status.key_ids, json::string))},
+          {"listening", json::array(map_to_text(status.listening, address_json))},
+          {"draining", status.draining ? "true" : "false"},
+          {"restart_due", status.restart_due.empty() ? "null" : json::string(status.restart_due)},
+          {"jobs", json::array(map_to_text(status.jobs, job_json))},
+          {"stores", json::array(map_to_text(status.stores, store_json))},
+          {"links", json::array(map_to_text(status.links, link_json))}};
 }
 
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string host_json(const HostAnswer<local::StatusReply>& answer) {
+  if (answer.error) return unanswered_json(answer.host, *answer.error);
+  Members members = status_members(answer.reply.status);
+  members.emplace(members.begin(), "host", json::string(answer.host));
+  return json::object(members);
+}
 
 void print_daemon(const Status& status) {
   const auto addresses = map_to_text(status.listening, [](const Address& a) { return a.text(); });
@@ -79,12 +87,11 @@ void print_jobs(const std::vector<JobStatus>& jobs) {
   std::vector<std::vector<std::string>> rows{{"JOB", "UID", "PROTOCOL", "SIZE", "ROOT", "STATE",
                                               "AGE", "ROUNDS", "LOCAL", "MISSING", "DETAIL"}};
   for (const JobStatus& job : jobs) {
-    std::string name(name_of(job));
-    if (!step_of(job).empty()) name += fmt::format(" (step {})", step_of(job));
-    rows.push_back({name, std::to_string(job.uid), protocol_name(job), std::to_string(job.size),
-                    or_dash(job.root), state_name(job.state), format_age(job.age_ms),
-                    std::to_string(job.rounds), or_dash(job.local_ranks.numbers()),
-                    or_dash(job.missing.numbers()), job.detail});
+    rows.push_back({label_of(job), std::to_string(job.uid), protocol_name(job),
+                    std::to_string(job.size), or_dash(job.root), state_name(job.state),
+                    format_age(job.age_ms), std::to_string(job.rounds),
+                    or_dash(job.local_ranks.numbers()), or_dash(job.missing.numbers()),
+                    job.detail});
   }
   print_table(std::move(rows));
 }
@@ -104,11 +111,27 @@ void print_links(const std::vector<LinkStatus>& links) {
   print_table(std::move(rows));
 }
 
-int show_status(const DaemonOptions& arguments) {
-  const Status status =
-      Query(arguments.socket, local::GetStatus{}).next<local::StatusReply>().status;
+// A listing with a host missing must not pass for the whole.
+int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers, bool as_json) {
+  if (as_json) {
+    print(json::object({{"hosts", json::array(map_to_text(answers, host_json))}}) + '\n');
+  } else {
+    print_fleet(answers);
+  }
+  const auto silent =
+      std::ranges::count_if(answers, [](auto& each) { return each.error.has_value(); });
+  if (silent == 0) return 0;
+  flush_output();
+  say(fmt::format("{} of {} hosts gave no status", silent, answers.size()));
+  return 1;
+}
+
+int show_status(const FleetOptions& arguments) {
+  const auto answers = ask(arguments, local::GetStatus{});
+  if (arguments.names_hosts()) return show_hosts(answers, arguments.json);
+  const Status& status = answers.at(0).reply.status;
   if (arguments.json) {
-    print(status_json(status) + '\n');
+    print(json::object(status_members(status)) + '\n');
     return 0;
   }
   print_daemon(status);
@@ -120,11 +143,11 @@ int show_status(const DaemonOptions& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, DaemonOptions& arguments) {
-  parser.describe("Show the local daemon's jobs, who they wait for, and its links",
+void declare(Parser& parser, FleetOptions& arguments) {
+  parser.describe("Show the jobs of this host or of a cluster, and who they wait for",
                   "  rdma-rendezvous status\n"
-                  "  rdma-rendezvous status --json");
-  declare_daemon_options(parser, arguments);
+                  "  rdma-rendezvous status --hosts 'node[01-16]' --json");
+  declare_fleet_options(parser, arguments);
 }
 
 const Registration kRegistration("status", declare, show_status);

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "client/cli/secret_option.hpp"
 #include "client/launch/environment.hpp"
 #include "common/json.hpp"
 #include "proto/error.hpp"
@@ -16,6 +17,7 @@ void declare_store_options(Parser& parser, StoreOptions& options) {
   parser.text({"--store", "NAME", "The store's name (RDMA_RENDEZVOUS_STORE)"}, options.store.name);
   parser.text({"--root", "HOST[:PORT]", "The daemon that keeps it (RDMA_RENDEZVOUS_ROOT)"},
               options.store.root);
+  declare_secret_option(parser, options.store.secret);
   parser.duration(
       {"--timeout", "DURATION", "Such as 500ms or 2m (RDMA_RENDEZVOUS_TIMEOUT, or 60s)"},
       options.store.timeout);

@@ -29,7 +29,8 @@ std::string store_json(const StoreStatus& store) {
                        {"watchers", count(store.watchers)},
                        {"connections", count(store.connections)},
                        {"reads", count(store.reads)},
-                       {"detail", json::string(store.detail)}});
+                       {"detail", json::string(store.detail)},
+                       {"protected", store.has_secret ? "true" : "false"}});
 }
 
 void print_stores(const std::vector<StoreStatus>& stores) {
@@ -39,10 +40,10 @@ void print_stores(const std::vector<StoreStatus>& stores) {
                                               "DETAIL"}};
   for (const StoreStatus& store : stores) {
     const auto count = [&](uint64_t value) { return at_root(store, value, "-"); };
-    rows.push_back({store.name, std::to_string(store.uid), store.root,
-                    std::to_string(store.handles), count(store.hosts), count(store.keys),
-                    count(store.owned), count(store.bytes), count(store.watchers),
-                    count(store.connections), store.detail});
+    rows.push_back({store.has_secret ? store.name + " (protected)" : store.name,
+                    std::to_string(store.uid), store.root, std::to_string(store.handles),
+                    count(store.hosts), count(store.keys), count(store.owned), count(store.bytes),
+                    count(store.watchers), count(store.connections), store.detail});
   }
   print_table(std::move(rows));
   print("\n");

@@ -8,6 +8,7 @@
 #include "client/launch/hosts.hpp"
 #include "client/launch/identity.hpp"
 #include "client/launch/layer.hpp"
+#include "client/launch/secret.hpp"
 #include "client/launch/torch.hpp"
 #include "client/launch/wording.hpp"
 #include "common/parse_error.hpp"
@@ -99,6 +100,7 @@ class Planner {
     plan_.socket = choose_socket(options_.socket, environment_);
     plan_.timeout = timeout();
     plan_.step = step().value;
+    plan_.digest = secret_digest(options_.secret, environment_);
     const bool as_mesh = (options_.flags & RDZV_NETWORK_AS_MESH) != 0;
     const Given mesh_flag = first_given({flags_.job, flags_.root, flags_.hosts, flags_.hostfile});
     const Given network =
@@ -211,6 +213,12 @@ class Planner {
       return;
     }
     if (step()) throw pairwise_has_no_steps(step().source, words_);
+    if (!plan_.digest.empty()) {
+      throw Error(RDZV_UNSUPPORTED,
+                  fmt::format("the pairwise protocol cannot keep a job's secret. If every rank "
+                              "uses rdma-rendezvous, run the network file as a mesh job, with {}",
+                              words_.mesh()));
+    }
     // A rank dials only the ranks above it.
     for (Rank other = rank + 1; other < size; other++) {
       read_host({network.hosts[other].host, fmt::format("{}, rank {}", file, other)});

@@ -22,6 +22,7 @@ struct JobPlan {
   Placement network_placement;  // of a pairwise job
   std::string device;           // this rank's "ibdev" in the network file
   std::string step;             // the label of the job's first call, if it has one
+  std::string digest;           // of the job's secret, if it has one
   std::optional<uint32_t> local_rank;
   std::optional<uint32_t> local_size;
   std::string launcher;  // empty if none gave the rank

@@ -46,8 +46,10 @@ JobClient::JobClient(const rdzv_options& options)
 }
 
 JobClient::JobClient(const JobClient& parent, std::shared_ptr<const Place> place)
-    : plan_{.member = MeshRank{place->roster().job, place->rank(), place->roster().size},
-            .socket = parent.plan_.socket},
+    : plan_{.member = MeshRank{std::string(public_name(place->roster().job)), place->rank(),
+                               place->roster().size},
+            .socket = parent.plan_.socket,
+            .digest = parent.plan_.digest},
       words_(parent.words_),
       on_notice_(parent.on_notice_),
       context_(parent.context_),
@@ -74,7 +76,7 @@ Origin JobClient::origin() {
   if (!origin_.job) {
     const auto* mesh = std::get_if<MeshRank>(&plan_.member);
     origin_.job = std::make_shared<Origin::Job>(
-        Origin::Job{title(), name_with_step(name(), first_step_), plan_.socket, rank(), size(),
+        Origin::Job{title(), joined_as(), plan_.socket, rank(), size(),
                     mesh != nullptr ? mesh->placement : plan_.network_placement});
   }
   return origin_;
@@ -83,6 +85,10 @@ Origin JobClient::origin() {
 const std::string& JobClient::name() const {
   return is_pairwise() ? std::get<PairwiseRank>(plan_.member).file
                        : std::get<MeshRank>(plan_.member).job;
+}
+
+std::string JobClient::joined_as() const {
+  return name_with_step(name_with_secret(name(), plan_.digest), first_step_);
 }
 
 template <class Step>
@@ -209,8 +215,9 @@ void JobClient::join() {
                          plan_.local_size.value_or(0)};
     join.quick = true;
     join.exposed_at = call_ ? call_->exposed_at : 0;
-    join.member.job = name_with_step(name(), first_step_);
-    link_.queue(std::move(join));
+    join.member.job = joined_as();
+    plan_.digest.empty() ? link_.queue(std::move(join))
+                         : link_.queue(local::JoinWithSecret{std::move(join)});
   }
 }
 
@@ -249,8 +256,13 @@ std::optional<ResultBuffer> JobClient::take_replies(Call& call) {
       if (take_successor(call, *successor)) return ResultBuffer();
     } else if (const auto* failure = std::get_if<local::Failure>(&reply)) {
       Error error = explain(link_.error_of(*failure));
-      if (call.id != 0 && !place_ &&
-          error.message.find("does not know that request") != std::string::npos) {
+      const bool too_old =
+          !place_ && error.message.find("does not know that request") != std::string::npos;
+      if (too_old && !plan_.digest.empty()) {
+        error.message = fmt::format(
+            "{}: the local daemon at {} is too old to keep a secret. Upgrade rdma-rendezvousd",
+            title(), printable(link_.path()));
+      } else if (too_old && call.id != 0) {
         error.message = fmt::format(
             "{}: the local daemon at {} is too old for a step's label after the job's first call. "
             "Upgrade rdma-rendezvousd, or leave out the label {}",

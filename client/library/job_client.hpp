@@ -118,6 +118,7 @@ class JobClient {
   void update_descriptor();
   void notify(rdzv_notice notice, const std::string& text) const;
   std::string title() const;
+  std::string joined_as() const;
 
   void end_call();
   void abandon(const Error& error);

@@ -88,7 +88,9 @@ std::shared_ptr<const Place> Place::in_subgroup(const ResultTable& payloads,
   Roster part = roster().select(members);
   part.id =
       std::stoull(digest(fmt::format("{} {} {}", roster().id, round, color)), nullptr, 16) | 1;
-  part.job = fmt::format("{}/{}", part.job.substr(0, kLongestParentName), color);
+  part.job = name_with_secret(
+      fmt::format("{}/{}", public_name(part.job).substr(0, kLongestParentName), color),
+      digest_of(part.job));
   const Rank rank = std::ranges::find(members, rank_) - members.begin();
   auto place = std::make_shared<Place>(encode_roster(part), rank, root_);
   place->split_from_ = std::move(members);

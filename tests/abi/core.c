@@ -70,6 +70,7 @@ struct released_rdzv_options {
   void* context;
   const char* step;
   int64_t caller;
+  const char* secret;
 };
 MAY_GROW(rdzv_options);
 MEMBER(rdzv_options, struct_size);
@@ -88,6 +89,7 @@ MEMBER(rdzv_options, on_notice);
 MEMBER(rdzv_options, context);
 MEMBER(rdzv_options, step);
 MEMBER(rdzv_options, caller);
+MEMBER(rdzv_options, secret);
 
 struct released_rdzv_part {
   uint32_t rank;
@@ -209,6 +211,7 @@ struct released_rdzv_store_options {
   const char* socket;
   int64_t timeout_ms;
   uint64_t flags;
+  const char* secret;
 };
 MAY_GROW(rdzv_store_options);
 MEMBER(rdzv_store_options, struct_size);
@@ -217,6 +220,7 @@ MEMBER(rdzv_store_options, root);
 MEMBER(rdzv_store_options, socket);
 MEMBER(rdzv_store_options, timeout_ms);
 MEMBER(rdzv_store_options, flags);
+MEMBER(rdzv_store_options, secret);
 
 struct released_rdzv_value {
   rdzv_kind kind;

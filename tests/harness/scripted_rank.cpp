@@ -47,6 +47,7 @@ void join_job(const Words& pairs) {
     if (pairs[i] == "root") options.root = value;
     if (pairs[i] == "hosts") options.hosts = value;
     if (pairs[i] == "network") options.network = value;
+    if (pairs[i] == "secret") options.secret = value;
     if (pairs[i] == "replace") options.replace = true;
     if (pairs[i] == "timeout") options.timeout = std::chrono::milliseconds(parse_number(value));
   }

@@ -35,7 +35,7 @@ class ScriptedRank:
         return self
 
     def start_join(self, **options: object) -> "ScriptedRank":
-        """Takes job, rank, size, root, hosts, network, replace and timeout (in ms)."""
+        """Takes job, rank, size, root, hosts, network, secret, replace and timeout (in ms)."""
         return self.send("join", *(word for pair in options.items() for word in pair))
 
     def join(self, **options: object) -> "ScriptedRank":

@@ -22,6 +22,22 @@ TEST_CASE("a store keeps values of any type, and refuses to give them as another
   CHECK(store.keys() == std::vector<std::string>{"b", "c", "d"});
 }
 
+TEST_CASE("each secret opens a store of its own") {
+  const auto open = [](std::optional<std::string> secret) {
+    StoreOptions options{"s"};
+    options.secret = std::move(secret);
+    return Store(options);
+  };
+  Store red = open("red");
+  red.set("k", 1);
+  CHECK(red.name() == "s");
+  CHECK(open("red").get<int>("k") == 1);
+  CHECK(open("blue").keys().empty());
+  CHECK(open(std::nullopt).keys().empty());
+  CHECK(error_of([&] { open(""); }).code() == RDZV_INVALID_ARGUMENT);
+  CHECK(error_of([&] { open("red\0more"s); }).code() == RDZV_INVALID_ARGUMENT);
+}
+
 TEST_CASE("the ranks of a job share its store") {
   on_ranks(4, [](Job& job) {
     Store store = job.store();

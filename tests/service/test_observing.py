@@ -84,7 +84,7 @@ def test_metrics_count_what_happened_and_pass_promtool(cluster):
     as_json = a.cli("metrics", "--json").json()
     assert as_json["calls_total"]["exchange"] == 2
     assert as_json["call_duration_seconds"]["buckets"]["+Inf"] == 3
-    manual = (SOURCE / "docs/admin/operating.md").read_text()
+    manual = (SOURCE / "docs/reference/metrics.md").read_text()
     assert [name for name in as_json if f"`{name}" not in manual] == []
     promtool(fresh)
     promtool(a.cli("metrics").expect(0).out)

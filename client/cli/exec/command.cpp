@@ -60,6 +60,7 @@ Child with_variables(const ExecArguments& arguments, const JobPlan& plan) {
   set("RDMA_RENDEZVOUS_SIZE", given.size ? std::to_string(*given.size) : "");
   set("RDMA_RENDEZVOUS_ROOT", given.root);
   set("RDMA_RENDEZVOUS_STEP", given.step);
+  set("RDMA_RENDEZVOUS_SECRET", arguments.job.secret.value_or(""));
   set("RDMA_RENDEZVOUS_HOSTS", given.hosts);
   set("RDMA_RENDEZVOUS_HOSTFILE", path(given.hostfile));
   set("RDMA_RENDEZVOUS_NETWORK", path(given.network));

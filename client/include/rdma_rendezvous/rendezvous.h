@@ -64,6 +64,9 @@ typedef struct rdzv_options {
   void* context;    /* for on_notice; what it points to is not copied, and must outlive the job */
   const char* step; /* the label of the job's first call: see rdzv_job_set_step */
   int64_t caller;   /* RDZV_CALLER_*: in whose words messages name an option */
+  /* Only ranks that give the same text meet, or can read the job's endpoints. NULL:
+   * RDMA_RENDEZVOUS_SECRET, or else none. An empty one is an error. */
+  const char* secret;
 } rdzv_options;
 
 #define RDZV_CALLER_C 0
@@ -76,8 +79,11 @@ typedef struct rdzv_options {
 /* A flag: this process takes a lost rank of a running job. See rdzv_replace. */
 #define RDZV_REPLACE 2U
 
-#define RDZV_OPTIONS_INIT \
-  { sizeof(rdzv_options), -1, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, NULL, NULL, 0 }
+#define RDZV_OPTIONS_INIT                                                                          \
+  {                                                                                                \
+    sizeof(rdzv_options), -1, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, NULL, NULL, 0, \
+        NULL                                                                                       \
+  }
 
 /* One rank's payload. This struct is used in arrays, so it will never change. */
 typedef struct rdzv_part {

@@ -24,6 +24,17 @@ namespace rdma_rendezvous {
 // Named for the release, so that code built on different 1.x headers can share a process.
 inline namespace v1_1 {
 
+namespace option_detail {
+
+// C would end it at a NUL, and so take two secrets for one.
+inline const char* c_secret(const std::optional<std::string>& secret) {
+  if (!secret) return nullptr;
+  if (secret->find('\0') == std::string::npos) return secret->c_str();
+  throw Error(RDZV_INVALID_ARGUMENT, "a secret cannot hold a NUL");
+}
+
+}  // namespace option_detail
+
 // See rdzv_options. What is left empty comes from the environment.
 struct Options {
   std::string job{};
@@ -45,6 +56,8 @@ struct Options {
   int64_t caller = RDZV_CALLER_CPP;
   // This process takes a lost rank of a running job: see Job::replace.
   bool replace = false;
+  // Only ranks that give the same text meet. An empty one is an error.
+  std::optional<std::string> secret{};
 
   // The same for the C functions. It points into this object.
   rdzv_options c_options() const {
@@ -64,6 +77,7 @@ struct Options {
     c.flags = (network_as_mesh ? RDZV_NETWORK_AS_MESH : 0) | (replace ? RDZV_REPLACE : 0);
     c.step = step.empty() ? nullptr : label(step);
     c.caller = caller;
+    c.secret = option_detail::c_secret(secret);
     c.context = const_cast<Options*>(this);
     if (on_notice) {
       c.on_notice = [](void* context, rdzv_notice notice, const char* message) noexcept {

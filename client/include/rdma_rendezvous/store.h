@@ -40,13 +40,14 @@ typedef struct rdzv_store_options {
   const char* socket; /* the local daemon's */
   int64_t timeout_ms; /* for each call; 0: RDMA_RENDEZVOUS_TIMEOUT, or 60 s */
   uint64_t flags;
+  const char* secret; /* as a job's; each secret opens a store of its own under the name */
 } rdzv_store_options;
 
 /* A flag: return without waiting for the root. The first call then waits for it. */
 #define RDZV_STORE_NO_WAIT 1U
 
 #define RDZV_STORE_OPTIONS_INIT \
-  { sizeof(rdzv_store_options), NULL, NULL, NULL, 0, 0 }
+  { sizeof(rdzv_store_options), NULL, NULL, NULL, 0, 0, NULL }
 
 typedef struct rdzv_value {
   rdzv_kind kind;

@@ -22,6 +22,7 @@ struct StoreOptions {
   std::string root{};
   std::string socket{};
   std::chrono::milliseconds timeout{};
+  std::optional<std::string> secret{};
 };
 
 struct Value {
@@ -185,6 +186,7 @@ class Store {
     c.root = text(options.root);
     c.socket = text(options.socket);
     c.timeout_ms = options.timeout.count();
+    c.secret = option_detail::c_secret(options.secret);
     rdzv_store* store = nullptr;
     detail::call(rdzv_store_open, &c, &store);
     store_.reset(store);

@@ -39,7 +39,7 @@ class Client {
   // Connects to the daemon. `known` is the store that it must find, or 0. Throws Error.
   Client(Open open, const std::string& socket, Duration timeout, StoreId known);
 
-  const std::string& name() const { return open_.name; }
+  const std::string& name() const { return name_; }
   bool is_inherited() const { return getpid() != owner_; }
   bool of_job() const { return open_.of_job; }
   // `store "cache"`
@@ -93,6 +93,7 @@ class Client {
 
   const pid_t owner_ = getpid();
   Open open_;
+  const std::string name_{public_name(open_.name)};
   Duration timeout_;
   DaemonLink link_;
   State state_ = State::kAway;

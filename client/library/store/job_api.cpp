@@ -1,6 +1,4 @@
 // The C functions of store.h that open a job's store.
-#include <fmt/core.h>
-
 #include "client/launch/hosts.hpp"
 #include "client/library/handles.hpp"
 #include "client/library/store/boundary.hpp"
@@ -10,7 +8,7 @@ namespace {
 
 std::shared_ptr<Client> connect_for(const rdzv_job& job) {
   const std::shared_ptr<const Place> place = job.require_place("open a store");
-  const std::string name = fmt::format("{:016x}", place->roster().id);
+  const std::string name = name_for_job(place->roster().id, place->roster().job);
   return connect({name, read_host({place->root(), "the job's root"}), true, job.rank()},
                  job.plan().socket, job.timeout(), job.store ? job.store->client()->store() : 0);
 }

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "client/launch/hosts.hpp"
+#include "client/launch/secret.hpp"
 #include "client/library/store/boundary.hpp"
 
 namespace rdzv::store {
@@ -38,6 +39,7 @@ rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
       throw rdzv::Error(RDZV_INVALID_ARGUMENT,
                         "a store needs a name: give one, or set RDMA_RENDEZVOUS_STORE");
     }
+    open.name = rdzv::name_with_secret(open.name, rdzv::secret_digest(given.secret, std::getenv));
     if (const auto root = option_or_variable(given.root, "root", "RDMA_RENDEZVOUS_ROOT")) {
       open.root = rdzv::read_host(root);
     }

@@ -64,7 +64,7 @@ class NoDaemon(Error):
 
 
 class Cancelled(Error):
-    """Job.cancel was called."""
+    """Job.cancel was called, or somebody ran `rdma-rendezvous cancel`."""
 
 
 class KeyOwned(Error):
@@ -377,11 +377,13 @@ def join(
     retry_delay: Seconds | None = None,
     step: str | None = None,
     replace: bool = False,
+    secret: str | None = None,
 ) -> Job:
     """Connects to the local daemon, without waiting for the other ranks. What is not given comes
     from the RDMA_RENDEZVOUS_* variables, and then from the launcher. Times are in seconds.
     `step` labels the first call, unless that has a label of its own. With `replace`, this process
-    takes a lost rank of a running job, whose other ranks call Job.replace."""
+    takes a lost rank of a running job, whose other ranks call Job.replace. Only ranks that give the
+    same `secret` meet."""
     handle = _Handle()
     options = _abi.Options(
         struct_size=ctypes.sizeof(_abi.Options),
@@ -399,6 +401,7 @@ def join(
         on_notice=handle.on_notice,
         step=_c_string("step", step),
         caller=_abi.CALLER_PYTHON,
+        secret=_c_string("secret", secret),
     )
     error = c_void_p()
     try:

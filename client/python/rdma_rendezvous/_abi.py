@@ -37,6 +37,7 @@ class Options(ctypes.Structure):
         ("context", c_void_p),
         ("step", c_char_p),
         ("caller", c_int64),
+        ("secret", c_char_p),
     ]
 
 

@@ -23,6 +23,7 @@ class Options(ctypes.Structure):
         ("socket", c_char_p),
         ("timeout_ms", c_int64),
         ("flags", c_uint64),
+        ("secret", c_char_p),
     ]
 
 

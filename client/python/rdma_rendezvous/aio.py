@@ -291,8 +291,9 @@ async def open_store(
     *,
     socket: str | os.PathLike[str] | None = None,
     timeout: Seconds | None = None,
+    secret: str | None = None,
 ) -> Store:
-    store = Store(_stores._connect(name, root, socket, timeout))
+    store = Store(_stores._connect(name, root, socket, timeout, secret))
     try:
         await store._run(_c.OPEN, [])
     except BaseException:

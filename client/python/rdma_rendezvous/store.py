@@ -408,6 +408,7 @@ def _connect(
     root: str | None,
     socket: str | os.PathLike[str] | None,
     timeout: Seconds | None,
+    secret: str | None,
 ) -> Store:
     """To the local daemon, without waiting for the root."""
     options = _c.Options(
@@ -417,6 +418,7 @@ def _connect(
         socket=_c_string("socket", socket),
         timeout_ms=0 if timeout is None else _milliseconds("timeout", timeout),
         flags=_c.NO_WAIT,
+        secret=_c_string("secret", secret),
     )
     made = c_void_p()
     _call(_lib.rdzv_store_open, byref(options), byref(made))
@@ -429,10 +431,11 @@ def open_store(
     *,
     socket: str | os.PathLike[str] | None = None,
     timeout: Seconds | None = None,
+    secret: str | None = None,
 ) -> Store:
     """Opens this user's store of that name at `root`, and creates it if there is none. What is not
-    given comes from the RDMA_RENDEZVOUS_* variables."""
-    store = _connect(name, root, socket, timeout)
+    given comes from the RDMA_RENDEZVOUS_* variables. Each `secret` opens a store of its own."""
+    store = _connect(name, root, socket, timeout, secret)
     try:
         store._run(_c.OPEN, [])
     except BaseException:

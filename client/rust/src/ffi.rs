@@ -41,6 +41,7 @@ pub struct Options {
     pub context: *mut c_void,
     pub step: *const c_char,
     pub caller: i64,
+    pub secret: *const c_char,
 }
 
 #[repr(C)]

@@ -22,5 +22,5 @@ pub mod store;
 
 pub use error::{Code, Error, Result};
 pub use job::{Canceller, Job};
-pub use options::Options;
+pub use options::{Options, Secret};
 pub use store::{Store, StoreOptions};

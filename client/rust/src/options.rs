@@ -4,7 +4,7 @@ use std::os::raw::{c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{ffi::OsStr, mem, ptr};
+use std::{ffi::OsStr, fmt, mem, ptr};
 
 /// Describes a job. What is left out comes from the `RDMA_RENDEZVOUS_*` variables, and then from
 /// the launcher. End a literal with `..Options::default()`, since later releases add fields.
@@ -36,6 +36,36 @@ pub struct Options {
     pub step: Option<String>,
     /// Takes a lost rank of a running job, whose survivors call [`Job::replace`](crate::Job::replace).
     pub replace: bool,
+    /// Only ranks that give the same one meet.
+    pub secret: Option<Secret>,
+}
+
+/// A job's or a store's secret, made with `"text".into()`. `Debug` does not show it.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl AsRef<OsStr> for Secret {
+    fn as_ref(&self) -> &OsStr {
+        self.0.as_ref()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Secret(..)")
+    }
 }
 
 impl Options {
@@ -68,6 +98,7 @@ impl Options {
             context: ptr::null_mut(),
             step: strings.keep("step", &self.step)?,
             caller: ffi::CALLER_CPP,
+            secret: strings.keep("secret", &self.secret)?,
         };
         user(&options)
     }

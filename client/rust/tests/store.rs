@@ -4,7 +4,7 @@ mod ranks;
 
 use ranks::on_ranks;
 use rdma_rendezvous::store::{Change, Watch};
-use rdma_rendezvous::{Code, Store, StoreOptions};
+use rdma_rendezvous::{Code, Job, Options, Store, StoreOptions};
 use std::{thread, time::Duration};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(45));
@@ -25,6 +25,26 @@ fn take(watch: &Watch, count: usize) -> Vec<Change> {
         all.extend(changes);
     }
     all
+}
+
+#[test]
+fn a_secret_reaches_the_library_and_is_not_shown() {
+    let options = StoreOptions {
+        name: Some("tenant".into()),
+        secret: Some("red".into()),
+        ..StoreOptions::default()
+    };
+    assert!(!format!("{options:?}").contains("red"));
+    let store = Store::open(&options).unwrap();
+    assert_eq!(store.add("count", 2), Ok(2));
+    assert_eq!(open("tenant").add("count", 1), Ok(1));
+
+    let blank = Options {
+        secret: Some(" ".into()),
+        ..Options::default()
+    };
+    let error = Job::join(&blank).err().unwrap();
+    assert!(error.to_string().contains("the secret is empty"));
 }
 
 #[test]

@@ -32,6 +32,7 @@ pub struct Options {
     pub socket: *const c_char,
     pub timeout_ms: i64,
     pub flags: u64,
+    pub secret: *const c_char,
 }
 
 #[repr(C)]

@@ -19,7 +19,7 @@ pub use watch::{Change, Watch};
 
 use crate::error::{call, wait, Result};
 use crate::ffi::{string, ErrorOut};
-use crate::options::{milliseconds, patience, Strings};
+use crate::options::{milliseconds, patience, Secret, Strings};
 use crate::Job;
 use entry::{bytes, c_key, copy_entries, Json};
 use owned::Owned;
@@ -39,6 +39,8 @@ pub struct StoreOptions {
     pub socket: Option<PathBuf>,
     /// For each call; 60 s.
     pub timeout: Option<Duration>,
+    /// Each secret opens a store of its own under the name.
+    pub secret: Option<Secret>,
 }
 
 /// A handle on a store, which any number of threads may use at once. Dropping it closes it.
@@ -63,6 +65,7 @@ impl Store {
             socket: strings.keep("socket", &options.socket)?,
             timeout_ms: options.timeout.map_or(0, milliseconds),
             flags: 0,
+            secret: strings.keep("secret", &options.secret)?,
         };
         // SAFETY: the options and their strings outlive the call.
         unsafe { Self::receive(|store, error| ffi::rdzv_store_open(&options, store, error)) }

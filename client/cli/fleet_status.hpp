@@ -1,0 +1,11 @@
+// How `status --hosts` shows a cluster as text.
+#pragma once
+
+#include "client/cli/fleet.hpp"
+
+namespace rdzv::cli {
+
+// A table of the hosts, one of the jobs with a row for each host, and one of the stores.
+void print_fleet(const std::vector<HostAnswer<local::StatusReply>>& answers);
+
+}  // namespace rdzv::cli
