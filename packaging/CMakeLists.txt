@@ -31,6 +31,10 @@ rdzv_install_template(rdma-rendezvous-verbs.pc ${CMAKE_INSTALL_LIBDIR}/pkgconfig
 # Nothing goes into /etc, so installing never replaces an admin's configuration.
 install(FILES rdma-rendezvous.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/rdma-rendezvous)
 
+# For Prometheus and Slurm.
+install(FILES alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/rdma-rendezvous)
+install(PROGRAMS slurm-health-check DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdma-rendezvous)
+
 # Manuals and completion.
 set(manuals ${PROJECT_SOURCE_DIR}/docs/man)
 install(FILES ${manuals}/rdma-rendezvous.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

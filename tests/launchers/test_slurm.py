@@ -14,7 +14,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CLI, DAEMON, Process, cannot_run, program, wait_until
+from harness import BUILD, CLI, DAEMON, SOURCE, Process, cannot_run, program, wait_until
 
 BOX = Path("/run/slurm-box")
 NODES = ["n1", "n2", "n3"]
@@ -46,17 +46,20 @@ def vectors(hosts, tag=""):
     return [[[rank, host, tag] for rank, host in enumerate(hosts.split())]] * len(hosts.split())
 
 
+def start_daemon(node):
+    return on_node(node, DAEMON, "--config", "/dev/null", "--key-file", BOX / "cluster.key")
+
+
 @pytest.fixture(scope="module", autouse=True)
 def daemons():
     if not BOX.exists():
         cannot_run("this test runs inside tests/rigs/slurm-box")
-    key = BOX / "cluster.key"
-    spawn(CLI, "keygen", key).expect(0)
-    started = [on_node(node, DAEMON, "--config", "/dev/null", "--key-file", key) for node in NODES]
+    spawn(CLI, "keygen", BOX / "cluster.key").expect(0)
+    started = {node: start_daemon(node) for node in NODES}
     for node in NODES:
         wait_until(lambda: on_node(node, CLI, "status").status == 0, f"the daemon of {node}")
-    yield
-    for daemon in started:
+    yield started
+    for daemon in started.values():
         daemon.signal(signal.SIGTERM)
         daemon.expect(0)
 
@@ -348,3 +351,47 @@ def test_host_lists_expand_as_in_scontrol():
     for text in (random_list(rng) for _ in range(400)):
         theirs = subprocess.check_output(["scontrol", "show", "hostnames", text])
         assert subprocess.check_output([program("expand-hosts"), text]) == theirs, text
+
+
+def test_the_health_check_drains_a_node_and_resumes_it(daemons):
+    def states():
+        rows = spawn("sinfo", "-hN", "-o", "%N %T %E").expect(0).out.splitlines()
+        # A node that has just been resumed has a star, until Slurm next hears from it.
+        return dict(row.replace("*", "").split(" ", 1) for row in rows)
+
+    def by_hand(*options):
+        return on_node("n2", "env", "SLURMD_NODENAME=n2", script, *options)
+
+    script = SOURCE / "packaging/slurm-health-check"
+    idle = dict.fromkeys(NODES, "idle none")
+    wait_until(lambda: states() == idle, "idle nodes")
+    assert "not a check" in by_hand("--require=typo").expect(2).err
+    assert states() == idle
+    # These nodes have no RDMA device, and slurmd's health check knows neither of the variables.
+    wrapper = BOX / "health-check"
+    wrapper.write_text(
+        f"#!/bin/sh\nexport PATH={CLI.parent} SLURM_CONF={BOX}/slurm.conf\n"
+        f"exec {script} --require key --ignore rdma,memlock\n"
+    )
+    wrapper.chmod(0o755)
+    config = BOX / "slurm.conf"
+    before = config.read_text()
+    config.write_text(f"{before}HealthCheckProgram={wrapper}\nHealthCheckInterval=1\n")
+    spawn("scontrol", "reconfigure").expect(0)
+
+    daemons["n2"].signal(signal.SIGTERM)
+    daemons["n2"].expect(0)
+    cause = "drained rdma-rendezvous: daemon: cannot reach the local daemon"
+    wait_until(lambda: states()["n2"].startswith(cause), "n2 to be drained")
+    assert answers(srun("-N2 -n2", EXCHANGE)) == vectors("n1 n3")
+    daemons["n2"] = start_daemon("n2")
+    wait_until(lambda: states() == idle, "n2 to be resumed")
+    config.write_text(before)
+    spawn("scontrol", "reconfigure").expect(0)
+    assert answers(srun("-N3 -n3", EXCHANGE)) == vectors("n1 n2 n3")
+
+    spawn("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=new fan").expect(0)
+    by_hand("--ignore=rdma,memlock").expect(0)
+    by_hand("--require=host").expect(1)
+    assert states()["n2"].endswith(" new fan")
+    spawn("scontrol", "update", "NodeName=n2", "State=RESUME").expect(0)

@@ -12,6 +12,7 @@ import pytest
 from harness import BUILD, SOURCE
 
 UNITS = "rdma-rendezvousd.service", "rdma-rendezvousd.socket", "rdma-rendezvousd-upgrade.service"
+UNITS += "rdma-rendezvous-metrics.service", "rdma-rendezvous-metrics.timer"
 
 
 def run(*argv, **variables):
