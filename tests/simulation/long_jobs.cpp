@@ -107,13 +107,20 @@ void restarts_while_ranks_wait_are_invisible(Cluster& cluster) {
   Ranks ranks = launch_until_held(cluster, job);
   std::swap(ranks.back(), ranks[world.below(ranks.size())]);
   release(cluster, {ranks.begin(), ranks.end() - 1}, 1s);
-  for (uint64_t count = 1 + world.below(3); count > 0; count--) {
+  if (cluster.style.warm) world.run_for(kSettle);
+  for (uint64_t count = (cluster.style.warm ? 0 : 1) + world.below(3); count > 0; count--) {
     world.run_for(world.up_to(2s));
     const Duration downtime = world.up_to(5s);
     for (uint64_t together = 1 + world.below(3); together > 0; together--) {
       cluster.restart_daemon(any_host_of(cluster, job), downtime);
     }
     world.run_for(downtime + 2s + kSettle);
+  }
+  if (cluster.style.warm) {  // the last rank comes before the root has given a dead daemon up
+    Node& node = cluster.nodes[any_host_of(cluster, job)];
+    node.kill();
+    world.after(300ms + world.up_to(2s), [&node] { node.start(); });
+    world.run_for(300ms);
   }
   ranks.back()->release();
   cluster.await_ranks();

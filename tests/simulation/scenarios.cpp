@@ -126,6 +126,10 @@ void attempts_never_mix(Cluster& cluster) {
   }
   const Process& first = *ranks[world.below(ranks.size())];
   world.run_until([&] { return first.completed() > 0; }, 1min);
+  if (cluster.style.warm && world.chance(50)) {  // the root is gone, with results still on the way
+    cluster.cut_power(job.root, 1ms + world.up_to(1s));
+    return cluster.await_ranks();
+  }
   for (const Process* rank : ranks) {
     if (rank->completed() > 0 || !world.chance(50)) continue;
     Node& node = cluster.nodes[rank->host()];
@@ -143,6 +147,7 @@ void harm_a_parent(Cluster& cluster, Job& job) {
   World& world = cluster.world;
   const HostId parent = 1 + world.below(2);
   if (parent == job.root) return;
+  job.timeout = world.one_of<Duration>({2500ms, 5s});
   std::replace(job.host_of.begin(), job.host_of.end(), parent, HostId{4});
   world.after(Duration(world.below(Duration(job.timeout - 2s).count() / (1 + world.below(100)))),
               [&cluster, parent] {
