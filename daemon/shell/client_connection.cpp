@@ -1,13 +1,13 @@
 #include "daemon/shell/client_connection.hpp"
 
 #include <fmt/core.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "common/text.hpp"
+#include "daemon/shell/processes.hpp"
 #include "daemon/shell/tcp.hpp"
 #include "proto/local.hpp"
 
@@ -108,7 +108,7 @@ void ClientConnection::watch_process() {
   if (!open() || peer_.pid == 0) return;  // 0: in a PID namespace out of sight
   process_slot_ = descriptors_.for_client_extra(peer_.uid);
   if (!process_slot_) return;
-  process_.reset(static_cast<int>(syscall(SYS_pidfd_open, peer_.pid, 0)));
+  process_ = open_process(peer_.pid);
   if (!process_) {
     if (errno == ESRCH) end(tcp::connection_fault(0));
     process_slot_.reset();

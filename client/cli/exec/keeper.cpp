@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <vector>
 
 #include "client/cli/exec/task.hpp"
 #include "client/cli/own_daemon.hpp"
@@ -51,12 +52,23 @@ void remove_abandoned(const std::filesystem::path& parent) {
   }
 }
 
+// close_range() would need glibc 2.34 and Linux 5.9.
+std::vector<int> open_descriptors() {
+  std::vector<int> descriptors;
+  std::error_code failed;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", failed)) {
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  }
+  return descriptors;
+}
+
 // A launcher waits until nobody holds a task's output, or its other descriptors. The daemon's log
 // goes to memory, where it is read if the daemon does not start.
 void detach(int kept) {
   setsid();
-  close_range(STDERR_FILENO + 1, kept - 1, 0);
-  close_range(kept + 1, ~0U, 0);
+  for (const int descriptor : open_descriptors()) {
+    if (descriptor > STDERR_FILENO && descriptor != kept) close(descriptor);
+  }
   const Fd nothing(open("/dev/null", O_RDWR));
   const Fd log(memfd_create("log", 0));
   dup2(nothing.get(), STDIN_FILENO);
