@@ -1,4 +1,4 @@
-// The cluster key is an external pre-shared key, with X25519 on top so that a key that leaks later
+// The cluster key is an external pre-shared key, with ECDHE on top so that a key that leaks later
 // does not open recorded traffic. No certificate is ever offered or trusted.
 #include "daemon/shell/tls.hpp"
 
@@ -266,7 +266,11 @@ TlsContext::TlsContext(const std::vector<ClusterKey>& keys) : state_(std::make_s
   require(context != nullptr);
   require(SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION));
   require(SSL_CTX_set_ciphersuites(context, kCipherName));
-  require(SSL_CTX_set1_groups_list(context, "X25519"));
+  // In FIPS mode OpenSSL may lack X25519, and then refuses any list that names it.
+  if (!SSL_CTX_set1_groups_list(context, "X25519:P-256")) {
+    ERR_clear_error();
+    require(SSL_CTX_set1_groups_list(context, "P-256"));
+  }
   require(SSL_CTX_set_num_tickets(context, 0));
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_options(context, SSL_OP_NO_TICKET);

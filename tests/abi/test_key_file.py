@@ -12,13 +12,14 @@ KEYS = {
 RECORD = "# A comment.\n" + "".join(f"rdzv-key-v1:{secret}\n" for secret in KEYS.values())
 
 
+@pytest.mark.parametrize("group", ["X25519", "P-256"])
 @pytest.mark.parametrize("fingerprint", KEYS)
-def test_another_tls_client_with_the_key_gets_the_daemons_hello(cluster, fingerprint):
+def test_another_tls_client_with_the_key_gets_the_daemons_hello(cluster, fingerprint, group):
     key_file = cluster.folder / "cluster.key"
     key_file.touch(0o600)
     key_file.write_text(RECORD)
     [host] = cluster.daemons("alpha")
-    options = f"""-connect {host.address}:{PORT} -quiet -tls1_3 -groups X25519
+    options = f"""-connect {host.address}:{PORT} -quiet -tls1_3 -groups {group}
         -ciphersuites TLS_AES_128_GCM_SHA256 -psk_identity {fingerprint} -psk {KEYS[fingerprint]}"""
     peer = host.spawn("openssl", "s_client", *options.split())
     peer.write(mesh_hello(1, 1))

@@ -1,6 +1,7 @@
 add_executable(service-tests default_config_test.cpp key_file_test.cpp tls_test.cpp
   ${PROJECT_SOURCE_DIR}/daemon/shell/tls.cpp)
 target_link_libraries(service-tests PRIVATE rdzv_proto rdzv_doctest OpenSSL::SSL)
+target_link_options(service-tests PRIVATE LINKER:--wrap=SSL_CTX_ctrl)
 set_source_files_properties(default_config_test.cpp PROPERTIES
   COMPILE_DEFINITIONS RDZV_SHIPPED_CONFIG="${PROJECT_SOURCE_DIR}/packaging/rdma-rendezvous.conf")
 add_test(NAME service-unit COMMAND service-tests)

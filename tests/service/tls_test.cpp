@@ -4,8 +4,22 @@
 #include <openssl/ssl.h>
 #include <openssl/x509.h>
 
+#include <cstring>
 #include <optional>
 #include <utility>
+
+namespace {
+bool lacks_x25519 = false;
+}  // namespace
+
+// With the linker's --wrap, this stands in for an OpenSSL in FIPS mode, which Debian 12 lacks.
+long real_ctrl(SSL_CTX* context, int command, long number, void* list) asm("__real_SSL_CTX_ctrl");
+long fips_ctrl(SSL_CTX* context, int command, long number, void* list) asm("__wrap_SSL_CTX_ctrl");
+long fips_ctrl(SSL_CTX* context, int command, long number, void* list) {
+  const bool refused = lacks_x25519 && command == SSL_CTRL_SET_GROUPS_LIST &&
+                       std::strstr(static_cast<const char*>(list), "X25519") != nullptr;
+  return refused ? 0 : real_ctrl(context, command, number, list);
+}
 
 namespace rdzv {
 namespace {
@@ -51,7 +65,11 @@ struct Pair {
   // The contexts are gone before the first byte moves, as after a reload.
   Pair(const std::vector<ClusterKey>& dialler_keys, const std::vector<ClusterKey>& acceptor_keys,
        size_t step = std::string::npos)
-      : dialler(TlsContext(dialler_keys).dial()), acceptor(TlsContext(acceptor_keys).accept()) {
+      : Pair(TlsContext(dialler_keys).dial(), TlsContext(acceptor_keys).accept(), step) {}
+
+  Pair(std::unique_ptr<TlsSession> dials, std::unique_ptr<TlsSession> accepts,
+       size_t step = std::string::npos)
+      : dialler(std::move(dials)), acceptor(std::move(accepts)) {
     dialler.hear({});
     settle(step);
   }
@@ -144,6 +162,19 @@ TEST_CASE("text that arrives with the end of the handshake is delivered") {
   acceptor.hear(dialler.take());
   CHECK(acceptor.plain == "hello");
   CHECK(acceptor.wire.empty());  // no session ticket
+}
+
+TEST_CASE("a host without X25519 links with any host that has its key") {
+  const TlsContext usual({key(1)});
+  const TlsContext stranger({key(2)});
+  lacks_x25519 = true;
+  const TlsContext fips({key(1)});
+  lacks_x25519 = false;
+  CHECK(Pair(fips.dial(), fips.accept()).up());
+  CHECK(Pair(fips.dial(), usual.accept()).up());
+  CHECK(Pair(usual.dial(), fips.accept()).up());
+  const Pair refused(stranger.dial(), fips.accept());
+  refused.dialler.check_failed(Cause::kWrongKey, "has another cluster key");
 }
 
 TEST_CASE("the first key dials, and every key is accepted") {
