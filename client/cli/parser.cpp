@@ -26,6 +26,19 @@ constexpr const char* kFooter = R"(Examples:
 Exit status: 0 success, 1 other failure, 2 bad usage or input, 3 timed out, 4 no local daemon,
 5 a peer failed or ranks disagree, 6 denied or over a limit.)";
 
+// From release 2.5, CLI11 reflows a footer, and so breaks its examples in the middle of a command.
+class VerbatimFooter final : public CLI::Formatter {
+ public:
+  std::string make_footer(const CLI::App* /*app*/) const override { return ""; }
+
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string help = Formatter::make_help(app, std::move(name), mode);
+    help.erase(help.find_last_not_of(" \n") + 1);
+    return fmt::format("{}\n\n{}\n", help, app->get_footer());
+  }
+};
+
 // CLI11 rewrites some values in square brackets as lists, which would corrupt JSON and shell tests.
 // A NUL, which no argument can hold, hides the closing bracket from it.
 std::string shield(std::string word) {
@@ -145,6 +158,7 @@ std::vector<Command>& registered_commands() {
 const Command* parse_command_line(const std::vector<std::string>& given) {
   const std::vector<std::string> words = expand_help(given);
   CLI::App program("Exchanges RDMA endpoints between the ranks of a job.", "rdma-rendezvous");
+  program.formatter(std::make_shared<VerbatimFooter>());
   program.set_version_flag("--version", std::string("rdma-rendezvous ") + release());
   program.require_subcommand(1);
   std::string fault;

@@ -31,6 +31,11 @@ def test_help_lists_the_commands_and_each_shows_an_example(cluster):
     assert "--key-file" in cluster.spawn(DAEMON, "--help").expect(0).out
 
 
+def test_an_example_in_the_help_stays_on_one_line(cluster):
+    example = """--job train --rank 0 --size 2 --root node1 --data '{"qpn":17}'"""
+    assert f"\n  rdma-rendezvous exchange {example}\n" in cluster.spawn(CLI, "--help").expect(0).out
+
+
 def test_help_is_also_a_command(cluster):
     for command in [], ["run"], ["exchange"]:
         expected = cluster.spawn(CLI, *command, "--help").expect(0).out
