@@ -3,19 +3,27 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rdma-rendezvous)
 
-# Programs and libraries. They find one another under any prefix.
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(rdma-rendezvous PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
-set_target_properties(rdma_rendezvous PROPERTIES EXPORT_NAME rendezvous)
-set_target_properties(rdma_rendezvous_verbs PROPERTIES EXPORT_NAME verbs INSTALL_RPATH $ORIGIN)
-# A user's build has no PkgConfig:: target, and one that needs no verbs should not have to find them.
-set_property(TARGET rdma_rendezvous_verbs PROPERTY INTERFACE_LINK_LIBRARIES
-  rdma_rendezvous $<BUILD_INTERFACE:PkgConfig::libibverbs> $<INSTALL_INTERFACE:ibverbs>)
-install(TARGETS rdma-rendezvousd rdma-rendezvous)
-install(TARGETS rdma_rendezvous rdma_rendezvous_verbs EXPORT rdma-rendezvous-targets
-  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# The libraries and their headers. Run paths are relative, so that programs and libraries find one
+# another under any prefix, and find the libfmt and libuv that a wheel puts beside them.
+set(libraries rdma_rendezvous)
+if(RDZV_VERBS)
+  list(APPEND libraries rdma_rendezvous_verbs)
+else()
+  set(without_verbs PATTERN verbs* EXCLUDE)
+endif()
+if(NOT RDZV_SELF_CONTAINED)
+  set(fmt_flag -lfmt) # for the pkg-config file
+endif()
+foreach(library IN LISTS libraries)
+  set_target_properties(${library} PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${library} ${library}_static EXPORT rdma-rendezvous-targets
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  string(REPLACE _ - name ${library})
+  rdzv_install_template(${name}.pc ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/include/ ${PROJECT_SOURCE_DIR}/proto/include/
-  TYPE INCLUDE)
+  TYPE INCLUDE ${without_verbs})
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE NOTICES DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # find_package(rdma-rendezvous)
 install(EXPORT rdma-rendezvous-targets NAMESPACE rdma-rendezvous:: DESTINATION ${package_dir})
@@ -24,9 +32,14 @@ write_basic_package_version_file(rdma-rendezvous-config-version.cmake
 install(FILES rdma-rendezvous-config.cmake
   ${CMAKE_CURRENT_BINARY_DIR}/rdma-rendezvous-config-version.cmake DESTINATION ${package_dir})
 
-# pkg-config
-rdzv_install_template(rdma-rendezvous.pc ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-rdzv_install_template(rdma-rendezvous-verbs.pc ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(NOT RDZV_PROGRAMS)
+  return()
+endif()
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(rdma-rendezvousd rdma-rendezvous PROPERTIES
+  INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS rdma-rendezvousd rdma-rendezvous)
 
 # Nothing goes into /etc, so installing never replaces an admin's configuration.
 install(FILES rdma-rendezvous.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/rdma-rendezvous)

@@ -9,9 +9,5 @@ file(RELATIVE_PATH to_library ${full_module} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(CONFIGURE OUTPUT library-folder CONTENT "${to_library}\n")
 
 file(GLOB sources CONFIGURE_DEPENDS rdma_rendezvous/*.py)
-install(FILES ${sources} rdma_rendezvous/py.typed ${CMAKE_CURRENT_BINARY_DIR}/library-folder DESTINATION ${module})
-
-# A wheel has libfmt and libuv beside our libraries, where these two must look as the others do.
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(rdma-rendezvousd PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
-set_target_properties(rdma_rendezvous PROPERTIES INSTALL_RPATH $ORIGIN)
+install(FILES ${sources} rdma_rendezvous/py.typed ${CMAKE_CURRENT_BINARY_DIR}/library-folder
+  DESTINATION ${module})

@@ -22,10 +22,13 @@ SOURCE = Path(__file__).resolve().parents[2]
 PACKAGE = "rdma_rendezvous"
 PROGRAMS = "rdma-rendezvous", "rdma-rendezvousd"
 LIBRARIES = "librdma-rendezvous.so.1", "librdma-rendezvous-verbs.so.1"
+# The wheel leaves these out, but "cmake --install" needs them.
+ARCHIVES = "rdma_rendezvous_static", "rdma_rendezvous_verbs_static"
 # Few hosts have these. OpenSSL and rdma-core stay the host's, for its updates and its drivers.
 BUNDLED = r"libfmt|libuv"
 SOURCES = (
-    "CMakeLists.txt README.md pyproject.toml client common daemon docs packaging proto systemd"
+    "CMakeLists.txt LICENSE README.md pyproject.toml "
+    "client common daemon docs packaging proto systemd"
 ).split()
 
 Settings = dict[str, str] | None
@@ -45,7 +48,8 @@ def _metadata() -> str:
     summary = _project('DESCRIPTION "(.*)"')
     return (
         f"Metadata-Version: 2.1\nName: rdma-rendezvous\nVersion: {_version()}\n"
-        f"Summary: {summary}\nRequires-Python: >=3.10\nDescription-Content-Type: text/markdown\n\n"
+        f"Summary: {summary}\nLicense: Apache-2.0\nRequires-Python: >=3.10\n"
+        "Description-Content-Type: text/markdown\n\n"
         + (SOURCE / "README.md").read_text(encoding="utf-8")
     )
 
@@ -63,7 +67,7 @@ def _compile(build: Path) -> Path:
     options = "-DRDZV_TESTS=OFF", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_INSTALL_LIBDIR=lib"
     _cmake("-S", SOURCE, "-B", build, *options)
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
-    _cmake("--build", build, "--parallel", jobs, "--target", *PROGRAMS)
+    _cmake("--build", build, "--parallel", jobs, "--target", *PROGRAMS, *ARCHIVES)
     return build
 
 
@@ -110,6 +114,8 @@ def build_wheel(
         "METADATA": _metadata(),
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: {__name__}\nRoot-Is-Purelib: false\nTag: {tag}\n",
         "entry_points.txt": "".join(["[console_scripts]\n", *scripts]),
+        "LICENSE": (SOURCE / "LICENSE").read_text(),
+        "NOTICES": (SOURCE / "packaging/NOTICES").read_text(),
     }
     contents |= {f"{stem}.dist-info/{name}": text.encode() for name, text in information.items()}
     record = f"{stem}.dist-info/RECORD"

@@ -4,10 +4,11 @@ add_library(rdzv_verbs STATIC allocation.cpp assignment.cpp attributes.cpp compa
   queue_pair.cpp regions.cpp settings.cpp surroundings.cpp)
 target_link_libraries(rdzv_verbs PUBLIC rdzv_proto rdma_rendezvous PkgConfig::libibverbs)
 
-add_library(rdma_rendezvous_verbs SHARED api.cpp peers_api.cpp)
-target_link_libraries(rdma_rendezvous_verbs PUBLIC rdma_rendezvous PkgConfig::libibverbs
-  PRIVATE rdzv_verbs)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(rdma_rendezvous_verbs PRIVATE LINKER:--version-script=${exports})
-set_target_properties(rdma_rendezvous_verbs PROPERTIES OUTPUT_NAME rdma-rendezvous-verbs
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+add_library(rdzv_verbs_api OBJECT api.cpp peers_api.cpp)
+target_link_libraries(rdzv_verbs_api PRIVATE rdzv_verbs)
+
+rdzv_public_library(rdma_rendezvous_verbs ALIAS verbs PARTS rdzv_verbs_api rdzv_verbs)
+# A user's build has no PkgConfig:: target, and one that needs no verbs should not have to find them.
+set(ibverbs $<BUILD_INTERFACE:PkgConfig::libibverbs> $<INSTALL_INTERFACE:ibverbs>)
+target_link_libraries(rdma_rendezvous_verbs PUBLIC rdma_rendezvous ${ibverbs})
+target_link_libraries(rdma_rendezvous_verbs_static PUBLIC rdma_rendezvous_static ${ibverbs})
