@@ -8,16 +8,12 @@ add_test(NAME service-unit COMMAND service-tests)
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_doctor.py test_links.py test_observing.py test_users.py)
-rdzv_add_pytest(test_install.py test_systemd.py LABELS once TIMEOUT 1500 NOT_ISOLATED)
+rdzv_add_pytest(test_systemd.py LABELS once TIMEOUT 1500 NOT_ISOLATED)
 
 add_test(NAME service.promtool
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fetch-promtool ${PROJECT_BINARY_DIR}/promtool)
 set_tests_properties(service.promtool PROPERTIES FIXTURES_SETUP promtool SKIP_RETURN_CODE 77)
 set_tests_properties(service.observing PROPERTIES FIXTURES_REQUIRED promtool)
 
-# Never built here. This only tells clang-tidy how the consumer's sources compile.
-add_library(consumer-sources OBJECT EXCLUDE_FROM_ALL
-  consumer/in_c.c consumer/in_cpp.cpp consumer/with_verbs.cpp)
-target_link_libraries(consumer-sources PRIVATE rdma_rendezvous)
 # Its two guests each need a processor.
 set_tests_properties(service.systemd PROPERTIES PROCESSORS 2)

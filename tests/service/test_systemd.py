@@ -1,14 +1,14 @@
-"""The .deb and its units under real systemd, on two guests. The tests tell one story, from
+"""The packages and their units under real systemd, on two guests. The tests tell one story, from
 installation to removal, so they run in order."""
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
-from harness import BUILD, SOURCE
 from harness.guest import two_guests
+from harness.packing import debian_packages, run
+from harness.release import released
 
 UNIT = "rdma-rendezvousd.service"
 KEY = "/etc/rdma-rendezvous/key"
@@ -17,7 +17,11 @@ RELOAD = "systemctl reload rdma-rendezvousd"
 ALICE, BOB = (f"setpriv --reuid {uid} --regid {uid} --clear-groups" for uid in (1501, 1502))
 ALONE = "rdma-rendezvous exchange --job alone --rank 0 --size 1 --data 7"
 DPKG = "dpkg --no-triggers 2>/run/dpkg.err"
-INSTALL = f"{DPKG} -i /run/share/package.deb || {{ tail /run/dpkg.err; false; }}"
+OR_SHOW_WHY = "|| { tail /run/dpkg.err; false; }"
+INSTALL_RELEASED = f"{DPKG} -i /run/share/released/*.deb {OR_SHOW_WHY}"
+INSTALL = f"{DPKG} --auto-deconfigure -i /run/share/*.deb {OR_SHOW_WHY}"
+# Only these two have a part in restarting the daemon.
+REINSTALL = f"{DPKG} -i /run/share/rdma-rendezvous{{-tools,}}_*.deb {OR_SHOW_WHY}"
 
 # The guests see this machine's files, and a container's forbid services to start. dpkg checks the
 # dependencies against the real database, but without the other packages' lists of files, which
@@ -33,12 +37,18 @@ PREPARE = f"""
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
+    """The first has today's packages, and the second has release 1.0.0's."""
     with two_guests("set -u -o pipefail; cd /", systemd=True) as guests:
-        script = [SOURCE / "packaging/build-deb", tmp_path_factory.mktemp("deb"), BUILD]
-        package = subprocess.run(script, check=True, stdout=subprocess.PIPE, text=True).stdout
-        for guest in guests:
-            shutil.copy(package.strip(), guest.share / "package.deb")
-        on_both(guests, f"{PREPARE}\n{INSTALL}")
+        for package in debian_packages(tmp_path_factory.mktemp("deb")):
+            for guest in guests:
+                shutil.copy(package, guest.share)
+        one, two = guests
+        installing = one.start(f"{PREPARE}\n{INSTALL}")
+        old = released()
+        script = old.source / "systemd/build-deb"
+        run(script, two.share / "released", old.programs.parent, DPKG_DEB_COMPRESSOR_TYPE="gzip")
+        two.run(f"{PREPARE}\n{INSTALL_RELEASED}")
+        installing.expect()
         yield guests
 
 
@@ -71,6 +81,26 @@ def test_installing_starts_the_service_and_enables_it_at_boot(node):
     ]
 
 
+def test_an_upgrade_from_release_1_0_keeps_the_configuration_and_a_waiting_job(nodes):
+    node = nodes[1]
+    old = show(node, "MainPID")
+    exchange = f"{ALICE} rdma-rendezvous exchange --job kept --size 2 --timeout 10m"
+    node.run(
+        f"""echo '# ours' >>{CONFIG}; dpkg -L rdma-rendezvous >/run/old-files
+        {exchange} --rank 0 --data 0 >/run/kept.out 2>&1 &"""
+    )
+    node.wait_for("[[ $(rdma-rendezvous status) == *kept* ]]")
+    node.run(INSTALL)
+    assert show(node, "MainPID") == old
+    assert json.loads(node.run(f"{exchange} --rank 1 --data 1").out) == [0, 1]
+    node.wait_for("! systemctl -q is-active rdma-rendezvousd-upgrade")
+    assert show(node, "MainPID") not in (old, "0")
+    assert json.loads(node.run("cat /run/kept.out").out) == [0, 1]
+    node.run(f"grep -x '# ours' {CONFIG}; systemctl is-enabled {UNIT}")
+    lost = "grep -v /share/doc/ /run/old-files | while read -r f; do [ -e $f ] || echo $f; done"
+    assert [path for path in node.run(lost).out.split() if not path.endswith(".so.1.0.0")] == []
+
+
 def test_with_no_key_the_port_is_closed_and_doctor_says_why(node):
     assert node.run("ss -Hltn").out == ""
     [key] = findings(node, f"{ALICE} rdma-rendezvous doctor", "key")
@@ -90,6 +120,11 @@ def test_the_daemon_has_no_privileges(node):
     assert "0" not in status["Uid"] + status["Gid"]
     assert int(status["CapBnd"][0], 16) == int(status["CapEff"][0], 16) == 0
     assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
+
+
+def test_the_daemon_can_see_whether_fips_mode_is_on(node):
+    flag = f"/proc/{show(node, 'MainPID')}/root/proc/sys/crypto/fips_enabled"
+    assert node.run(f"cat {flag}").out == "0\n"
 
 
 def test_the_recipe_for_two_hosts(nodes):
@@ -247,8 +282,8 @@ def test_an_upgrade_checks_the_configuration_and_then_fails_no_job(nodes):
     two.wait_for("grep -q ready /run/jobs")
     one.wait_for("rdma-rendezvous status | grep -q 'waits.*waiting'")
 
-    installing = one.start(INSTALL)
-    refused = two.run(f"echo radix = 1 >>{CONFIG}; {INSTALL}", 1).out
+    installing = one.start(REINSTALL)
+    refused = two.run(f"echo radix = 1 >>{CONFIG}; {REINSTALL}", 1).out
     assert f"{CONFIG}:" in refused and "radix" in refused and "the old one runs on" in refused
     two.run(f"sed -i '$s/1/8/' {CONFIG}; {DPKG} --configure rdma-rendezvous")
     installing.expect()
@@ -274,8 +309,9 @@ def test_doctor_fails_on_a_small_memlock_limit_and_on_a_dead_port(node):
     assert port["status"] == "failed" and "DOWN" in port["message"] and port["remedy"]
 
 
-def test_a_purge_keeps_the_key(nodes):
+def test_a_purge_leaves_only_the_key(nodes):
     node = nodes[1]
     node.run(f"test -e {KEY} || rdma-rendezvous keygen {KEY}; {DPKG} --purge rdma-rendezvous")
     assert show(node, "ActiveState") == "inactive"
-    assert node.run("find /etc/systemd -name 'rdma-rend*'; ls /etc/rdma-rendezvous").out == "key\n"
+    left = "find /etc/systemd -name 'rdma-rend*'; find /run -maxdepth 1 -name 'rdma-rend*'"
+    assert node.run(f"{left}; ls /etc/rdma-rendezvous").out == "key\n"

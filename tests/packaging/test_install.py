@@ -1,25 +1,18 @@
-"""What "cmake --install" and the .deb hold, used from outside the checkout."""
+"""What "cmake --install" installs, used from outside the checkout."""
 
 import os
 import re
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, SOURCE
+from harness.packing import run
 
 UNITS = "rdma-rendezvousd.service", "rdma-rendezvousd.socket", "rdma-rendezvousd-upgrade.service"
 UNITS += "rdma-rendezvous-metrics.service", "rdma-rendezvous-metrics.timer"
-
-
-def run(*argv, **variables):
-    command = [str(word) for word in argv]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +49,9 @@ def test_a_program_builds_with_find_package_and_runs(prefix, outside):
     run("cmake", "--build", outside / "build", "-j1")
     assert str(SOURCE) not in (outside / "build/build.ninja").read_text()
     check_consumers(prefix, outside / "build")
+    check_consumers(prefix, outside / "build/static")
+    for name in "in_c", "in_cpp", "with_verbs":
+        assert "librdma-rendezvous" not in run("ldd", outside / "build/static" / name)
 
 
 def test_a_program_builds_with_pkg_config_and_runs(prefix, outside):
@@ -72,6 +68,17 @@ def test_a_program_builds_with_pkg_config_and_runs(prefix, outside):
             *compiler, "-Wall", "-Werror", source, "-o", source.with_suffix(""), *shlex.split(flags)
         )
     check_consumers(prefix, outside, LD_LIBRARY_PATH=libraries)
+
+
+def test_a_c_program_links_the_archive_with_pkg_config(prefix, outside):
+    path = f"{library_folder(prefix)}/pkgconfig"
+    flags = run(
+        "pkg-config", "--static", "--cflags", "--libs", "rdma-rendezvous", PKG_CONFIG_PATH=path
+    )
+    flags = flags.replace("-lrdma-rendezvous", "-l:librdma-rendezvous.a")
+    run("cc", outside / "in_c.c", "-o", outside / "in_c", *shlex.split(flags))
+    out = run(prefix / "bin/rdma-rendezvous", "run", "-n", 3, "--", outside / "in_c")
+    assert out.count("0 10 20") == 3
 
 
 def test_libraries_are_versioned_and_found_under_the_prefix(prefix):
@@ -145,17 +152,3 @@ def test_bash_completes(prefix, line, offered):
     file = prefix / "share/bash-completion/completions" / words[0]
     path = f"{prefix}/bin:{os.environ['PATH']}"
     assert sorted(run("bash", "-c", script, file, *words, PATH=path).split()) == offered
-
-
-def test_the_package_depends_on_what_its_programs_load(tmp_path):
-    package = run(SOURCE / "packaging/build-deb", tmp_path, BUILD).strip()
-    depends = {item.split()[0] for item in run("dpkg-deb", "-f", package, "Depends").split(",")}
-    root = tmp_path / "root"
-    run("dpkg-deb", "-x", package, root)
-    binaries = [*root.glob("usr/bin/*"), *root.rglob("*.so.1")]
-    needed = set(re.findall(r"Shared library: \[(.*)\]", run("readelf", "-d", *binaries)))
-    files = {Path(path).name for path in run("dpkg", "-L", *depends).split()}
-    assert needed - files <= {path.name for path in binaries}
-    assert not any(name.endswith("-dev") for name in depends)
-    listing = run("dpkg-deb", "-c", package).splitlines()
-    assert all(" root/root " in line and (line[0] == "l" or line[8] != "w") for line in listing)
