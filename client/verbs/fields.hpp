@@ -2,7 +2,7 @@
 // ParseError, and take null to mean that a member is not there.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <string>
