@@ -11,6 +11,7 @@ Name:           rdma-rendezvous
 Version:        1.1.0
 Release:        1%{?dist}
 Summary:        Endpoint exchange for RDMA programs
+Group:          System Environment/Daemons
 # The others are those of code that is compiled in. See NOTICES.
 License:        Apache-2.0 AND MIT AND BSD-3-Clause AND Linux-OpenIB
 Source0:        %{name}-%{version}.tar.gz
@@ -29,14 +30,15 @@ Requires:       systemd
 Requires:       util-linux
 
 %description
-Before two RDMA queue pairs can talk, each needs the other's endpoint. A program
-hands its endpoint to the daemon on its host, and gets back those of all the
-ranks in its job. This package runs the daemon under systemd for all users.
+Before two RDMA queue pairs can talk, each needs the other's endpoint. A
+program hands its endpoint to the daemon on its host, and gets back those of
+all the ranks in its job. This package runs the daemon under systemd.
 
 These packages have not been installed on a real RHEL.
 
 %package tools
 Summary:        The command and the daemon of rdma-rendezvous
+Group:          Applications/System
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 
 %description tools
@@ -45,12 +47,14 @@ checks a fabric. This package starts no service.
 
 %package libs
 Summary:        The libraries of rdma-rendezvous
+Group:          System Environment/Libraries
 
 %description libs
 One library has exchanges, barriers and stores. The other connects queue pairs.
 
 %package devel
 Summary:        The headers of rdma-rendezvous
+Group:          Development/Libraries
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 Provides:       %{name}-static = %{version}-%{release}
 
@@ -60,6 +64,7 @@ pkg-config.
 
 %package -n python3-%{name}
 Summary:        The Python module of rdma-rendezvous
+Group:          Development/Libraries
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 Requires:       python(abi) = %{python_version}
 
@@ -99,9 +104,9 @@ fi
 
 %preun
 if [ "$1" -eq 0 ]; then
-  systemctl --no-reload disable %{units} || :
+  systemctl --no-reload disable rdma-rendezvous-metrics.timer %{units} || :
   if [ -d /run/systemd/system ]; then
-    systemctl stop rdma-rendezvousd-upgrade.service %{units} || :
+    systemctl stop rdma-rendezvous-metrics.timer rdma-rendezvousd-upgrade.service %{units} || :
   fi
 fi
 
@@ -109,6 +114,10 @@ fi
 if [ "$1" -eq 0 ] && [ -d /run/systemd/system ]; then
   systemctl daemon-reload || :
 fi
+
+%post libs -p /sbin/ldconfig
+
+%postun libs -p /sbin/ldconfig
 
 %files
 %dir %{_sysconfdir}/%{name}
@@ -131,7 +140,8 @@ fi
 %dir %{manual}
 %license %{manual}/LICENSE
 %license %{manual}/NOTICES
-%{_libdir}/lib%{name}*.so.1*
+%{_libdir}/lib%{name}*.so.1
+%attr(755,root,root) %{_libdir}/lib%{name}*.so.1.*
 
 %files devel
 %{_includedir}/rdma_rendezvous/

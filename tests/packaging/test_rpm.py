@@ -19,6 +19,7 @@ def packages(tmp_path_factory):
     run("cmake", "--install", BUILD, "--prefix", "/usr", "--strip", DESTDIR=str(root))
     (root / "etc/rdma-rendezvous").mkdir(parents=True)
     shutil.copy(SOURCE / "packaging/rdma-rendezvous.conf", root / "etc/rdma-rendezvous")
+    run("gzip", *root.glob("usr/share/man/*/*"))
     macros = {
         "_topdir": top,
         "_binary_payload": "w1.gzdio",
@@ -43,5 +44,6 @@ def test_the_configuration_outlives_an_upgrade(packages):
     assert re.search("^/etc/rdma-rendezvous/rdma-rendezvous.conf cn$", files, re.MULTILINE)
 
 
-def test_rpmlint_accepts_the_spec():
-    assert " 0 errors" in run("rpmlint", "--rpmlintrc", SPEC.with_suffix(".rpmlintrc"), SPEC)
+def test_rpmlint_finds_no_error(packages):
+    report = run("rpmlint", "--rpmlintrc", SPEC.with_suffix(".rpmlintrc"), SPEC, *packages)
+    assert "5 packages and 1 specfiles checked; 0 errors" in report

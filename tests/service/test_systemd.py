@@ -2,6 +2,7 @@
 installation to removal, so they run in order."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -97,8 +98,9 @@ def test_an_upgrade_from_release_1_0_keeps_the_configuration_and_a_waiting_job(n
     assert show(node, "MainPID") not in (old, "0")
     assert json.loads(node.run("cat /run/kept.out").out) == [0, 1]
     node.run(f"grep -x '# ours' {CONFIG}; systemctl is-enabled {UNIT}")
-    lost = "grep -v /share/doc/ /run/old-files | while read -r f; do [ -e $f ] || echo $f; done"
-    assert [path for path in node.run(lost).out.split() if not path.endswith(".so.1.0.0")] == []
+    lost = node.run("while read -r f; do [ -e $f ] || echo $f; done </run/old-files").out.split()
+    renamed = r"/share/doc/|\.so\.1\.0\.0$|-targets-none\.cmake$"
+    assert [path for path in lost if not re.search(renamed, path)] == []
 
 
 def test_with_no_key_the_port_is_closed_and_doctor_says_why(node):
