@@ -82,6 +82,9 @@ endif()
 function(rdzv_compile_together target)
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    if(fmt_VERSION VERSION_LESS 9) # whose format.h cannot follow a use of its core.h
+      target_compile_options(${target} PRIVATE "SHELL:-include fmt/format.h")
+    endif()
   endif()
 endfunction()
 
