@@ -83,6 +83,7 @@ cmake --build build %{?_smp_mflags}
 
 %install
 DESTDIR=%{buildroot} cmake --install build
+gzip -9n %{buildroot}%{_mandir}/man?/*
 install -D -m 644 -t %{buildroot}%{_sysconfdir}/%{name} packaging/rdma-rendezvous.conf
 
 %post

@@ -20,11 +20,13 @@ def packages(tmp_path_factory):
     (root / "etc/rdma-rendezvous").mkdir(parents=True)
     shutil.copy(SOURCE / "packaging/rdma-rendezvous.conf", root / "etc/rdma-rendezvous")
     run("gzip", *root.glob("usr/share/man/*/*"))
+    run("strip", "--strip-debug", *root.rglob("*.a"))
+    (root / "usr/lib/python3.11").mkdir()
+    (root / "usr/lib/python3/dist-packages").rename(root / "usr/lib/python3.11/site-packages")
     macros = {
         "_topdir": top,
         "_binary_payload": "w1.gzdio",
         "_libdir": "/" + str(next(root.rglob("librdma-rendezvous.so")).parent.relative_to(root)),
-        "python_dir": "/usr/lib/python3/dist-packages",
     }
     options = [f"--define={name} {value}" for name, value in macros.items()]
     options += ["--short-circuit", "--noclean", "--nodeps", "--buildroot", root]
