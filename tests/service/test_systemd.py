@@ -204,9 +204,17 @@ def test_reload_follows_the_key_file(node):
 def test_a_bad_file_fails_the_reload_and_spares_the_daemon(node, damage, repair, logged):
     pid = show(node, "MainPID")
     node.run(f"{damage}; {RELOAD}", 1)
+    assert logged in node.run("rdma-rendezvousd --check-config", 2).err
     node.wait_for(f"[[ $(journalctl -p err -t rdma-rendezvousd) == *'{logged}'* ]]")
     node.run(f"rdma-rendezvous doctor node2; {repair}; {RELOAD}")
     assert show(node, "MainPID") == pid
+
+
+def test_the_timer_writes_the_metrics_for_node_exporter(node):
+    metrics, folder = "rdma-rendezvous-metrics", "/var/lib/prometheus/node-exporter"
+    node.run(f"install -d -o 1503 {folder}; systemctl start {metrics}.timer")
+    node.wait_for(f"{ALICE} grep -qx 'rdma_rendezvous_up 1' {folder}/rdma-rendezvous.prom")
+    node.run(f"systemctl stop {metrics}.timer; ! systemctl is-failed {metrics}.service")
 
 
 def test_the_journal_gets_levels_and_no_payload(node):
