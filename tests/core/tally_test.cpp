@@ -64,3 +64,16 @@ TEST_CASE("with no majority, nobody is singled out") {
 
 }  // namespace
 }  // namespace rdzv::test
+
+TEST_CASE("all sets of a few missing ranks have different digests") {
+  constexpr uint32_t kSets = 1 << 12;
+  std::set<uint64_t> digests;
+  for (uint32_t bits = 0; bits < kSets; bits++) {
+    RankSet missing;
+    for (Rank rank = 0; bits >> rank != 0; rank++) {
+      if ((bits >> rank) % 2 == 1) missing.append(rank);
+    }
+    digests.insert(digest_of(missing));
+  }
+  CHECK(digests.size() == kSets);
+}

@@ -56,6 +56,14 @@ mesh::Diagnosis Findings::diagnosis() const {
   return {missing_, awaited.empty() ? "the other hosts" : some_of(awaited, 3), text};
 }
 
+uint64_t digest_of(const RankSet& missing) {
+  if (missing.empty()) return mesh::Report::kNobodyMissing;
+  const auto& ranges = missing.ranges();
+  const std::string_view bytes(reinterpret_cast<const char*>(ranges.data()),
+                               ranges.size() * sizeof(RankSet::Range));
+  return std::hash<std::string_view>()(bytes) | 2;  // which is neither of the two that mean more
+}
+
 void append_clause(std::string& text, const std::string& clause) {
   if (!text.empty()) text += text.ends_with('?') ? " Also, " : "; ";
   text += clause;

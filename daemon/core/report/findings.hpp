@@ -51,6 +51,9 @@ class Findings {
 // Adds a clause to a diagnosis's text.
 void append_clause(std::string& text, const std::string& clause);
 
+// What a Report gives for these missing ranks.
+uint64_t digest_of(const RankSet& missing);
+
 // A diagnosis takes time in proportion to the job, so a large job's is reused for a moment.
 class CachedDiagnosis {
  public:
@@ -58,10 +61,7 @@ class CachedDiagnosis {
   const mesh::Diagnosis& get(Time now, Task& task, size_t ranks, Make make) {
     if (ranks >= 1000 && now < fresh_until_) return value_;
     value_ = make();
-    digest_ = mesh::Report::kNobodyMissing;
-    for (const auto [first, count] : value_.missing.ranges()) {
-      digest_ = (digest_ ^ digest_ >> 29 ^ (uint64_t{first} << 32 | count)) * 0x9e3779b97f4a7c15;
-    }
+    digest_ = digest_of(value_.missing);
     task.spend(kEffortPerMessage + ranks * kEffortPerItem);
     fresh_until_ = now + Duration(5 * ranks);
     return value_;
