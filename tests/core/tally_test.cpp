@@ -5,6 +5,8 @@
 #include <random>
 #include <set>
 
+#include "daemon/core/report/findings.hpp"
+
 namespace rdzv::test {
 namespace {
 
@@ -62,9 +64,6 @@ TEST_CASE("with no majority, nobody is singled out") {
   CHECK(tally.disagreement(1, host_of).ranks == RankSet{2});
 }
 
-}  // namespace
-}  // namespace rdzv::test
-
 TEST_CASE("all sets of a few missing ranks have different digests") {
   constexpr uint32_t kSets = 1 << 12;
   std::set<uint64_t> digests;
@@ -77,3 +76,6 @@ TEST_CASE("all sets of a few missing ranks have different digests") {
   }
   CHECK(digests.size() == kSets);
 }
+
+}  // namespace
+}  // namespace rdzv::test
