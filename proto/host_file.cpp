@@ -154,8 +154,9 @@ std::string_view read_entry(std::string_view text, uint64_t& room,
   const std::string host = take_host(text);
   const Details details = parse_details(text);
   if (details.slots == 0) return details.stray;
-  const bool range = host.find('[') != kNone;
-  for (HostPort& each : range ? expand_host_list(host) : std::vector<HostPort>{{host}}) {
+  std::vector<HostPort> hosts{{host}};
+  if (host.find('[') != kNone) hosts = expand_host_list(host);
+  for (HostPort& each : hosts) {
     if (details.slots > room) throw TooManyHosts(kDefaultMaxRanks);
     room -= details.slots;
     entries.push_back({std::move(each), static_cast<uint32_t>(details.slots)});
