@@ -54,9 +54,9 @@ struct Recall {
 struct Recalled {
   static constexpr uint32_t kType = 99;
   JobName name;
-  uint64_t unused_ms = 0;  // for at least so long, this daemon has run and has used none
+  uint64_t unused_us = 0;  // for at least so long, this daemon has run and has used none
   JobId latest = 0;        // the last job that may have used any, or 0
-  static void fields(auto& self, auto& visit) { visit(self.name, self.unused_ms, self.latest); }
+  static void fields(auto& self, auto& visit) { visit(self.name, self.unused_us, self.latest); }
 };
 
 }  // namespace rdzv::mesh

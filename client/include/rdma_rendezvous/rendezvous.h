@@ -115,10 +115,13 @@ RDZV_API const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
 RDZV_API const char* rdzv_job_root(const rdzv_job* job);
 /* How many exchanges, barriers and splits this rank has completed. */
 RDZV_API uint32_t rdzv_job_rounds(const rdzv_job* job);
+/* The job's name, or the network file of a pairwise job. */
 RDZV_API const char* rdzv_job_name(const rdzv_job* job);
+/* Whether it is a mesh job or a pairwise one. */
 RDZV_API rdzv_protocol rdzv_job_protocol(const rdzv_job* job);
 /* This rank's "ibdev" in the network file, or "". */
 RDZV_API const char* rdzv_job_device(const rdzv_job* job);
+/* How long each call may take. */
 RDZV_API int64_t rdzv_job_timeout_ms(const rdzv_job* job);
 /* For the calls that start from now on. Less than 1 counts as 1. */
 RDZV_API void rdzv_job_set_timeout_ms(rdzv_job* job, int64_t timeout_ms);

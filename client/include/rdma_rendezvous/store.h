@@ -134,6 +134,7 @@ RDZV_API rdzv_code rdzv_store_append(rdzv_store* store, const char* key, const v
 RDZV_API rdzv_code rdzv_store_compare_set(rdzv_store* store, const char* key, rdzv_value expected,
                                           rdzv_value value, rdzv_entries** result,
                                           rdzv_error** error);
+/* Removes the key, and tells whether it was there. */
 RDZV_API rdzv_code rdzv_store_delete(rdzv_store* store, const char* key, int* existed,
                                      rdzv_error** error);
 /* The keys that start with `prefix`, in order of their bytes, as they all were at one moment. */

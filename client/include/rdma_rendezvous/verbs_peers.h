@@ -1,5 +1,5 @@
 /* Connected queue pairs between two processes that meet by name in a store, with no job. Link with
- * rdma-rendezvous-verbs. The rules of verbs.h hold here too; docs/programs/store.md has an example.
+ * rdma-rendezvous-verbs. The rules of verbs.h hold here too; docs/programs/verbs.md has an example.
  *
  * `pd` decides the device; if it is NULL, the best one is opened. Of the options, those that
  * rdzv_verbs_connect_all takes apply, except `peers`, `rails` and RDZV_VERBS_PROVE. Both sides must

@@ -28,7 +28,7 @@ class Exposures {
   mesh::Recalled recall(const mesh::JobName& name) {
     wary_until_ = scheduler_.now() + 60s;
     const Use& last = uses_[group_of(name)];
-    return {name, static_cast<uint64_t>((scheduler_.now() - last.at) / 1ms), last.job};
+    return {name, static_cast<uint64_t>((scheduler_.now() - last.at) / 1us), last.job};
   }
 
  private:

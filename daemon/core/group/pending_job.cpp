@@ -103,8 +103,8 @@ void PendingJob::on_withhold(const mesh::Withhold& message) {
 void PendingJob::on_recalled(const mesh::Recalled& message) {
   recalling_ = false;
   // The two hosts' clocks may run at slightly different rates.
-  const Time unused_since =
-      parts_.scheduler.now() - from_ms(message.unused_ms - message.unused_ms / 1000);
+  const Duration unused(std::min<uint64_t>(message.unused_us, INT64_MAX));
+  const Time unused_since = parts_.scheduler.now() - (unused - unused / 1000);
   resolve_unsure([&](const Claim& claim) {
     const bool none_since = message.latest == 0 || message.latest == claim.exposed_after;
     return claim.exposed_at > unused_since || (claim.exposed_to == root_ && none_since);
