@@ -23,8 +23,8 @@ from . import _store_abi as _c
 from . import store as _stores
 from ._abi import OK
 from ._abi import library as _lib
-from ._values import Seconds, _color_and_key, _descriptor, _encode, _parts, _patience
-from .store import Entry, _call, _key, _keys, _take, _value
+from ._values import Seconds, _color_and_key, _descriptor, _encode, _parts, _patience, _seconds
+from .store import Entry, _call, _expecting, _key, _keys, _take, _value
 
 __all__ = ["Connection", "Job", "Listener", "Store", "Watch", "join", "open_store"]
 
@@ -38,6 +38,7 @@ class _Closable(Protocol):
 
 
 _Wrapped = TypeVar("_Wrapped", bound=_Closable)
+_HasTimeout = TypeVar("_HasTimeout", _blocking.Job, _stores.Store)
 _Self = TypeVar("_Self", bound="_Wrapper[Any]")
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
@@ -72,7 +73,7 @@ async def _until(
 
 class _Wrapper(Generic[_Wrapped]):
     def __init__(self, blocking: _Wrapped) -> None:
-        self.blocking = blocking
+        self.blocking: _Wrapped = blocking
 
     def close(self) -> None:
         self.blocking.close()
@@ -84,10 +85,22 @@ class _Wrapper(Generic[_Wrapped]):
         self.close()
 
 
-class Job(_Wrapper[_blocking.Job]):
+class _Timed(_Wrapper[_HasTimeout]):
+    @property
+    def timeout(self) -> float:
+        return self.blocking.timeout
+
+    @timeout.setter
+    def timeout(self, seconds: Seconds | None) -> None:
+        self.blocking.timeout = _seconds(seconds)
+
+
+class Job(_Timed[_blocking.Job]):
     def __init__(self, blocking: _blocking.Job) -> None:
         super().__init__(blocking)
-        self.rank, self.size, self.name = blocking.rank, blocking.size, blocking.name
+        self.rank: int = blocking.rank
+        self.size: int = blocking.size
+        self.name: str = blocking.name
 
     async def exchange(self, value: object, *, step: str | None = None) -> list[Any]:
         kind, data = _encode(value)
@@ -176,6 +189,9 @@ class Connection(_Wrapper[_stores.Connection]):
     def confirm(self) -> None:
         self.blocking.confirm()
 
+    def close(self, reason: str = "") -> None:
+        self.blocking.close(reason)
+
     async def wait_confirmed(self, timeout: Seconds | None = None) -> bool:
         return await _until(lambda: self.blocking.wait_confirmed(0), self.blocking.fileno, timeout)
 
@@ -186,14 +202,14 @@ class Connection(_Wrapper[_stores.Connection]):
 class Listener(_Wrapper[_stores.Listener]):
     async def accept(self, timeout: Seconds | None = None) -> Connection:
         listener = self.blocking
-        seconds = listener._store.timeout if timeout is None else _patience(timeout)
+        seconds = _patience(timeout)
         made = await _until(lambda: listener._accept(0), listener.fileno, seconds)
         if made is None:
             raise listener._nobody_came(seconds)
         return Connection(made)
 
 
-class Store(_Wrapper[_stores.Store]):
+class Store(_Timed[_stores.Store]):
     async def set(self, key: str, value: object, owned: bool = False) -> int:
         entries = [_c.Entry(_key(key), _value(value))]
         return (await self._run(_c.SET, entries, flags=_c.OWNED if owned else 0))[0].revision
@@ -228,8 +244,10 @@ class Store(_Wrapper[_stores.Store]):
 
     async def compare_set(self, key: str, expected: object, value: object) -> Any:
         entries = [_c.Entry(_key(key), _value(value))]
-        condition = _stores._expecting(expected)
-        return (await self._run(_c.COMPARE_SET, entries, None, **condition))[0].value
+        [held] = await self._run(_c.COMPARE_SET, entries, None, **_expecting(expected))
+        if _stores._is_respelled(held, expected, value):
+            [held] = await self._run(_c.COMPARE_SET, entries, None, **_expecting(held.data))
+        return held.value
 
     async def delete(self, key: str) -> bool:
         return (await self._run(_c.DELETE, _keys([key])))[0].revision != 0
@@ -274,15 +292,16 @@ class Store(_Wrapper[_stores.Store]):
             return _take(result)
 
 
-def _wrapping(join: Callable[_Arguments, _blocking.Job]) -> Callable[_Arguments, Job]:
-    def wrapped(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Job:
-        """Takes the arguments of rdma_rendezvous.join, which waits for no other rank."""
-        return Job(join(*arguments, **options))
-
-    return wrapped
+def _typed_like(
+    _model: Callable[_Arguments, object]
+) -> Callable[[Callable[..., Job]], Callable[_Arguments, Job]]:
+    return lambda function: function
 
 
-join = _wrapping(_blocking.join)
+@_typed_like(_blocking.join)
+def join(*arguments: Any, **options: Any) -> Job:
+    """Takes the arguments of rdma_rendezvous.join. It waits for no rank, and is not awaited."""
+    return Job(_blocking.join(*arguments, **options))
 
 
 async def open_store(

@@ -13,6 +13,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import ctypes
+import dataclasses
 import json
 import math
 import operator
@@ -21,17 +22,21 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref, c_void_p
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from . import _LONGEST_POLL_MS, Timeout, _abi, _check
 from . import _store_abi as _c
 from ._abi import library as _lib
 from ._values import Seconds, _c_string, _descriptor, _encode, _integer, _milliseconds, _patience
 
+__all__ = ["Connection", "Entry", "Listener", "Store", "Watch", "open_store"]
+
 _Self = TypeVar("_Self", bound="_Object")
 
 
-class Entry(NamedTuple):
+# No tuple, since later releases may add members.
+@dataclasses.dataclass(frozen=True)
+class Entry:
     """A key as it was read. From a watch, `change` may also be "deleted", "synced" (what came so
     far is the whole state) or "reset" (forget what came; it all comes again)."""
 
@@ -84,6 +89,16 @@ def _expecting(expected: object) -> dict[str, object]:
     return {"expected": _value(expected), "flags": _c.OR_ABSENT if expected in (None, "") else 0}
 
 
+def _is_respelled(held: Entry, expected: object, value: object) -> bool:
+    """Whether compare_set failed only because the key's writer spells its JSON in another way."""
+    if not held.is_json or held.data in (_encode(expected)[1], _encode(value)[1]):
+        return False
+    try:
+        return _encode(held.value) == _encode(expected)
+    except ValueError:  # a number that Python cannot hold
+        return False
+
+
 def _take(result: c_void_p) -> list[Entry]:
     try:
         found = [_lib.rdzv_entries_at(result, i) for i in range(_lib.rdzv_entries_count(result))]
@@ -97,6 +112,7 @@ def _take(result: c_void_p) -> list[Entry]:
                 _c.CHANGES[each.change],
             )
             for each in found
+            if each.change < len(_c.CHANGES)  # a later library may have more kinds
         ]
     finally:
         _lib.rdzv_entries_free(result)
@@ -229,12 +245,12 @@ class Listener(_Object):
     def __init__(self, store: Store, name: str, pointer: c_void_p) -> None:
         super().__init__(pointer, _lib.rdzv_listener_free, _lib.rdzv_listener_fd)
         self._store = store
-        self.name = name
+        self.name: str = name
 
     def accept(self, timeout: Seconds | None = None) -> Connection:
-        """The next connection, whose other side waits for reply(). Raises Timeout after `timeout`,
-        or else the store's. With fileno(), give 0."""
-        seconds = self._store.timeout if timeout is None else _patience(timeout)
+        """The next connection, whose other side waits for reply(). It waits for ever, or raises
+        Timeout after `timeout`. With fileno(), give 0."""
+        seconds = _patience(timeout)
         if connection := self._accept(seconds):
             return connection
         raise self._nobody_came(seconds)
@@ -312,9 +328,13 @@ class Store(_Object):
 
     def compare_set(self, key: str, expected: object, value: object) -> Any:
         """Sets the key if it holds `expected`, or if it is absent and that is None, "" or b"".
-        Returns what it holds now. As with PyTorch, that is `expected` if it is still absent."""
-        entry = _c.Entry(_key(key), _value(value))
-        return self._run(_c.COMPARE_SET, [entry], None, **_expecting(expected))[0].value
+        Returns what it holds now. As with PyTorch, that is `expected` if it is still absent.
+        Callers that compete should each give a value of their own, to tell who won."""
+        entries = [_c.Entry(_key(key), _value(value))]
+        [held] = self._run(_c.COMPARE_SET, entries, None, **_expecting(expected))
+        if _is_respelled(held, expected, value):
+            [held] = self._run(_c.COMPARE_SET, entries, None, **_expecting(held.data))
+        return held.value
 
     def delete(self, key: str) -> bool:
         """Whether it existed."""

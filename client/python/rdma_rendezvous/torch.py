@@ -23,7 +23,7 @@ from rdma_rendezvous import store as stores
 
 __all__ = ["Store"]
 
-SCHEME = "rdma-rendezvous"
+_SCHEME = "rdma-rendezvous"
 _MOST_KEYS_A_WRITE = 1024
 
 # PyTorch's C++ calls a Python store without holding a reference to it, and does not say when it
@@ -194,4 +194,4 @@ def _rendezvous(
             _jobs[resources] = weakref.ref(dist.group.WORLD)
 
 
-dist.register_rendezvous_handler(SCHEME, _rendezvous)
+dist.register_rendezvous_handler(_SCHEME, _rendezvous)

@@ -7,6 +7,7 @@
 
 An endpoint is a dict of the JSON that ranks in C and C++ send. The options are those of
 rdzv_verbs_options that concern one queue pair, such as `gid_subnet` or `traffic_class`.
+`answer_timeout` is in seconds.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from . import Job, _abi, _check
-from ._values import _c_string
+from ._values import _c_string, _milliseconds
 
 __all__ = ["activate", "connect", "describe"]
 
@@ -30,7 +31,7 @@ _SIGNED = (
     "gid_index mtu read_depth ack_timeout retry_count rnr_retry rnr_timer service_level "
     "traffic_class hop_limit pkey_index access"
 ).split()
-_UNSIGNED = "pkey", "answer_timeout_ms"
+_UNSIGNED = "pkey", "answer_timeout"
 _MOST_REGIONS = 8
 
 
@@ -99,6 +100,8 @@ def _options(given: Mapping[str, Any]) -> _Options:
             raise TypeError(f"{name} is not an option of a queue pair")
         if value is None:
             continue
+        if name == "answer_timeout":
+            value = min(_milliseconds(name, value), 2**31 - 1)
         if name not in _TEXTS and not 0 <= operator.index(value) < 2**31:
             raise ValueError(f"{name} must be from 0 to {2**31 - 1}, not {value}")
         setattr(options, name, _c_string(name, value) if name in _TEXTS else value)
