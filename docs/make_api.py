@@ -19,7 +19,10 @@ SOURCE = Path(__file__).resolve().parents[1]
 INCLUDE = SOURCE / "client/include/rdma_rendezvous"
 MODULE = SOURCE / "client/python/rdma_rendezvous"
 FIRST_HEADERS = ["rendezvous", "store", "verbs", "verbs_peers"]
-PYTHON_FILES = ["__init__", "store", "verbs"]
+PYTHON_FILES = ["__init__", "store", "aio", "torch", "verbs"]
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
 COMMENT = r"/\*.*?\*/|//[^\n]*(?:\n *//[^\n]*)*"
 LITERAL = r'"(?:\\.|[^"\\])*"' + r"|'(?:\\.|[^'\\])'"
@@ -217,12 +220,17 @@ def cpp_header(found: list[Entry], prefix: str, links: dict[str, str]) -> Iterat
 # Python
 
 
-def python_signature(function: ast.FunctionDef) -> str:
+def is_property(function: Function) -> bool:
+    return "property" in map(ast.unparse, function.decorator_list)
+
+
+def python_signature(function: Function) -> str:
     returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
-    if function.decorator_list:
+    if is_property(function):
         return function.name + returns.replace(" ->", ":")
     arguments = re.sub(r"^self(, )?", "", ast.unparse(function.args)).replace("=", " = ")
-    return f"{function.name}({arguments}){returns}"
+    keyword = "async " if isinstance(function, ast.AsyncFunctionDef) else ""
+    return f"{keyword}{function.name}({arguments}){returns}"
 
 
 def one_argument_a_line(line: str) -> str:
@@ -230,46 +238,66 @@ def one_argument_a_line(line: str) -> str:
     return line if len(line) <= 100 else re.sub(r", (?=\*|\w+:)", ",\n" + indent, line)
 
 
-def python_members(owner: ast.ClassDef, module: ast.Module) -> Iterator[str]:
-    bases = [ast.unparse(base) for base in owner.bases]
-    overridden = {node.name for node in owner.body if isinstance(node, ast.FunctionDef)}
-    inherited = [
+def with_inherited(owner: ast.ClassDef, module: ast.Module) -> list[ast.stmt]:
+    """A class's statements, and then the functions that it has from its bases in that module."""
+    bases = [ast.unparse(base).partition("[")[0] for base in owner.bases]
+    overridden = {node.name for node in owner.body if isinstance(node, FUNCTIONS)} - {"__init__"}
+    return owner.body + [
         node
         for base in module.body
         if isinstance(base, ast.ClassDef) and base.name in bases
-        for node in base.body
-        if isinstance(node, ast.FunctionDef) and node.name not in overridden
+        for node in with_inherited(base, module)
+        if isinstance(node, FUNCTIONS) and node.name not in overridden
     ]
-    for node in owner.body + inherited:
+
+
+def python_members(owner: ast.ClassDef, module: ast.Module) -> Iterator[ast.AnnAssign | Function]:
+    """The public attributes and functions."""
+    for node in with_inherited(owner, module):
         if isinstance(node, ast.AnnAssign):
-            yield f"- `{ast.unparse(node.target)}: {ast.unparse(node.annotation)}`"
-        if not isinstance(node, ast.FunctionDef):
+            yield node
+        if not isinstance(node, FUNCTIONS):
             continue
         if node.name == "__init__":
             for line in node.body:
                 if isinstance(line, ast.AnnAssign) and "._" not in ast.unparse(line.target):
-                    name = ast.unparse(line.target).removeprefix("self.")
-                    yield f"- `{name}: {ast.unparse(line.annotation)}`"
+                    yield line
         is_setter = any(isinstance(each, ast.Attribute) for each in node.decorator_list)
-        if not node.name.startswith("_") and not is_setter:
-            text = " ".join(prose(ast.get_docstring(node) or "", "python", {})).replace("\n", " ")
-            yield f"- `{python_signature(node)}`" + (f"<br>{text}" if text else "")
+        # One in camel case is there only for PyTorch's C++ to call.
+        if not node.name.startswith("_") and node.name.islower() and not is_setter:
+            yield node
+
+
+def python_item(node: ast.AnnAssign | Function) -> str:
+    if isinstance(node, ast.AnnAssign):
+        name = ast.unparse(node.target).removeprefix("self.")
+        annotation = ast.unparse(node.annotation)
+        return f"- `{name}`" if annotation.startswith("_") else f"- `{name}: {annotation}`"
+    text = " ".join(prose(ast.get_docstring(node) or "", "python", {})).replace("\n", " ")
+    return f"- `{python_signature(node)}`" + (f"<br>{text}" if text else "")
+
+
+def python_definitions(module: ast.Module) -> Iterator[ast.ClassDef | Function]:
+    for node in module.body:
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)):
+            if not node.name.startswith("_"):
+                yield node
 
 
 def python_file(name: str) -> Iterator[str]:
     tree = ast.parse((MODULE / f"{name}.py").read_text())
     yield from prose(ast.get_docstring(tree) or "", "python", {})
-    for node in tree.body:
-        if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and not node.name.startswith("_"):
-            text = ast.get_docstring(node) or ""
-            yield f"### {node.name}"
-            if isinstance(node, ast.FunctionDef):
-                yield fenced("python", one_argument_a_line(python_signature(node)))
-            elif [ast.unparse(base) for base in node.bases] == ["Error"]:
-                text = f"An `Error`. {text}"
-            yield from prose(text, "python", {})
-            if isinstance(node, ast.ClassDef):
-                yield "\n".join(python_members(node, tree))
+    prefix = f"{name}." if name in ("aio", "torch") else ""  # they use the others' names again
+    for node in python_definitions(tree):
+        text = ast.get_docstring(node) or ""
+        yield f"### {prefix}{node.name}"
+        if not isinstance(node, ast.ClassDef):
+            yield fenced("python", one_argument_a_line(python_signature(node)))
+        elif [ast.unparse(base) for base in node.bases] == ["Error"]:
+            text = f"An `Error`. {text}"
+        yield from prose(text, "python", {})
+        if isinstance(node, ast.ClassDef):
+            yield "\n".join(map(python_item, python_members(node, tree)))
 
 
 # Pages
