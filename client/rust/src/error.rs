@@ -46,7 +46,8 @@ pub enum Code {
     KeyOwned,
     /// A store's root has gone, or has lost the store.
     StoreLost,
-    /// A number from codes.h that this crate has no name for.
+    /// A number from codes.h that this crate has no name for. A later release may name it, so
+    /// match these with `_`.
     Other(i32),
 }
 

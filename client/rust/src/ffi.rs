@@ -68,6 +68,9 @@ extern "C" {
     pub fn rdzv_job_local_size(job: *const Job) -> i64;
     pub fn rdzv_job_host(job: *const Job, rank: u32) -> *const c_char;
     pub fn rdzv_job_previous_rank(job: *const Job, rank: u32) -> i64;
+    pub fn rdzv_job_previous_rounds(job: *const Job) -> i64;
+    pub fn rdzv_job_root(job: *const Job) -> *const c_char;
+    pub fn rdzv_job_rounds(job: *const Job) -> u32;
     pub fn rdzv_job_name(job: *const Job) -> *const c_char;
     pub fn rdzv_job_device(job: *const Job) -> *const c_char;
     pub fn rdzv_job_timeout_ms(job: *const Job) -> i64;

@@ -110,6 +110,21 @@ impl Job {
         (0..self.size() as u32).map(host).collect()
     }
 
+    /// `HOST:PORT` of the job's root, once the first call has completed.
+    pub fn root(&self) -> Option<String> {
+        // SAFETY: see raw().
+        unsafe {
+            let root = ffi::rdzv_job_root(self.raw());
+            (!root.is_null()).then(|| ffi::string(root))
+        }
+    }
+
+    /// How many exchanges, barriers and splits this rank has completed.
+    pub fn rounds(&self) -> u32 {
+        // SAFETY: see raw().
+        unsafe { ffi::rdzv_job_rounds(self.raw()) }
+    }
+
     /// The job's name.
     pub fn name(&self) -> String {
         // SAFETY: see raw().

@@ -60,4 +60,10 @@ impl Job {
             .map(|rank| usize::try_from(previous(rank)).ok())
             .collect()
     }
+
+    /// After a shrink or a replace, the rounds of the old job that every survivor completed.
+    pub fn previous_rounds(&self) -> Option<u32> {
+        // SAFETY: see raw().
+        u32::try_from(unsafe { ffi::rdzv_job_previous_rounds(self.raw()) }).ok()
+    }
 }

@@ -38,7 +38,14 @@ pub struct Options {
     pub replace: bool,
     /// Only ranks that give the same one meet.
     pub secret: Option<Secret>,
+    #[doc(hidden)]
+    pub _more: More,
 }
+
+/// Users cannot name it, so their literals end with `..default()`, and survive a new field.
+/// `#[non_exhaustive]` would forbid literals altogether.
+#[derive(Clone, Debug, Default)]
+pub struct More(());
 
 /// A job's or a store's secret, made with `"text".into()`. `Debug` does not show it.
 #[derive(Clone)]
@@ -53,12 +60,6 @@ impl From<String> for Secret {
 impl From<&str> for Secret {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
-    }
-}
-
-impl AsRef<OsStr> for Secret {
-    fn as_ref(&self) -> &OsStr {
-        self.0.as_ref()
     }
 }
 
@@ -98,7 +99,7 @@ impl Options {
             context: ptr::null_mut(),
             step: strings.keep("step", &self.step)?,
             caller: ffi::CALLER_CPP,
-            secret: strings.keep("secret", &self.secret)?,
+            secret: strings.keep_secret(&self.secret)?,
         };
         user(&options)
     }
@@ -115,6 +116,10 @@ impl Strings {
             return Ok(self.0[self.0.len() - 1].as_ptr());
         }
         Ok(ptr::null())
+    }
+
+    pub fn keep_secret(&mut self, secret: &Option<Secret>) -> Result<*const c_char> {
+        self.keep("secret", &secret.as_ref().map(|secret| &secret.0))
     }
 }
 

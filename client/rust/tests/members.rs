@@ -30,6 +30,8 @@ fn survivors_shrink_the_job() {
         assert_eq!(job.wait_for_loss(PATIENCE), Ok(vec![1]));
         let mut smaller = job.shrink().unwrap();
         assert_eq!(smaller.previous_ranks(), [Some(0), Some(2)]);
+        assert_eq!((job.rounds(), smaller.previous_rounds()), (1, Some(1)));
+        assert!(smaller.root().is_some() && smaller.root() == job.root());
         assert_eq!(smaller.exchange(&job.rank()), Ok(vec![0, 2]));
     });
 }

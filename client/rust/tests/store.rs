@@ -5,6 +5,7 @@ mod ranks;
 use ranks::on_ranks;
 use rdma_rendezvous::store::{Change, Watch};
 use rdma_rendezvous::{Code, Job, Options, Store, StoreOptions};
+use serde_json::json;
 use std::{thread, time::Duration};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(45));
@@ -95,6 +96,23 @@ fn each_write_has_its_result() {
 }
 
 #[test]
+fn compare_set_matches_json_that_is_spelled_in_another_way() {
+    #[derive(serde::Serialize)]
+    struct Backwards {
+        b: u32,
+        a: u32,
+    }
+    let store = open("spelling");
+    store.set("k", &Backwards { b: 2, a: 1 }).unwrap();
+    let (old, other, new) = (json!({"a": 1, "b": 2}), json!({"a": 1}), json!(3));
+    assert_eq!(
+        store.compare_set("k", Some(&other), &new),
+        Ok(Some(old.clone()))
+    );
+    assert_eq!(store.compare_set("k", Some(&old), &new), Ok(Some(new)));
+}
+
+#[test]
 fn each_failure_has_its_code() {
     let (store, other) = (open("failures"), open("failures"));
     store.set_owned("mine", "text").unwrap();
@@ -109,6 +127,7 @@ fn each_failure_has_its_code() {
         Code::InvalidArgument
     );
     other.set_timeout(Duration::from_millis(50));
+    assert_eq!(other.timeout(), Duration::from_millis(50));
     assert_eq!(other.entry("absent").unwrap_err().code(), Code::Timeout);
     thread::scope(|scope| {
         let waiting = scope.spawn(|| store.entry("absent"));
@@ -124,10 +143,14 @@ fn a_watch_sees_an_owned_key_go_with_its_owner() {
     let entry = watcher.entry("servers/a").unwrap();
     assert_eq!(entry.owned_since, Some(revision));
     let watch = watcher.watch("servers/").unwrap();
-    assert_eq!(take(&watch, 2), [Change::Put(entry), Change::Synced]);
+    let state = [Change::Put(entry), Change::Synced(revision)];
+    assert_eq!(take(&watch, 2), state);
     assert_eq!(watch.changes(Some(Duration::ZERO)), Ok(vec![]));
     drop(owner);
-    assert_eq!(take(&watch, 1), [Change::Deleted("servers/a".into())]);
+    match &take(&watch, 1)[..] {
+        [Change::Deleted(gone)] => assert!(gone.key == "servers/a" && gone.revision > revision),
+        other => panic!("{other:?}"),
+    }
 }
 
 #[test]

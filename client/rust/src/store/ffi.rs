@@ -57,6 +57,7 @@ extern "C" {
     pub fn rdzv_store_close(store: *mut Store);
     pub fn rdzv_store_free(store: *mut Store);
     pub fn rdzv_store_name(store: *const Store) -> *const c_char;
+    pub fn rdzv_store_timeout_ms(store: *const Store) -> i64;
     pub fn rdzv_store_set_timeout_ms(store: *mut Store, timeout_ms: i64);
     pub fn rdzv_store_poll(store: *mut Store, wait_ms: i64, error: ErrorOut) -> c_int;
 

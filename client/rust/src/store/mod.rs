@@ -19,8 +19,8 @@ pub use watch::{Change, Watch};
 
 use crate::error::{call, wait, Result};
 use crate::ffi::{string, ErrorOut};
-use crate::options::{milliseconds, patience, Secret, Strings};
-use crate::Job;
+use crate::options::{milliseconds, patience, More, Secret, Strings};
+use crate::{parts::to_json, Job};
 use entry::{bytes, c_key, copy_entries, Json};
 use owned::Owned;
 use serde::{de::DeserializeOwned, Serialize};
@@ -41,6 +41,8 @@ pub struct StoreOptions {
     pub timeout: Option<Duration>,
     /// Each secret opens a store of its own under the name.
     pub secret: Option<Secret>,
+    #[doc(hidden)]
+    pub _more: More,
 }
 
 /// A handle on a store, which any number of threads may use at once. Dropping it closes it.
@@ -65,7 +67,7 @@ impl Store {
             socket: strings.keep("socket", &options.socket)?,
             timeout_ms: options.timeout.map_or(0, milliseconds),
             flags: 0,
-            secret: strings.keep("secret", &options.secret)?,
+            secret: strings.keep_secret(&options.secret)?,
         };
         // SAFETY: the options and their strings outlive the call.
         unsafe { Self::receive(|store, error| ffi::rdzv_store_open(&options, store, error)) }
@@ -75,6 +77,12 @@ impl Store {
     pub fn name(&self) -> String {
         // SAFETY: see raw().
         unsafe { string(ffi::rdzv_store_name(self.0.raw())) }
+    }
+
+    /// For each call.
+    pub fn timeout(&self) -> Duration {
+        // SAFETY: see raw().
+        Duration::from_millis(unsafe { ffi::rdzv_store_timeout_ms(self.0.raw()) } as u64)
     }
 
     /// For the calls from now on, in every thread.
@@ -147,32 +155,24 @@ impl Store {
         }
     }
 
-    /// Sets the key if it holds the JSON of `expected`, or if it is absent and that is `None`.
-    /// Returns what it holds now.
+    /// Sets the key if it holds `expected`, or if it is absent and that is `None`. Returns what it
+    /// holds now. Callers that compete should each give a value of their own, to tell who won.
     pub fn compare_set<T: Serialize + DeserializeOwned>(
         &self,
         key: &str,
         expected: Option<&T>,
         value: &T,
     ) -> Result<Option<T>> {
-        let (store, key, value) = (self.0.raw(), c_key(key)?, Json::new(value)?);
-        let json = expected.map(Json::new).transpose()?;
-        let expected = json.as_ref().map_or(bytes(b""), Json::raw);
-        // SAFETY: see raw(). The key and both values outlive the call.
-        let found = unsafe {
-            read(|result, error| {
-                ffi::rdzv_store_compare_set(
-                    store,
-                    key.as_ptr(),
-                    expected,
-                    value.raw(),
-                    result,
-                    error,
-                )
-            })
-        }?;
-        let held = found.iter().find(|entry| entry.revision != 0);
-        held.map(Entry::value).transpose()
+        let value = Json::new(value)?;
+        let text = expected.map(to_json).transpose()?.unwrap_or_default();
+        let mut held = self.compare_bytes(key, &text, &value)?;
+        // The root compares bytes, and another writer may spell the same JSON in another way.
+        if let (Some(entry), Some(expected)) = (&held, expected) {
+            if entry.data != value.0 && entry.holds(expected) {
+                held = self.compare_bytes(key, &entry.data, &value)?;
+            }
+        }
+        held.as_ref().map(Entry::value).transpose()
     }
 
     /// Whether it existed.
@@ -214,6 +214,18 @@ impl Store {
         function: impl FnOnce(*mut *mut ffi::Store, ErrorOut) -> c_int,
     ) -> Result<Self> {
         Owned::take_from(ffi::rdzv_store_free, function).map(Self)
+    }
+
+    fn compare_bytes(&self, key: &str, expected: &[u8], value: &Json) -> Result<Option<Entry>> {
+        let (store, key) = (self.0.raw(), c_key(key)?);
+        let (expected, value) = (bytes(expected), value.raw());
+        // SAFETY: see raw(). The key and both values outlive the call.
+        let found = unsafe {
+            read(|result, error| {
+                ffi::rdzv_store_compare_set(store, key.as_ptr(), expected, value, result, error)
+            })
+        }?;
+        Ok(found.into_iter().find(|entry| entry.revision != 0))
     }
 
     /// # Safety

@@ -11,10 +11,10 @@ use std::time::Duration;
 pub enum Change {
     /// A key exists, or was written.
     Put(Entry),
-    /// This key has gone.
-    Deleted(String),
-    /// What came so far is the whole state.
-    Synced,
+    /// A key has gone. The entry has no value.
+    Deleted(Entry),
+    /// What came so far is the whole state at this revision.
+    Synced(u64),
     /// Forget what came: it all comes again.
     Reset,
 }
@@ -47,8 +47,8 @@ impl Watch {
         }?;
         let known = |(change, entry): (_, Entry)| match change {
             ffi::PUT => Some(Change::Put(entry)),
-            ffi::DELETED => Some(Change::Deleted(entry.key)),
-            ffi::SYNCED => Some(Change::Synced),
+            ffi::DELETED => Some(Change::Deleted(entry)),
+            ffi::SYNCED => Some(Change::Synced(entry.revision)),
             ffi::RESET => Some(Change::Reset),
             _ => None,
         };
