@@ -1,9 +1,11 @@
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_abi.py NOT_ISOLATED ENVIRONMENT CC=${CMAKE_C_COMPILER})
 rdzv_add_pytest(test_key_file.py)
+# Sanitizers would add nothing to the first, and Python cannot load a library that has them.
+rdzv_add_pytest(test_released.py test_python.py LABELS once)
 
 add_executable(record-tests configuration_test.cpp messages_test.cpp store_messages_test.cpp)
-target_link_libraries(record-tests PRIVATE rdzv_proto rdzv_doctest)
+target_link_libraries(record-tests PRIVATE rdzv_proto rdzv_check rdzv_doctest)
 add_test(NAME abi.records COMMAND record-tests)
 
 # The test compiles these itself. This target only shows them to clang-tidy.

@@ -1,4 +1,4 @@
-// A configuration as release 1.0 reads it. Add files for later releases; never change this one.
+// A configuration as each release reads it. Add files for later releases; never change one.
 #include <doctest/doctest.h>
 
 #include "proto/config_file.hpp"
@@ -63,4 +63,12 @@ relay-limit = 8KiB
     CHECK(settings.radix == 64);
     CHECK(settings.relay_limit == 8192);
   }
+}
+
+TEST_CASE("since 1.1, a list may have blanks, and `listen` an interface or a network") {
+  const Settings settings = parse_config(
+      "listen = ib0 eth0:5, 10.1.0.0/16:6 [fd00::/64]:7\nallow = 10.0.0.0/8 fd00::/64\n", "f");
+  CHECK(settings.listen ==
+        std::vector<HostPort>{{"ib0"}, {"eth0", 5}, {"10.1.0.0/16", 6}, {"fd00::/64", 7}});
+  CHECK(settings.allow.size() == 2);
 }

@@ -1,6 +1,8 @@
-// Every message of the local and mesh protocols, as the release that brought it sends it. Add
-// records; never change one. A field that is added later goes in wire::added(), and gets a record
-// of its own.
+// Every message of the local and mesh protocols, and what the ranks of connect_all and `check` tell
+// each other, as the release that brought it sends it. Add records; never change one. A field that
+// is added later goes in wire::added(), and gets a record of its own.
+#include "client/cli/check/messages.hpp"
+#include "client/verbs/greeting.hpp"
 #include "proto/local.hpp"
 #include "proto/mesh.hpp"
 #include "tests/abi/records.hpp"
@@ -17,6 +19,33 @@ const std::string kRosterBytes =
     "\x25\5\1j\1\4\3\1n\0\1\x0b\4\2\4\1\2\1\1\1\2\0\x09\1\x0d\4\3\1n\0\6\4\1\2\0\1\1\x08"s;
 const Losses kLosses{{}, {2}, {}};
 const std::string kLossesBytes = "\x09\1\0\4\1\2\2\1\1\0"s;
+
+static_assert(local::kWelcome == 1 && local::kRequestIds == 2 && local::kSteps == 4 &&
+              local::kLasting == 8 && local::kStores == 32 && local::kSecrets == 64 &&
+              local::kFleet == 128);
+static_assert(mesh::kSteps == 1 && mesh::kUnreadable == 2 && mesh::kLasting == 4 &&
+              mesh::kGathers == 8 && mesh::kTunnels == 16 && mesh::kStores == 32 &&
+              mesh::kSecrets == 64 && mesh::kFleet == 128);
+static_assert(mesh::Report::kNobodyMissing == 1);
+
+static_assert(numbered(Operation::kExchange, Operation::kEach, Operation::kBarrier,
+                       Operation::kShrink, Operation::kReplace, Operation::kEnter));
+static_assert(numbered(RootFallback::kDefaultOrLocal, RootFallback::kLocal,
+                       RootFallback::kDefaultOnly));
+static_assert(numbered(JobState::kWaiting, JobState::kExchanging, JobState::kIdle, JobState::kDone,
+                       JobState::kFailed));
+static_assert(numbered(Security::kClosed, Security::kKeyed, Security::kInsecure));
+static_assert(numbered(mesh::Departure::kLeft, mesh::Departure::kDied, mesh::Departure::kCancelled,
+                       mesh::Departure::kTimedOut, mesh::Departure::kDaemonStopped));
+static_assert(numbered(mesh::FirstRound::kTransfer, mesh::FirstRound::kSend,
+                       mesh::FirstRound::kHeld));
+static_assert(numbered(mesh::Sequel::kNone, mesh::Sequel::kRepeat, mesh::Sequel::kCarryOn));
+static_assert(numbered(check::Kind::kReach, check::Kind::kSpeed));
+static_assert(numbered(check::Step::kConnect, check::Step::kWrite, check::Step::kRead,
+                       check::Step::kSend, check::Step::kReceive, check::Step::kPassed));
+static_assert(numbered(check::Fault::kUntried, check::Fault::kOther, check::Fault::kSilent,
+                       check::Fault::kUnresolved, check::Fault::kLargeLost, check::Fault::kDamaged,
+                       check::Fault::kMismatch, check::Fault::kLocal));
 
 }  // namespace
 
@@ -101,6 +130,10 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
       {Cancelled{{{.lost = kLosses, .has_secret = true, .processes = {{1, 2}}}}},
        "\x2d\1\x1d\0\0\0\0\0\0\0\0\1\0\1\0\0\0"s + kLossesBytes + "\1\1\2\1\2"},
       {HostReply{2, Bytes("m")}, "\x2e\2\1m"},
+      {Lost{{{1}, {2}, {3}}, false}, "\x2c\x0f\4\1\2\1\1\4\1\2\2\1\4\1\2\3\1\0"s},
+      {StatusReply{
+           {.stores = {{"s", 2, true, "r", 3, 4, "t", false, 5, 6, 7, 8, 9, 10, 11, 12, true}}}},
+       "\x24\x24\0\0\0\0\0\0\0\2\0\0\0\0\0\0\1\x14\1s\2\1\1r\3\4\1t\0\5\6\7\x08\x09\x0a\x0b\x0c\1"s},
   });
 }
 
@@ -211,4 +244,34 @@ TEST_CASE("a version-1 batch is sent and understood") {
   const std::string bytes = "\1\x0a\3\1n\1\5\4\1\2[]\1\6\2\4\1\2[]";
   CHECK(mesh::encode_batch({{{3, "n", {part}}}, {{2, part}}}).flatten() == bytes);
   CHECK(mesh::encode_batch(mesh::decode_batch(Bytes(bytes))).flatten() == bytes);
+}
+
+TEST_CASE("the ranks of connect_all and of `check` tell each other what 1.1 does") {
+  verbs::Endpoint port = RDZV_VERBS_ENDPOINT_INIT;
+  port.flags = RDZV_VERBS_DATAGRAM;
+  port.qkey = 7;
+  port.pkey = 8;
+  const std::string port_text =
+      R"({"num":0,"lid":0,"psn":0,"link_layer":"infiniband","gid_type":"ib","gid_index":0,)"
+      R"("qkey":7,"pkey":8,"read_depth":1,"port":1})";
+  CHECK(verbs::to_json(port) == port_text);
+
+  const verbs::Applicant applicant{"h", {{port, "n", 9}}, true, 2, std::vector<Rank>{3}};
+  CHECK(json::object(to_members(verbs::Greeting{applicant, {4, 5, true}, false})) ==
+        R"({"host":"h","candidates":[{"port":)" + port_text +
+            R"(,"network":"n","rate":9,"near":true}],"listed":true,"local_rank":2,"peers":[3],)"
+            R"("port":)" +
+            port_text + R"(,"all":false,"rails":4,"queue_pairs":5,"prove":true})");
+
+  const check::PortFacts facts{port, "s", "p", "n", "m", "f", 9};
+  CHECK(encode(check::Inventory{"h", "p", {facts}, {1}, true, 2}) ==
+        R"({"host":"h","problem":"p","ports":[{"address":)" + port_text +
+            R"(,"state":"s","problem":"p","network":"n","model":"m","firmware":"f","rate":9,)"
+            R"("near":true,"solitary":false,"emulated":false,"wanted":true,"required":false}],)"
+            R"("eligible":[1],"listed":true,"local_rank":2})");
+  CHECK(encode(check::Orders{check::Kind::kSpeed, {{2, 3, 4, true}}}) ==
+        R"({"kind":1,"tasks":[[2,3,4,1]]})");
+  CHECK(encode(check::Findings{{3, {check::Step::kWrite, check::Fault::kSilent, "c", 4, 5}}}) ==
+        R"([[3,1,4,"c",2,5]])");
+  CHECK(check::encode(check::RisenCounters{{1, {{"c", 2}}}}) == R"([[1,"c",2]])");
 }

@@ -8,6 +8,13 @@
 
 namespace rdzv {
 
+// Whether these values of an enum are numbered from 0, in this order.
+template <class... Enum>
+constexpr bool numbered(Enum... values) {
+  int next = 0;
+  return ((static_cast<int>(values) == next++) && ...);
+}
+
 // Each record is a message and its bytes, without the frame's length.
 template <class Variant>
 void check_records(const std::vector<std::pair<Variant, std::string>>& records) {

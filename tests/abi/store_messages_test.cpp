@@ -13,7 +13,15 @@ const Entry kEntry{"k", kValue, 5, 4, Change::kDeleted};
 const std::string kEntryBytes = "\x09\1k\3\1\1v\5\4\1";
 constexpr Header kHeader{7, 8};
 
+static_assert(numbered(Change::kPut, Change::kDeleted, Change::kSynced, Change::kReset));
+static_assert(numbered(Edit::kSet, Edit::kAdd, Edit::kAppend, Edit::kCompareSet, Edit::kDelete,
+                       Edit::kRelease));
+
 }  // namespace
+
+TEST_CASE("a job's store is named for its id, and has its secret") {
+  CHECK(name_for_job(0xab, "j\0\0d\0step"s) == "00000000000000ab\0\0d"s);
+}
 
 TEST_CASE("requests to a store are sent and understood") {
   check_records<Request>({
