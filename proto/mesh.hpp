@@ -125,8 +125,9 @@ struct Depart {
   Round round = 0;  // the first that the rank did not complete
   Rank rank = 0;
   Departure departure = Departure::kLeft;
+  std::string trouble;  // that the host had with reaching the root when the rank timed out
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.rank, self.departure);
+    visit(self.job, self.round, self.rank, self.departure, wire::added(self.trouble));
   }
 };
 

@@ -184,6 +184,7 @@ TEST_CASE("version-1 messages between daemons are sent and understood") {
       {Data{5, 7, 6, 2, 3, 4, true, Rope("x")}, "\x30\5\7\6\2\3\4\1\1x"},
       // Since 1.1
       {Arrive{5, 6, {{1, Operation::kBarrier, 8, "qp"}}}, "\x14\5\6\1\6\1\2\x08\2qp"},
+      {Depart{5, 6, 7, Departure::kTimedOut, "t"}, "\x15\5\6\7\3\1t"},
       {Ask{roll, 5, 6, 4, "t", {2}, true}, "\x18\3\7\1j\5\6\4\1t\1\2\1"},
       {Arrive{5, 6, {{1, Operation::kExchange, 1, "", Part{1, Kind::kJson, Bytes("7")}}}},
        "\x14\5\6\1\x0a\1\0\1\0\1\4\1\1\1"s + "7"},

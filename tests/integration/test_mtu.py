@@ -25,7 +25,6 @@ def with_black_hole(cluster, *names, one_way=False):
     [
         ("a", (3000, 3000)),  # these go through the root
         ("a", (3000, 8)),
-        ("a", (8, 3000)),
         ("a", (5000, 5000)),  # and these from host to host
         ("head", (8, 5000)),
     ],
@@ -40,6 +39,17 @@ def test_an_mtu_black_hole_is_named_and_does_not_block_the_next_job(cluster, roo
     for rank in ranks:
         rank.leave()
     exchange_round(join_all([a, b], job="next", root=root, timeout=8000))
+
+
+@pytest.mark.parametrize("earlier_calls", [0, 1])
+def test_the_root_names_the_black_hole_when_the_sender_gives_up_first(cluster, earlier_calls):
+    waiting, sending = ranks = join_all(with_black_hole(cluster, "a", "b"), timeout=60_000)
+    for _ in range(earlier_calls):
+        exchange_round(ranks)
+    sending.set_timeout(5000 + 1000 * int(SLACK))
+    waiting.pattern(8)
+    assert "MTU" in sending.pattern(3000).answer().message
+    assert "MTU" in waiting.answer().message
 
 
 @pytest.mark.parametrize("one_way", [False, True])

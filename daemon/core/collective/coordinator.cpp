@@ -172,8 +172,13 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Depart& message) {
   if (message.departure != mesh::Departure::kTimedOut) return group_.on_depart(from, message);
   if (group_.is_over(message.round)) return;
   const mesh::Diagnosis& why = diagnose(message.round).latest();
-  group_.fail(message.round,
-              {RDZV_TIMEOUT, group_.describe(from, message) + ": " + why.text, why.missing});
+  std::string text = group_.describe(from, message) + ": " + why.text;
+  if (!message.trouble.empty()) {
+    append_clause(text,
+                  fmt::format("{} could not reach the root: {}", view().hosts[from].daemon.name,
+                              message.trouble.substr(0, kLongestTrouble)));
+  }
+  group_.fail(message.round, {RDZV_TIMEOUT, text, why.missing});
 }
 
 void Coordinator::handle(mesh::HostIndex from, const mesh::Abort& message) {

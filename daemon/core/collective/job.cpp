@@ -66,13 +66,16 @@ void Job::on_timed_out(const Member& member, const mesh::Diagnosis& /*why*/) {
 // Data of a round that can no longer succeed must not hold up the word that says so.
 void Job::depart(Rank rank, mesh::Departure departure) {
   if (!is_active() && (is_over() || departure != mesh::Departure::kDied)) return;
+  // Calling the data back can replace a stuck link, and then neither end sees what was wrong.
+  std::string problem = departure == mesh::Departure::kTimedOut ? root_problem() : "";
   report_arrivals();
   if (transfer_) cancel_data();
   drop_transfer();
   // At a job's end, every host says this.
   const bool in_passing =
       departure == mesh::Departure::kLeft && waiters_.calls().empty() && round_ != 0;
-  membership_.depart(round_, rank, departure, in_passing ? Pace::leisurely() : Pace());
+  membership_.depart(round_, rank, departure, std::move(problem),
+                     in_passing ? Pace::leisurely() : Pace());
 }
 
 void Job::give_up(const Error& why) {

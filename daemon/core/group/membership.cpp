@@ -38,9 +38,10 @@ void Membership::remove(MemberId member) {
   if (members_.empty()) holding_.reset();
 }
 
-void Membership::depart(mesh::Round round, Rank rank, mesh::Departure departure, const Pace& pace) {
+void Membership::depart(mesh::Round round, Rank rank, mesh::Departure departure,
+                        std::string trouble, const Pace& pace) {
   state_ = State::kWithdrawn;
-  peers_.send(root_, uid_, mesh::Depart{id_, round, rank, departure}, pace);
+  peers_.send(root_, uid_, mesh::Depart{id_, round, rank, departure, std::move(trouble)}, pace);
 }
 
 void Membership::abort(mesh::Round round, mesh::HostIndex culprit, const Error& error) {

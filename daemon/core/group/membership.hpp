@@ -37,7 +37,8 @@ class Membership {
 
   void remove(MemberId member);
   // These tell the root. `round` is the first that the rank did not complete.
-  void depart(mesh::Round round, Rank rank, mesh::Departure departure, const Pace& pace);
+  void depart(mesh::Round round, Rank rank, mesh::Departure departure, std::string trouble,
+              const Pace& pace);
   void abort(mesh::Round round, mesh::HostIndex culprit, const Error& error);
   void finish();
 
