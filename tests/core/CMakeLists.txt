@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(core-tests ${sources})
 rdzv_compile_together(core-tests)
-target_link_libraries(core-tests PRIVATE rdzv_group rdzv_doctest)
+target_link_libraries(core-tests PRIVATE rdzv_core rdzv_doctest)
 add_test(NAME core COMMAND core-tests)
 
 # What is compiled as part of runtime/ cannot include a folder that comes after it.

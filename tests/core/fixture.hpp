@@ -1,5 +1,6 @@
 // A few daemons that consist of nothing but their channels, joined by a network in memory. A test
-// puts the part that it is about on top of one, and plays the others by hand.
+// puts the part that it is about on top of one, or gives one a whole core, and plays the others by
+// hand.
 #pragma once
 
 #include <deque>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "common/overloaded.hpp"
+#include "daemon/core/core.hpp"
 #include "daemon/core/net/peers.hpp"
 
 namespace rdzv::test {
@@ -28,6 +30,7 @@ struct Node : Peers::Listener {
 
   void on_message(mesh::DaemonId from, const mesh::Message& message) override {
     heard.push_back(message);
+    last_sender = from;
     if (handler) handler(from, message);
   }
   void on_delivered(mesh::DaemonId /*to*/, mesh::JobId job) override { delivered.push_back(job); }
@@ -42,15 +45,33 @@ struct Node : Peers::Listener {
     return found;
   }
 
+  void handle(const Event& event, Time now) {
+    if (core) return core->handle(event, now);
+    if (const auto* accepted = std::get_if<event::LinkAccepted>(&event)) {
+      peers.accept(accepted->handle, accepted->from);
+    }
+    io.route(event);
+    scheduler.settle();
+  }
+  void advance(Time now) {
+    if (core) return core->advance(now);
+    scheduler.set_time(now);
+    scheduler.run_turn();
+  }
+  std::vector<Action> take_actions() { return core ? core->take_actions() : io.take_actions(); }
+  bool busy() const { return core ? core->busy() : scheduler.busy(); }
+
   Self self;
   Scheduler scheduler;
   Io io{self};
   Ledger ledger{self};
   Surroundings net{scheduler, io, self};
   Peers peers{net, ledger, *this};
+  std::unique_ptr<Core> core;  // if there is one, it stands in for all of those
 
   std::function<void(mesh::DaemonId, const mesh::Message&)> handler;
   std::vector<mesh::Message> heard;
+  mesh::DaemonId last_sender = 0;
   std::vector<mesh::JobId> delivered;
   std::vector<PeerLoss> losses;
 };
@@ -87,12 +108,19 @@ class Network {
     }
   }
 
+  // For the node's next turn.
+  void deliver(Node& node, Event event, std::string bytes = "") {
+    inboxes_[&node].push_back({std::move(event), std::move(bytes)});
+  }
+
   std::deque<Node> nodes;
   Node* paused = nullptr;
   // A link that is given a larger frame carries nothing more in that direction.
   size_t largest_frame = SIZE_MAX;
   // Changes a frame on its way.
   std::function<void(std::string&)> meddle;
+  // Sees all that a node sends in one turn, by connection.
+  std::function<void(const std::map<Handle, std::string>&)> watch;
 
  private:
   using End = std::pair<Node*, Handle>;
@@ -102,21 +130,16 @@ class Network {
   };
 
   bool take_turn(Node& node) {
-    node.scheduler.set_time(now_);
-    node.scheduler.run_turn();
+    node.advance(now_);
     for (Arrival& arrival : std::exchange(inboxes_[&node], {})) {
       if (auto* received = std::get_if<event::Received>(&arrival.event)) {
         received->bytes = arrival.bytes;
       }
-      if (const auto* accepted = std::get_if<event::LinkAccepted>(&arrival.event)) {
-        node.peers.accept(accepted->handle, accepted->from);
-      }
-      node.io.route(arrival.event);
-      node.scheduler.settle();
+      node.handle(arrival.event, now_);
     }
-    node.scheduler.run_turn();
+    node.advance(now_);
     std::map<Handle, std::string> writes;
-    const std::vector<Action> actions = node.io.take_actions();
+    const std::vector<Action> actions = node.take_actions();
     std::vector<Handle> closed;
     for (const Action& action : actions) {
       std::visit(Overloaded{[&](const action::Dial& dial) { accept(node, dial); },
@@ -129,12 +152,13 @@ class Network {
                             [](const auto& /*other*/) {}},
                  action);
     }
+    if (watch) watch(writes);
     for (auto& [handle, bytes] : writes) write({&node, handle}, std::move(bytes));
     for (const Handle handle : closed) {
       const auto link = links_.extract({&node, handle});
       if (link) inboxes_[link.mapped().first].push_back({event::Closed{link.mapped().second}});
     }
-    return !actions.empty() || node.scheduler.busy();
+    return !actions.empty() || node.busy();
   }
 
   void accept(Node& from, const action::Dial& dial) {

@@ -78,6 +78,15 @@ TEST_CASE_FIXTURE(AtTheRoot,
   }
 }
 
+TEST_CASE_FIXTURE(AtTheRoot, "a dead daemon's late announcement does not take back a rank") {
+  claim(c, 2, 12, Operation::kExchange, "train", 500);
+  claim(b, 2, 12, Operation::kExchange, "train", 100);
+  claim(b, 1, 11);
+  claim(b, 0, 10);
+  REQUIRE(group);
+  CHECK(group->view().host_name(2) == "c");
+}
+
 TEST_CASE_FIXTURE(AtTheRoot, "the odd one out is blamed even if it came first") {
   claim(c, 2, 12, Operation::kBarrier);
   claim(b, 0, 10);

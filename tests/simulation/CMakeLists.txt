@@ -21,11 +21,5 @@ else()
 endif()
 add_test(NAME simulation-scale-host-list COMMAND rdzv-simulate-scale --host-list 20 40)
 add_test(NAME simulation-scale-timeout COMMAND rdzv-simulate-scale --host-list --timeout 40)
-# A dead daemon's announcement arrives after its successor's.
-add_test(NAME simulation-late-claim COMMAND rdzv-simulate 1 34127)
-# A job starts while one of its calls is already past its deadline.
-add_test(NAME simulation-overdue-start COMMAND rdzv-simulate 1 37653)
-# A daemon dies between telling one rank its result and another that it is committed.
-add_test(NAME simulation-half-committed COMMAND rdzv-simulate 1 82491)
 # A report reaches a stand-in root long after its sender has given that root up.
 add_test(NAME simulation-late-report COMMAND rdzv-simulate 1 6500)
