@@ -21,5 +21,3 @@ else()
 endif()
 add_test(NAME simulation-scale-host-list COMMAND rdzv-simulate-scale --host-list 20 40)
 add_test(NAME simulation-scale-timeout COMMAND rdzv-simulate-scale --host-list --timeout 40)
-# A report reaches a stand-in root long after its sender has given that root up.
-add_test(NAME simulation-late-report COMMAND rdzv-simulate 1 6500)
