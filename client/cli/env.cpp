@@ -67,7 +67,7 @@ void print_json(const std::vector<Setting>& settings) {
 }
 
 int env(const JobOptions& arguments) {
-  const JobPlan plan = plan_job(library_options(arguments).c_options(), ::getenv);
+  const JobPlan plan = plan_job(library_options(arguments).to_c(), ::getenv);
   for (const std::string& warning : plan.warnings) say("warning: " + warning);
   (arguments.json ? print_json : print_assignments)(list_settings(plan));
   return 0;

@@ -128,7 +128,7 @@ class Exposition {
 void add_identity(const Metrics& metrics, Exposition& out) {
   if (metrics.release.empty()) return;
   out.family("build_info", "The daemon's release.", "gauge");
-  out.sample("1", label("release", metrics.release));
+  out.sample("1", label("version", metrics.release));
   out.family("key_info", "The cluster keys that the daemon accepts. It dials with one.", "gauge");
   for (size_t i = 0; i < metrics.key_ids.size(); i++) {
     out.sample("1", fmt::format("{},{}", label("fingerprint", metrics.key_ids[i]),
@@ -173,7 +173,7 @@ std::string as_json(const Metrics& metrics) {
     std::vector<std::string> keys;
     keys.reserve(metrics.key_ids.size());
     for (const std::string& id : metrics.key_ids) keys.push_back(json::string(id));
-    members.emplace_back("build_info", json::object({{"release", json::string(metrics.release)}}));
+    members.emplace_back("build_info", json::object({{"version", json::string(metrics.release)}}));
     members.emplace_back("key_info", json::array(keys));
   }
   for (const Labelled& family : kLabelled) {

@@ -42,7 +42,7 @@ void set(const Arguments& arguments) {
   const Value value = read_value(arguments);
   Store store = open_store(arguments);
   store.set(arguments.words[0], value, arguments.hold ? RDZV_OWNED : 0);
-  if (arguments.hold) despite_outages([&] { store.poll(); });
+  if (arguments.hold) despite_outages([&] { store.poll(rdma_rendezvous::kForever); });
 }
 
 void get(const Arguments& arguments) {
@@ -71,7 +71,14 @@ void append(const Arguments& arguments) {
 void compare_set(const Arguments& arguments) {
   const Value value = read_value(arguments);
   const std::string& key = arguments.words[0];
-  const Entry held = open_store(arguments).compare_set(key, arguments.expected.value_or(""), value);
+  const std::string expected = arguments.expected.value_or("");
+  Store store = open_store(arguments);
+  Entry held = store.compare_set(key, expected, value);
+  // `get` prints JSON without the white space that it was set with.
+  if (held.revision != 0 && held.value.kind == RDZV_JSON && held.value.data != value.data &&
+      value_json(held.value) == expected) {
+    held = store.compare_set(key, held.value, value);
+  }
   if (held.revision != 0 && held.value.data == value.data) return;
   throw Error(RDZV_MISMATCH, fmt::format("key {} was not set: it {}", quote(key),
                                          held.revision == 0 ? "is absent" : "holds another value"));
@@ -105,7 +112,8 @@ std::string change_line(const Entry& entry, bool as_json) {
   if (entry.change <= RDZV_DELETED) {
     text += ' ' + entry.key;
     members.emplace_back("key", json::string(entry.key));
-    members.emplace_back("owned_since", std::to_string(entry.owned_since));
+    members.emplace_back("owned_since",
+                         entry.owned_since != 0 ? std::to_string(entry.owned_since) : "null");
   }
   if (entry.change == RDZV_PUT) {
     text += ' ' + members.emplace_back("value", value_json(entry.value)).second;

@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
   std::printf("listening as %s\n", name.c_str());
 
   std::list<verbs::Peer> workers;
-  while (store.poll()) {
+  while (store.poll(rdma_rendezvous::kForever)) {
     while (auto worker = listener.accept({})) {
       std::printf("%s has queue pair %u\n", worker->name().c_str(), worker->qp()->qp_num);
       workers.push_back(std::move(*worker));

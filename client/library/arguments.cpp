@@ -43,6 +43,14 @@ void require_pointer(const void* pointer, const char* name) {
   if (pointer == nullptr) throw Error(RDZV_INVALID_ARGUMENT, fmt::format("`{}` is NULL", name));
 }
 
+Duration read_wait(int64_t wait_ms) {
+  if (wait_ms < RDZV_FOREVER) {
+    throw Error(RDZV_INVALID_ARGUMENT, "a time to wait is RDZV_FOREVER, or at least 0");
+  }
+  // A century, which no clock's arithmetic overflows on.
+  return wait_ms == RDZV_FOREVER ? 100 * kLongestDuration : from_ms(wait_ms);
+}
+
 rdzv_options read_options(const rdzv_options* given) {
   rdzv_options options = RDZV_OPTIONS_INIT;
   if (given == nullptr) return options;

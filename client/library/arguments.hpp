@@ -11,6 +11,7 @@ namespace rdzv {
 void require_pointer(const void* pointer, const char* name);
 Kind read_kind(const rdzv_kind& given);
 std::string_view payload_at(const void* data, size_t size);
+Duration read_wait(int64_t wait_ms);
 
 // This release's options, from those of a caller built against any release.
 rdzv_options read_options(const rdzv_options* given);

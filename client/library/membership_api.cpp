@@ -76,15 +76,14 @@ int64_t rdzv_job_previous_rounds(const rdzv_job* job) {
   });
 }
 
-rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t timeout_ms, const rdzv_loss** losses,
+rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t wait_ms, const rdzv_loss** losses,
                              size_t* count, rdzv_error** error) {
   if (losses != nullptr) *losses = nullptr;
   if (count != nullptr) *count = 0;
   return rdzv::guarded(error, [&] {
     rdzv::require_pointer(job, "job");
     rdzv::require_pointer(count, "count");
-    const auto& list =
-        job->wait_for_loss(timeout_ms < 0 ? rdzv::kLongestDuration : rdzv::from_ms(timeout_ms));
+    const auto& list = job->wait_for_loss(rdzv::read_wait(wait_ms));
     if (losses != nullptr) *losses = list.data();
     *count = list.size();
     return RDZV_OK;

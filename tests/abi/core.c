@@ -158,7 +158,7 @@ int64_t rdzv_job_local_size(const rdzv_job* job);
 const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
 const char* rdzv_job_root(const rdzv_job* job);
 uint32_t rdzv_job_rounds(const rdzv_job* job);
-rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t timeout_ms, const rdzv_loss** losses,
+rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t wait_ms, const rdzv_loss** losses,
                              size_t* count, rdzv_error** error);
 rdzv_code rdzv_job_loss_fd(rdzv_job* job, int* fd, rdzv_error** error);
 const char* rdzv_loss_cause_name(rdzv_loss_cause cause);

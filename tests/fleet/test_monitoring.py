@@ -45,11 +45,11 @@ def test_metrics_name_the_release_and_the_keys(cluster):
     status, as_json = a.status(), a.cli("metrics", "--json").json()
     first, second = status["keys"]
     assert {series for series in a.metrics() if "_info" in series} == {
-        f'{PREFIX}build_info{{release="{status["version"]}"}}',
+        f'{PREFIX}build_info{{version="{status["version"]}"}}',
         f'{PREFIX}key_info{{fingerprint="{first}",dials="true"}}',
         f'{PREFIX}key_info{{fingerprint="{second}",dials="false"}}',
     }
-    assert as_json["build_info"] == {"release": status["version"]}
+    assert as_json["build_info"] == {"version": status["version"]}
     assert (as_json["up"], as_json["key_info"]) == (1, [first, second])
     assert a.metric("draining") == 0
     a.cli("drain").expect(0)

@@ -132,10 +132,10 @@ std::string return_to_parent() {
 }
 
 std::string wait_for_loss(Job& joined, const Words& words) {
-  std::optional<std::chrono::milliseconds> timeout;
-  if (!words.empty()) timeout = std::chrono::milliseconds(parse_number(words[0]));
+  std::chrono::milliseconds wait = rdma_rendezvous::kForever;
+  if (!words.empty()) wait = std::chrono::milliseconds(parse_number(words[0]));
   std::vector<std::string> losses;
-  for (const rdzv_loss& loss : joined.wait_for_loss(timeout)) {
+  for (const rdzv_loss& loss : joined.wait_for_loss(wait)) {
     losses.push_back(
         json::array({std::to_string(loss.rank), json::string(rdzv_loss_cause_name(loss.cause))}));
   }

@@ -216,6 +216,7 @@ static void a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on(void) {
   finish_both(jobs + 1, NULL);
   REQUIRE(rdzv_job_local_size(jobs[1]) == 3 && strcmp(rdzv_job_host(jobs[1], 2), "a") == 0);
   REQUIRE(rdzv_job_host(jobs[1], 3) == NULL && rdzv_job_previous_rounds(jobs[1]) == -1);
+  REQUIRE(rdzv_wait_for_loss(jobs[1], -2, &losses, &count, NULL) == RDZV_INVALID_ARGUMENT);
   REQUIRE(rdzv_job_loss_fd(jobs[1], &fd, NULL) == RDZV_OK && !is_readable(fd, 0));
 
   rdzv_leave(jobs[0]);

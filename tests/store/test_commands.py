@@ -32,6 +32,18 @@ def test_each_action_between_two_hosts(cluster):
     assert "secret" not in a.daemon.log + b.daemon.log + a.cli("status").expect(0).out
 
 
+def test_compare_set_expects_what_get_printed(cluster):
+    (a,) = cluster.daemons("a")
+    watch = store(a, "watch", "--json")
+    watch.wait_for_output("synced")
+    store(a, "set", "k", data='{"a": 1}').expect(0)
+    store(a, "compare-set", "k", expected='{"a":2}', data=2).expect(5)
+    store(a, "compare-set", "k", expected=store(a, "get", "k").expect(0).out[:-1], data=3).expect(0)
+    wait_until(lambda: watch.out.count("\n") == 3, "both changes")
+    last = json.loads(watch.out.splitlines()[-1])
+    assert (last["value"], last["owned_since"]) == (3, None)
+
+
 def test_a_held_key_lasts_as_long_as_its_command_through_a_restart(cluster):
     a, b = cluster.daemons("a", "b")
     watch = store(a, "watch", "--json")

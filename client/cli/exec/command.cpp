@@ -106,7 +106,7 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
 }
 
 int exec(const ExecArguments& arguments) {
-  const JobPlan plan = plan_job(library_options(arguments).c_options(), ::getenv);
+  const JobPlan plan = plan_job(library_options(arguments).to_c(), ::getenv);
   check_usage(arguments, plan);
   try {
     return run_task(arguments, plan);

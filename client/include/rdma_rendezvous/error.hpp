@@ -8,6 +8,7 @@
 #include <vector>
 
 namespace rdma_rendezvous {
+// It stays in v1_0, so that code built on any 1.x header catches the same type.
 inline namespace v1_0 {
 
 using Rank = uint32_t;

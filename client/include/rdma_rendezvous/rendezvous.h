@@ -193,11 +193,14 @@ typedef struct rdzv_loss {
   rdzv_loss_cause cause;
 } rdzv_loss;
 
+/* As a `wait_ms`: without a limit. */
+#define RDZV_FOREVER (-1)
+
 /* Waits until the job has lost a member, and gives all that it has lost, in ascending order. After
- * `timeout_ms` it gives none; 0 polls, and -1 waits for ever. It is no collective call, and one
- * other thread may be in it while the job makes calls. The list lasts until the next wait.
+ * `wait_ms` it gives none; 0 polls, and RDZV_FOREVER waits for ever. It is no collective call, and
+ * one other thread may be in it while the job makes calls. The list lasts until the next wait.
  * Errors: CANCELLED; NO_DAEMON once the local daemon has been away for the job's timeout. */
-RDZV_API rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t timeout_ms, const rdzv_loss** losses,
+RDZV_API rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t wait_ms, const rdzv_loss** losses,
                                       size_t* count, rdzv_error** error);
 /* A descriptor to poll for reading; never read or close it. When it is readable, poll with
  * rdzv_wait_for_loss, which may find nothing new. From now on this rank always counts as waiting.

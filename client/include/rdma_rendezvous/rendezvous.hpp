@@ -24,6 +24,9 @@ namespace rdma_rendezvous {
 // Named for the release, so that code built on different 1.x headers can share a process.
 inline namespace v1_1 {
 
+// As a time to wait: without a limit.
+constexpr std::chrono::milliseconds kForever{RDZV_FOREVER};
+
 namespace option_detail {
 
 // C would end it at a NUL, and so take two secrets for one.
@@ -60,7 +63,7 @@ struct Options {
   std::optional<std::string> secret{};
 
   // The same for the C functions. It points into this object.
-  rdzv_options c_options() const {
+  rdzv_options to_c() const {
     const auto text = [](const std::string& s) { return s.empty() ? nullptr : s.c_str(); };
     rdzv_options c = RDZV_OPTIONS_INIT;
     if (rank) c.rank = *rank;
@@ -164,7 +167,7 @@ class Store;
 class Job {
  public:
   explicit Job(const Options& options) : options_(std::make_shared<Options>(options)) {
-    const rdzv_options c = options_->c_options();
+    const rdzv_options c = options_->to_c();
     rdzv_job* job = nullptr;
     detail::call(rdzv_join, &c, &job);
     job_.reset(job);
@@ -281,12 +284,11 @@ class Job {
   // defined in store.hpp.
   inline Store store();
 
-  // The members that the job has lost, as soon as there is one; none once `timeout` has passed.
-  std::vector<rdzv_loss> wait_for_loss(std::optional<std::chrono::milliseconds> timeout = {}) {
-    const int64_t limit = timeout ? std::max<int64_t>(timeout->count(), 0) : -1;
+  // The members that the job has lost, as soon as there is one; none once `wait` has passed.
+  std::vector<rdzv_loss> wait_for_loss(std::chrono::milliseconds wait = kForever) {
     const rdzv_loss* losses = nullptr;
     size_t count = 0;
-    detail::call(rdzv_wait_for_loss, get(), limit, &losses, &count);
+    detail::call(rdzv_wait_for_loss, get(), wait.count(), &losses, &count);
     return {losses, losses + count};
   }
   int loss_fd() {

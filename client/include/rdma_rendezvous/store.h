@@ -30,8 +30,6 @@ typedef struct rdzv_watch rdzv_watch;
 typedef struct rdzv_listener rdzv_listener;
 typedef struct rdzv_connection rdzv_connection;
 
-#define RDZV_FOREVER (-1)
-
 /* Start from RDZV_STORE_OPTIONS_INIT. Later releases add members at the end. */
 typedef struct rdzv_store_options {
   size_t struct_size;
@@ -79,7 +77,7 @@ typedef struct rdzv_entry {
 RDZV_API rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
                                    rdzv_error** error);
 /* Opens the store that only this job's ranks share. The first time, it is two of the job's calls,
- * which every rank makes. */
+ * which every rank makes. Each call gives a new handle, for rdzv_store_free. */
 RDZV_API rdzv_code rdzv_job_store(rdzv_job* job, rdzv_store** store, rdzv_error** error);
 /* The step between those two calls, which are barriers, for a wrapper that makes them itself. It is
  * not collective. The job keeps the store alive from now on. */
@@ -130,7 +128,9 @@ RDZV_API rdzv_code rdzv_store_add(rdzv_store* store, const char* key, int64_t am
 RDZV_API rdzv_code rdzv_store_append(rdzv_store* store, const char* key, const void* data,
                                      size_t size, rdzv_error** error);
 /* Sets the key if it holds the expected bytes, or if it is absent and those are empty. The result
- * has one entry: what the key holds now, or with revision 0 what was expected. */
+ * has one entry: what the key holds now, or with revision 0 what was expected. Bytes are compared,
+ * so JSON must be spelled alike. The result does not say who wrote the value, so callers that
+ * compete should each give a value of their own. */
 RDZV_API rdzv_code rdzv_store_compare_set(rdzv_store* store, const char* key, rdzv_value expected,
                                           rdzv_value value, rdzv_entries** result,
                                           rdzv_error** error);

@@ -13,9 +13,6 @@
 namespace rdma_rendezvous {
 inline namespace v1_1 {
 
-// As a time to wait: without a limit.
-constexpr std::chrono::milliseconds kForever{RDZV_FOREVER};
-
 // See rdzv_store_options. What is left empty comes from the environment.
 struct StoreOptions {
   std::string name{};
@@ -44,7 +41,7 @@ struct Value {
     return {value.kind, {first, first + value.size}};
   }
   // It points into this object.
-  rdzv_value c_value() const { return {kind, data.data(), data.size()}; }
+  rdzv_value to_c() const { return {kind, data.data(), data.size()}; }
 
   // Throws MISMATCH, in which it is called `what`, if it is no T.
   template <class T>
@@ -133,7 +130,7 @@ class Connection {
 
   template <class T>
   void reply(const T& value) {
-    detail::call(rdzv_connection_reply, get(), Value::of(value).c_value());
+    detail::call(rdzv_connection_reply, get(), Value::of(value).to_c());
   }
   void confirm() { detail::call(rdzv_connection_confirm, get()); }
 
@@ -213,7 +210,7 @@ class Store {
   template <class T>
   uint64_t set(const std::string& key, const T& value, uint64_t flags = 0) {
     uint64_t revision = 0;
-    detail::call(rdzv_store_set, get(), store_detail::c_key(key), Value::of(value).c_value(), flags,
+    detail::call(rdzv_store_set, get(), store_detail::c_key(key), Value::of(value).to_c(), flags,
                  &revision);
     return revision;
   }
@@ -231,7 +228,7 @@ class Store {
     entries.reserve(values.size());
     for (const auto& [key, value] : values) {
       encoded.push_back(Value::of(value));
-      entries.push_back({store_detail::c_key(key), encoded.back().c_value(), 0, 0, RDZV_PUT});
+      entries.push_back({store_detail::c_key(key), encoded.back().to_c(), 0, 0, RDZV_PUT});
     }
     detail::call(rdzv_store_set_many, get(), entries.data(), entries.size(), flags);
   }
@@ -271,7 +268,7 @@ class Store {
   Entry compare_set(const std::string& key, const Expected& expected, const T& value) {
     rdzv_entries* result = nullptr;
     detail::call(rdzv_store_compare_set, get(), store_detail::c_key(key),
-                 Value::of(expected).c_value(), Value::of(value).c_value(), &result);
+                 Value::of(expected).to_c(), Value::of(value).to_c(), &result);
     return std::move(store_detail::take(result)[0]);
   }
   // Whether it existed.
@@ -293,7 +290,7 @@ class Store {
   template <class T = Json>
   Listener listen(const std::string& name, const T& value = Json{"null"}, uint32_t backlog = 0) {
     rdzv_listener* listener = nullptr;
-    detail::call(rdzv_store_listen, get(), store_detail::c_key(name), Value::of(value).c_value(),
+    detail::call(rdzv_store_listen, get(), store_detail::c_key(name), Value::of(value).to_c(),
                  backlog, &listener);
     return Listener(listener);
   }
@@ -308,12 +305,12 @@ class Store {
   Connection start_connect(const std::string& name, const T& value) {
     rdzv_connection* connection = nullptr;
     detail::call(rdzv_store_start_connect, get(), store_detail::c_key(name),
-                 Value::of(value).c_value(), 0, &connection);
+                 Value::of(value).to_c(), 0, &connection);
     return Connection(connection);
   }
 
   // See rdzv_store_poll. False if `wait` has passed.
-  bool poll(std::chrono::milliseconds wait = kForever) {
+  bool poll(std::chrono::milliseconds wait) {
     return detail::call(rdzv_store_poll, get(), wait.count()) == RDZV_OK;
   }
   int fd() { return store_detail::checked(rdzv_store_fd(get())); }

@@ -175,6 +175,8 @@ struct Endpoint : rdzv_verbs_endpoint {
   }
 };
 
+namespace endpoint_detail {
+
 inline std::vector<const rdzv_verbs_endpoint*> to_c(const std::vector<Endpoint>& endpoints) {
   std::vector<const rdzv_verbs_endpoint*> pointers;
   pointers.reserve(endpoints.size());
@@ -182,9 +184,11 @@ inline std::vector<const rdzv_verbs_endpoint*> to_c(const std::vector<Endpoint>&
   return pointers;
 }
 
+}  // namespace endpoint_detail
+
 // Throws, naming the odd ones out, unless all can reach each other.
 inline void compare(const std::vector<Endpoint>& by_rank) {
-  detail::call(rdzv_verbs_compare, to_c(by_rank).data(), by_rank.size());
+  detail::call(rdzv_verbs_compare, endpoint_detail::to_c(by_rank).data(), by_rank.size());
 }
 
 // See rdzv_verbs_port.
@@ -395,7 +399,8 @@ struct Codec<std::vector<verbs::Endpoint>> {
 
   static std::string encode(const std::vector<verbs::Endpoint>& values) {
     char* json = nullptr;
-    detail::call(rdzv_verbs_endpoints_to_json, verbs::to_c(values).data(), values.size(), &json);
+    detail::call(rdzv_verbs_endpoints_to_json, verbs::endpoint_detail::to_c(values).data(),
+                 values.size(), &json);
     return std::unique_ptr<char, void (*)(void*)>(json, std::free).get();
   }
 

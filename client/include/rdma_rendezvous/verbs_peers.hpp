@@ -1,8 +1,8 @@
 // The C++ face of verbs_peers.h, which describes each call. It needs C++17.
 //
-//   verbs::Listener listener(store, "servers/a");  |  auto server = verbs::dial(store,
-//   "servers/a"); auto worker = listener.accept();               |  ibv_post_send(server.qp(),
-//   ...);
+//   verbs::Listener listener(store, "servers/a");  // on the server
+//   auto worker = listener.accept();
+//   auto server = verbs::dial(store, "servers/a");  // on a worker
 #pragma once
 
 #include <rdma_rendezvous/verbs_peers.h>

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 
+#include "client/library/arguments.hpp"
 #include "common/json.hpp"
 
 rdzv_entries::rdzv_entries(std::vector<rdzv::store::Entry> found) : entries(std::move(found)) {
@@ -93,13 +94,7 @@ Value value_from(const rdzv_value& value, const Client& client) {
   return {kind, Bytes(std::string(data))};
 }
 
-Time end_of_wait(int64_t wait_ms) {
-  if (wait_ms < RDZV_FOREVER) {
-    throw Error(RDZV_INVALID_ARGUMENT, "a time to wait is RDZV_FOREVER, or at least 0");
-  }
-  // A century, which no clock's arithmetic overflows on.
-  return monotonic_now() + (wait_ms == RDZV_FOREVER ? 100 * kLongestDuration : from_ms(wait_ms));
-}
+Time end_of_wait(int64_t wait_ms) { return monotonic_now() + read_wait(wait_ms); }
 
 Duration timeout_from(int64_t timeout_ms, const Client& client) {
   if (timeout_ms < 0) throw Error(RDZV_INVALID_ARGUMENT, "a timeout cannot be negative");
