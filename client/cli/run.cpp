@@ -51,6 +51,7 @@ void declare(Parser& parser, LocalJob& job) {
   parser.duration(
       {"--timeout", "DURATION", "For each call of a rank (sets RDMA_RENDEZVOUS_TIMEOUT)"},
       job.timeout);
+  parser.flag("--keep-going", "When a rank fails, let the others run to their end", job.keep_going);
   parser.words({.name = "COMMAND", .help = "What each rank runs, after --", .required = true},
                job.command);
 }

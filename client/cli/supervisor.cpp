@@ -31,7 +31,7 @@ class Supervisor {
     try {
       start_daemon();
       start_ranks();
-      started_ = true;
+      started_ = !failure_;
       while (!ranks_.empty() && !is_over()) wait_until(monotonic_now() + kLongestDuration);
     } catch (const Error& error) {
       fail(exit_status(error.code), error.message);
@@ -47,7 +47,10 @@ class Supervisor {
     std::string message;
   };
 
-  bool is_over() const { return failure_ || getppid() != parent_; }
+  bool is_over() const {
+    const bool keeps_going = job_.keep_going && started_ && daemon_ != 0;
+    return (failure_ && !keeps_going) || getppid() != parent_;
+  }
 
   // A rank that only reports its peer's failure can be reaped before that peer.
   void fail(int status, const std::string& message) {

@@ -2,8 +2,9 @@
 //
 // It is a child of the process that the user started, in a session of its own, so it can still
 // clean up when that process or its whole group is killed. It adopts whatever the ranks orphan.
-// The job ends when every rank has succeeded, one has failed, the daemon has died or the parent has
-// gone. What is left then gets SIGTERM, and later SIGKILL.
+// The job ends when every rank has succeeded, one has failed (or with `keep_going`, all have
+// ended), the daemon has died or the parent has gone. What is left then gets SIGTERM, and later
+// SIGKILL.
 #pragma once
 
 #include <sys/types.h>
@@ -19,6 +20,7 @@ namespace rdzv::cli {
 struct LocalJob {
   std::vector<std::string> command;
   uint32_t size = 0;
+  bool keep_going = false;
   std::string socket;
   std::chrono::milliseconds timeout{};  // for the ranks' calls; 0 leaves them what they inherit
   sigset_t blocked{};                   // as the user's process was started, and the ranks will be

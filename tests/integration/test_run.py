@@ -31,9 +31,9 @@ def run(cluster):
     scratch.mkdir()
     scratch.chmod(0o1777)
 
-    def start(size, *command, **options):
+    def start(size, *command, flags=(), **options):
         env = {"TMPDIR": scratch, "XDG_RUNTIME_DIR": scratch, **options.pop("env", {})}
-        return host.cli("run", "-n", size, "--", *command, env=env, **options)
+        return host.cli("run", "-n", size, *flags, "--", *command, env=env, **options)
 
     start.host = host
     yield start
@@ -96,6 +96,12 @@ def test_no_port_opens(run):
 def test_a_failing_rank_stops_the_others_and_gives_its_status(run, ending, status):
     script = f"rdma-rendezvous barrier; [ $RDMA_RENDEZVOUS_RANK = 1 ] && {ending}; sleep 600 & wait"
     assert "rank 1" in run(3, "sh", "-c", script).expect(status).err
+
+
+def test_with_keep_going_the_others_finish_and_the_failure_still_counts(run):
+    script = "[ $RDMA_RENDEZVOUS_RANK = 1 ] && kill -9 $$; sleep 0.6; echo finished"
+    ran = run(3, "sh", "-c", script, flags=["--keep-going"]).expect(137)
+    assert ran.out == "finished\n" * 2 and "rank 1 was killed" in ran.err
 
 
 def test_a_rank_that_ignores_the_stop_is_killed(run):
