@@ -108,7 +108,7 @@ def test_a_timeout_names_the_keys_that_never_came(hosts):
     store = store_on(hosts[1])
     store.set("here", 1)
     assert store.check(["here"])
-    with pytest.raises(rdzv.Timeout, match='waiting for keys "x", "y"$'):
+    with pytest.raises(rdzv.Timeout, match=r'waiting for keys "x", "y" \(root a\)$'):
         store.get_many(["x", "here", "y"], timeout=1)
     assert store.get("here") == 1
 

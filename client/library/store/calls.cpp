@@ -116,6 +116,7 @@ Error Reading::timed_out() const {
                                  fmt::join(names, ", "));
   if (missing_.size() > kMostNamed)
     text += fmt::format(" and {} more", missing_.size() - kMostNamed);
+  text += client()->root_note();
   if (!problem_.empty()) text += ". Its root is out of reach: " + problem_;
   if (!departed_.empty()) {
     text +=

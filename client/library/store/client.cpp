@@ -48,6 +48,12 @@ Client::Client(Open open, const std::string& socket, Duration timeout, StoreId k
 
 std::string Client::title() const { return "store " + quote(name()); }
 
+std::string Client::root_note() const {
+  if (root_.empty() || of_job()) return "";
+  return fmt::format(" (root {}{})", printable(root_),
+                     open_.root.host.empty() ? ", by default" : "");
+}
+
 bool Client::wait(Lock& lock, Time until, const std::function<bool()>& done) {
   while (!done()) {
     if (monotonic_now() >= until) {
@@ -206,6 +212,7 @@ void Client::on_opened(const Opened& opened) {
         RDZV_STORE_LOST, text + ". Only owned keys come back, and later calls use the new store");
   }
   store_ = opened.store;
+  root_ = opened.root;
   max_json_depth_ = opened.max_json_depth;
   problem_.clear();
   trouble_.reset();

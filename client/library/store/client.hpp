@@ -44,6 +44,8 @@ class Client {
   bool of_job() const { return open_.of_job; }
   // `store "cache"`
   std::string title() const;
+  // ` (root node1)`, to end a message. Peers that name different roots wait in different stores.
+  std::string root_note() const;
   Duration timeout() const { return timeout_; }
   void set_timeout(Duration timeout) { timeout_ = timeout; }
   StoreId store() const { return store_; }
@@ -98,6 +100,7 @@ class Client {
   DaemonLink link_;
   State state_ = State::kAway;
   StoreId store_;
+  std::string root_;  // its daemon's name, once it has answered
   size_t max_json_depth_ = 128;
   RequestId last_id_ = 0;
   RequestId opening_ = 0;

@@ -101,10 +101,11 @@ void Connection::on_interrupted(const Error& why) {
 void Connection::on_deadline() {
   if (!listener_) return end(client()->unanswered(timeout_));
   end(Error(RDZV_TIMEOUT,
-            fmt::format("{} timed out after {} connecting to {}: {}", client()->title(),
+            fmt::format("{} timed out after {} connecting to {}: {}{}", client()->title(),
                         format_duration(timeout_), quote(name_),
                         listener_->empty() ? "nobody listens under that name"
-                                           : *listener_ + " listens, but has not replied")),
+                                           : *listener_ + " listens, but has not replied",
+                        client()->root_note())),
       "it timed out");
 }
 
