@@ -17,7 +17,7 @@ int keygen(const Arguments& arguments) {
   create_key_file(path, ClusterKey::generate());
   say(fmt::format(
       "wrote a new key to {}. Copy it to every node, keeping its mode of 0600, and reload "
-      "their daemons",
+      "any daemons that run there",
       printable(path)));
   return 0;
 }

@@ -193,6 +193,15 @@ def test_hosts_that_share_no_home_need_one_key_and_a_root(hosts):
     assert results([holding, joining]) == vectors(hosts)
 
 
+def test_a_wrong_key_is_named_even_after_the_root_has_given_up(hosts):
+    a, b = hosts
+    stranger = task(b, 1, 2, EXCHANGE, "--root", "a", "--timeout", "6s", HOME=b.folder)
+    wait_until(lambda: processes("rdma-rendezvousd"), "the stranger's daemon")
+    root = task(a, 0, 2, EXCHANGE, "--root", "a", "--timeout", "2s", HOME=a.folder)
+    assert "only while a rank runs there" in root.expect(3).err
+    assert "has another cluster key" in stranger.expect(3).err and "?" not in stranger.err
+
+
 def test_a_key_that_others_can_read_is_refused(hosts, cluster):
     key = cluster.key_file()
     key.chmod(0o644)

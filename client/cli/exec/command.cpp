@@ -87,7 +87,7 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
   Task task;
   PrivateDaemon daemon(task);
   if (arguments.is_private) {
-    options.job = job + "+exec";
+    options.job = job + kTasksSuffix;
     daemon.open(PrivateLaunch(plan, arguments.key_file), options);
     command.set.emplace_back("RDMA_RENDEZVOUS_SOCKET", options.socket);
     command.set.emplace_back("RDMA_RENDEZVOUS_ROOT", options.root);

@@ -160,11 +160,10 @@ class Keeper {
   }
 
   void look_for_root() {
-    Error why_not;
-    if (const std::optional<HostPort> root = launch_.find_root(socket_, why_not)) {
+    if (const std::optional<HostPort> root = launch_.find_root(socket_, absence_)) {
       settle({socket_, *root});
     } else if (monotonic_now() >= deadline_) {
-      settle({.error = why_not});
+      settle({.error = absence_.error});
     }
   }
 
@@ -241,6 +240,7 @@ class Keeper {
   pid_t daemon_ = 0;
   std::optional<std::string> greeting_;  // encoded
   Time deadline_;                        // for finding the root
+  PrivateLaunch::Absence absence_;
   Time linger_until_;
 };
 

@@ -103,8 +103,16 @@ void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& 
   options.root = greeting->root.text();
   if (!launch.has_other_tasks()) return;
   rdma_rendezvous::Job& tasks = tasks_.emplace(options);
-  tasks.start_barrier();
-  if (!task_.finish(tasks, keeper_.get())) throw lost();
+  try {
+    tasks.start_barrier();
+    if (!task_.finish(tasks, keeper_.get())) throw lost();
+  } catch (const rdma_rendezvous::Error& error) {
+    if (error.code() != RDZV_TIMEOUT || launch.is_on_one_host()) throw;
+    throw Error(RDZV_TIMEOUT,
+                fmt::format("{}. With --private, a host has a daemon only while a rank runs there",
+                            error.what()),
+                error.ranks());
+  }
 }
 
 void PrivateDaemon::await_other_tasks() {

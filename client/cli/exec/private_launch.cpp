@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "client/cli/query.hpp"
 #include "client/launch/digest.hpp"
@@ -134,15 +135,16 @@ RankSet PrivateLaunch::ranks_on(const std::string& host) const {
   return ranks;
 }
 
-std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket, Error& why_not) const {
+std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
+                                                 Absence& absence) const {
   if (is_on_one_host()) return HostPort{"localhost"};
   const std::string host = member_.root.host.empty() ? noted_host() : member_.root.host;
   const auto absent = [&](const std::string& cause) {
     const RankSet ranks = ranks_on(host);
-    why_not = {RDZV_TIMEOUT,
-               fmt::format("job {} timed out after {}: {}", quote(member_.job),
-                           format_duration(timeout_), cause),
-               ranks};
+    absence.error = {RDZV_TIMEOUT,
+                     fmt::format("job {} timed out after {}: {}", quote(member_.job + kTasksSuffix),
+                                 format_duration(timeout_), cause),
+                     ranks};
     return std::nullopt;
   };
   if (host.empty()) {
@@ -157,12 +159,15 @@ std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket, Erro
   for (size_t i = 0; i < found.size(); i++) {
     if (found[i].answers) return probe.hosts.at(i);
   }
+  // The advice after the first sentence is for the admin of a service.
+  const std::string problem = found.at(0).problem.substr(0, found.at(0).problem.find(". "));
+  if (problem != absence.latest) absence.earlier = std::exchange(absence.latest, problem);
   const RankSet ranks = ranks_on(host);
   return absent(fmt::format(
-      "the root, {}{}, has no private daemon of this launch: {}. A task of the launch must run "
+      "the root, {}{}, has no private daemon of this launch: {}{}. A task of the launch must run "
       "there, with the same key in {}",
-      host, ranks.empty() ? "" : fmt::format(" (with {})", ranks.text()), found.at(0).problem,
-      printable(key_file_)));
+      host, ranks.empty() ? "" : fmt::format(" (with {})", ranks.text()), problem,
+      absence.earlier.empty() ? "" : "; before that, " + absence.earlier, printable(key_file_)));
 }
 
 }  // namespace rdzv::cli

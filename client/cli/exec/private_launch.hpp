@@ -15,6 +15,9 @@
 
 namespace rdzv::cli {
 
+// Ends the name of the job in which the tasks wait for each other.
+constexpr const char* kTasksSuffix = "+exec";
+
 class PrivateLaunch {
  public:
   // An empty `key_file` stands for the variable's, or else the default. Throws Error.
@@ -44,9 +47,14 @@ class PrivateLaunch {
     std::string path_;  // empty if this task leaves none
   };
 
-  // One look for the root's daemon, through the local one. If it is not there yet, `why_not` says
-  // what to report if that stays so. Throws Error.
-  std::optional<HostPort> find_root(const std::string& socket, Error& why_not) const;
+  // What the looks for the root's daemon have met so far.
+  struct Absence {
+    Error error;  // to report if it stays away
+    std::string latest;
+    std::string earlier;  // such as a wrong key, at a daemon that has since given up
+  };
+  // One look, through the local daemon. Throws Error.
+  std::optional<HostPort> find_root(const std::string& socket, Absence& absence) const;
 
  private:
   std::string note_path() const;
