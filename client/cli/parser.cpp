@@ -65,6 +65,10 @@ std::string describe_fault(const CLI::App& parser, const CLI::ParseError& cause)
 Error usage_error(const CLI::App& program, const CLI::ParseError& cause,
                   const std::vector<std::string>& words) {
   if (!program.get_subcommands().empty()) {
+    if (words[0].starts_with('-')) {
+      return {RDZV_INVALID_ARGUMENT,
+              fmt::format("{} comes before the command. Options go after it", quote(words[0]))};
+    }
     const CLI::App& parser = *program.get_subcommands()[0];
     return {RDZV_INVALID_ARGUMENT, describe_fault(parser, cause) + ". See `rdma-rendezvous " +
                                        parser.get_name() + " --help`"};

@@ -68,6 +68,7 @@ def test_bad_usage_exits_2_and_names_the_fault(host):
         (["exchange", *ALONE, "--each", '--data={"0":7,"0":8}'], "0"),
         (["run", "-n", "0", "--", "true"], "-n"),
         (["run", "-n", "2"], "command"),
+        (["--socket=s", "status"], "Options go after it"),
         (["run", "-np", "2", "--", "true"], "from 1 to 4096"),
         (["run", "-n", "2", "--colour", "red", "--", "true"], '"--colour" is not an option'),
         (["run", "-n", "2", "--timeout", "soon", "--", "true"], '--timeout: "soon"'),

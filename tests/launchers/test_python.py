@@ -108,6 +108,8 @@ def test_bad_arguments_are_refused_and_leave_the_job_usable(host):
             rdzv.join("job", **({"rank": 0, "size": 1, "socket": host.socket} | options))
     with join(host, 0, 1) as job:
         pytest.raises(TypeError, job.exchange, {1, 2})
+        with pytest.raises(TypeError, match="hosts must be a str, not list"):
+            rdzv.join(hosts=["a"])
         pytest.raises(ValueError, job.exchange, float("nan"))
         pytest.raises(TypeError, job.exchange_each, [1])
         pytest.raises(ValueError, job.exchange_each, {2**32: 1})

@@ -48,6 +48,8 @@ def _milliseconds(name: str, duration: Seconds | None) -> int:
 def _c_string(name: str, value: str | os.PathLike[str] | None) -> bytes | None:
     if value is None:
         return None
+    if not isinstance(value, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
     encoded = os.fsencode(value)
     if not encoded or b"\0" in encoded:
         raise ValueError(f"{name} must not be empty or hold a NUL")
