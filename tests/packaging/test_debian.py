@@ -67,3 +67,10 @@ def test_each_package_names_its_licence_and_carries_the_notices(roots):
         assert "\nLicense: Apache-2.0\n" in (folder / "copyright").read_text()
         notices = run("zcat", folder / "NOTICES.gz")
         assert "Milo Yip" in notices and "Permission is hereby granted" in notices
+
+
+def test_the_headers_bring_what_pkg_config_asks_for(packages):
+    assert related(packages["librdma-rendezvous-dev"], "Recommends") == {
+        "libfmt-dev",
+        "libibverbs-dev",
+    }
