@@ -136,7 +136,7 @@ def test_the_manuals_cover_every_command_option_and_key(prefix):
         ("rdma-rendezvous exec --p", ["--pmi", "--private"]),
         ("rdma-rendezvous exchange --job x --dat", ["--data", "--data-file"]),
         ("rdma-rendezvous help ex", ["exchange", "exec"]),
-        ("rdma-rendezvous run -", ["--help", "--timeout", "-h", "-n"]),
+        ("rdma-rendezvous run -", ["--help", "--keep-going", "--timeout", "-h", "-n"]),
         ("rdma-rendezvous doctor --st", ["--strict"]),
         ("rdma-rendezvous store a", ["add", "append"]),
         ("rdma-rendezvous exchange --rank ", []),
