@@ -17,7 +17,8 @@ CONFIG = "/etc/rdma-rendezvous/rdma-rendezvous.conf"
 RELOAD = "systemctl reload rdma-rendezvousd"
 ALICE, BOB = (f"setpriv --reuid {uid} --regid {uid} --clear-groups" for uid in (1501, 1502))
 ALONE = "rdma-rendezvous exchange --job alone --rank 0 --size 1 --data 7"
-DPKG = "dpkg --no-triggers 2>/run/dpkg.err"
+# A question about a configuration file must fail, even where this machine has an answer ready.
+DPKG = "dpkg --no-triggers --refuse-confold,confnew,confdef 2>/run/dpkg.err"
 OR_SHOW_WHY = "|| { tail /run/dpkg.err; false; }"
 INSTALL_RELEASED = f"{DPKG} -i /run/share/released/*.deb {OR_SHOW_WHY}"
 INSTALL = f"{DPKG} --auto-deconfigure -i /run/share/*.deb {OR_SHOW_WHY}"
@@ -75,6 +76,7 @@ def findings(node, command, check, status=0):
 
 def test_installing_starts_the_service_and_enables_it_at_boot(node):
     assert show(node, "ActiveState") == "active"
+    node.run(f"cmp {CONFIG} /usr/share/rdma-rendezvous/rdma-rendezvous.conf")
     wanted = node.run("cd /etc/systemd/system; ls -d *.wants/rdma*").out.split()
     assert wanted == [
         f"multi-user.target.wants/{UNIT}",
