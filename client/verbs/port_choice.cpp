@@ -1,6 +1,7 @@
 #include "client/verbs/port_choice.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <tuple>

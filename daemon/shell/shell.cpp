@@ -1,6 +1,7 @@
 #include "daemon/shell/shell.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 

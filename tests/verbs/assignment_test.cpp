@@ -1,6 +1,7 @@
 #include "client/verbs/assignment.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/verbs/greeting.hpp"
 #include "tests/verbs/samples.hpp"

@@ -1,6 +1,7 @@
 #include "client/cli/check/fabric.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

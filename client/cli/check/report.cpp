@@ -2,6 +2,7 @@
 #include "client/cli/check/report.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,7 @@
 #include "daemon/core/collective/coordinator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

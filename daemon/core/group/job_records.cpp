@@ -1,6 +1,7 @@
 #include "daemon/core/group/job_records.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace rdzv {
 namespace {

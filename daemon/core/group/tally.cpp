@@ -1,6 +1,7 @@
 #include "daemon/core/group/tally.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "daemon/core/report/wording.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
