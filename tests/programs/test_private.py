@@ -54,6 +54,13 @@ def processes(word):
     return found
 
 
+def holds_files(pid):
+    try:
+        return bool(os.listdir(f"/proc/{pid}/fd"))
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return False
+
+
 def leftovers(hosts):
     files = [path for host in hosts for path in (host.folder / "tmp").iterdir()]
     files += (hosts[0].cluster.folder / "home").glob("*/key?*")
@@ -153,13 +160,23 @@ def test_a_signal_reaches_the_command_and_nothing_stays(hosts, number):
     wait_until(lambda: not leftovers(hosts), "the keepers to clean up")
 
 
-def test_the_next_launch_removes_what_a_killed_keeper_left(hosts):
+@pytest.mark.parametrize("daemon_has_stopped", [False, True])
+def test_the_next_launch_removes_what_a_killed_keeper_left(hosts, daemon_has_stopped):
     a, _ = hosts
     live = task(a, 0, 1, "echo up; read line; rdma-rendezvous barrier", job="live")
     root_of(live)
+    living = set(processes("rdma-rendezvousd"))
     root_of(task(a, 0, 1, HOLD, job="doomed"))
-    for pid in processes("doomed"):
+    doomed = processes("doomed")
+    for pid in doomed:
+        os.kill(pid, signal.SIGSTOP)  # or the keeper could begin to clean up after the task
+    if daemon_has_stopped:
+        (daemon,) = set(processes("rdma-rendezvousd")) - living
+        os.kill(daemon, signal.SIGTERM)
+        wait_until(lambda: daemon not in processes("rdma-rendezvousd"), "the daemon's stop")
+    for pid in doomed:
         os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not any(map(holds_files, doomed)), "the end of the keeper")
     wait_until(lambda: len(processes("rdma-rendezvousd")) == 1, "the end of its daemon")
     assert len(list((a.folder / "tmp").iterdir())) == 2
     task(a, 0, 1, "true").expect(0)

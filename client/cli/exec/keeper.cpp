@@ -113,6 +113,8 @@ class Keeper {
     const SocketDirectory& directory = directory_.emplace(directory_prefix());
     socket_ = directory.socket();
     lock_ = try_lock(directory.path());
+    // Unlike the socket, this stays when the daemon stops, so the directory never looks new again.
+    const Fd mark(openat(lock_.get(), "locked", O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
     remove_abandoned(std::filesystem::path(directory.path()).parent_path());
     if (launch_.is_on_one_host() ? try_daemon({}) : try_ports(directory.path() + "/key")) return;
     throw Error(RDZV_NO_DAEMON,
