@@ -2,5 +2,4 @@ include(../harness/pytest.cmake)
 rdzv_add_pytest(test_secrets.py test_status.py test_cancel.py test_settings.py test_monitoring.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_python.py LABELS once)
-set_tests_properties(fleet.secrets fleet.status fleet.cancel PROPERTIES FIXTURES_REQUIRED release)
-set_tests_properties(fleet.monitoring PROPERTIES FIXTURES_REQUIRED "promtool;release")
+set_tests_properties(fleet.monitoring PROPERTIES FIXTURES_REQUIRED promtool)

@@ -3,8 +3,7 @@
 import pytest
 
 from harness import needs_other_users, results, wait_until
-from harness.release import host_of
-from harness.scripted_rank import ScriptedRank, exchange_round, running_job
+from harness.scripted_rank import exchange_round, running_job
 from harness.wire import network_file
 
 ALICE, BOB = 1501, 1502
@@ -152,18 +151,3 @@ def test_a_host_that_does_not_answer_is_reported(cluster):
     report = a.cli("cancel", "job", "--json", hosts="a,absent", timeout="1s").json(1)
     assert [each["host"] for each in report["cancelled"] + report["unanswered"]] == ["a", "absent"]
     rank.failure(1, "cancelled")
-
-
-@pytest.mark.parametrize("root", ["old", "new"])
-def test_ranks_on_a_daemon_of_release_1_0_learn_of_it(cluster, root):
-    old, new = host_of(cluster, "old", "old", "new"), host_of(cluster, "new", "new")
-    ranks = [
-        ScriptedRank(host).join(job="job", rank=r, size=2, root=root)
-        for r, host in enumerate((old, new))
-    ]
-    exchange_round(ranks)
-    ranks[0].barrier()
-    old.wait_for_job("job", state="waiting")
-    words = cancel(new)
-    for rank in ranks[0], ranks[1].barrier():
-        assert words in rank.answer().message

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 from harness import BUILD, SOURCE, cannot_run, wait_until
-from harness.release import host_of
 from harness.scripted_rank import running_job, values
 
 PREFIX = "rdma_rendezvous_"
@@ -54,11 +53,6 @@ def test_metrics_name_the_release_and_the_keys(cluster):
     assert a.metric("draining") == 0
     a.cli("drain").expect(0)
     assert a.metric("draining") == 1
-
-
-def test_a_daemon_of_release_1_0_is_up_and_its_waits_are_not_guessed(cluster):
-    series = host_of(cluster, "old", "old", "new").metrics()
-    assert series[f"{PREFIX}up"] == 1 and f"{PREFIX}waiting_jobs" not in series
 
 
 def test_the_file_for_node_exporter_says_whether_the_daemon_answered(cluster):

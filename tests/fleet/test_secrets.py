@@ -6,7 +6,6 @@ import re
 import pytest
 
 from harness import needs_other_users, results, wait_until
-from harness.release import host_of
 from harness.scripted_rank import ScriptedRank, exchange_round, running_job, values
 from harness.wire import (
     FAILURE,
@@ -160,11 +159,3 @@ def test_a_secret_takes_none_of_a_names_length(cluster):
     [a] = cluster.daemons("a", max_job_name=8)
     a.barrier("12345678", 0, 1, env=RED).expect(0)
     a.barrier("123456789", 0, 1, env=RED).failure(6, "too_large", "9 bytes")
-
-
-def test_a_daemon_of_release_1_0_is_never_given_a_job_with_a_secret(cluster):
-    old, new = host_of(cluster, "old", "old", "new"), host_of(cluster, "new", "new")
-    for host, phrase in (old, "too old to keep a secret"), (new, "too old to be the root"):
-        rank = host.exchange("train", 0, 2, "rkey", root="old", env=RED)
-        assert rank.status != 0 and phrase in rank.err, rank
-    assert old.status()["jobs"] == [] and digest(RED[VARIABLE]) not in old.daemon.log

@@ -3,7 +3,6 @@
 import re
 
 from harness import needs_other_users, results, wait_until
-from harness.release import host_of
 from harness.scripted_rank import running_job
 from harness.wire import network_file
 
@@ -58,18 +57,17 @@ def test_users_see_only_their_own_jobs_on_other_hosts(cluster):
 def test_each_host_that_gives_no_status_is_named_with_its_cause(cluster):
     head, _, hung = cluster.daemons("head", "fine", "hung")
     cluster.host("absent")
-    host_of(cluster, "old", "old")
     stranger = cluster.host("stranger")
     stranger.start_daemon("--key-file", cluster.key_file("another.key"), security="closed")
     hung.daemon.pause()
-    hosts = "fine,absent,old,stranger,hung,nowhere"
+    hosts = "fine,absent,stranger,hung,nowhere"
     as_json, as_text = (head.cli("status", *f, hosts=hosts, timeout="2s") for f in (["--json"], []))
     causes = {entry["host"]: entry.get("message") for entry in as_json.json(1)["hosts"]}
     assert list(causes) == hosts.split(",") and causes.pop("fine") is None
     assert all(causes.values())
-    for host, phrase in ("absent", "refuses"), ("old", "too old"), ("stranger", "key"):
+    for host, phrase in ("absent", "refuses"), ("stranger", "key"):
         assert phrase in causes[host]
-    assert "5 of 6 hosts gave no status" in as_text.expect(1).err
+    assert "4 of 5 hosts gave no status" in as_text.expect(1).err
     assert re.search(r"^absent +unknown .*refuses", as_text.out, re.M)
 
 
@@ -80,13 +78,6 @@ def test_more_hosts_than_one_request_holds(cluster):
     assert [(each["host"], each["name"]) for each in report["hosts"]] == [
         (f"n{n}", "a") for n in range(1030)
     ]
-
-
-def test_a_local_daemon_of_release_1_0_cannot_ask(cluster):
-    old = host_of(cluster, "old", "old", "new")
-    for command in ["status", "--hosts=old"], ["cancel", "job"]:
-        refused = old.cli(*command)
-        assert refused.status != 0 and "too old" in refused.err
 
 
 def lines_on_jobs(host, count):

@@ -8,9 +8,6 @@ rdzv_add_pytest(test_env.py test_files.py test_steps.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_mpich.py test_mpirun.py test_python.py LABELS once)
 
-set_tests_properties(launchers.env launchers.steps launchers.python PROPERTIES
-  FIXTURES_REQUIRED release)
-
 add_test(NAME launchers.slurm COMMAND ${PROJECT_SOURCE_DIR}/tests/rigs/slurm-box
   ${PROJECT_SOURCE_DIR}/tests/harness/run --not-isolated ${CMAKE_CURRENT_SOURCE_DIR}/test_slurm.py)
 set_tests_properties(launchers.slurm PROPERTIES LABELS once TIMEOUT 600 SKIP_RETURN_CODE 77

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 from harness import CLI, results
-from harness.release import host_of, released
 from harness.wire import network_file
 
 SLURM = {
@@ -17,6 +16,7 @@ SLURM = {
     "SLURM_STEP_NODELIST": "a,b",
     "SLURM_STEP_TASKS_PER_NODE": "1(x2)",
 }
+TORCH = {"WORLD_SIZE": 2, "MASTER_ADDR": "a", "MASTER_PORT": 29500}
 # As Lightning does: the first worker sets the variables within itself, and starts the others.
 LIGHTNING = """
 import os, subprocess
@@ -96,10 +96,8 @@ def test_run_is_the_job_inside_another_launch(cluster):
     assert shown == [("run", rank, 3, rank) for rank in range(3)]
 
 
-@pytest.mark.parametrize("age", ["new", "old"])
-def test_workers_inside_run_are_their_own_job(cluster, age):
-    tool = CLI if age == "new" else released().programs / CLI.name
-    run = cluster.host("a").spawn(tool, "run", "-n", "1", "--", sys.executable, "-c", LIGHTNING)
+def test_workers_inside_run_are_their_own_job(cluster):
+    run = cluster.host("a").cli("run", "-n", "1", "--", sys.executable, "-c", LIGHTNING)
     assert lines(run) == [[0, 1, 2, 3]] * 4
 
 
@@ -125,32 +123,6 @@ def test_a_timeout_says_how_the_master_must_be_spelt(cluster):
     env = {"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "localhost", "MASTER_PORT": 1}
     late = a.cli("barrier", "--json", root=a.address, timeout="100ms", env=env)
     late.failure(3, "timeout", "other hosts must give it as a,")
-
-
-TORCH = {"WORLD_SIZE": 2, "MASTER_ADDR": "a", "MASTER_PORT": 29500}
-OPEN_MPI = {"OMPI_COMM_WORLD_SIZE": 2, "PMIX_NAMESPACE": 7, "RDMA_RENDEZVOUS_ROOT": "a"}
-KEPT_NAMES = {
-    "Slurm": (SLURM, ["SLURM_PROCID"]),
-    "torch": (TORCH, ["RANK"]),
-    "torch with a root": (TORCH | {"RDMA_RENDEZVOUS_ROOT": "b"}, ["RANK"]),
-    "torchrun under Slurm": (SLURM | TORCH | {"TORCHELASTIC_RUN_ID": 7}, ["SLURM_PROCID", "RANK"]),
-    "Open MPI under Slurm": (SLURM | OPEN_MPI, ["OMPI_COMM_WORLD_RANK"]),
-    "a copy of Open MPI's": (OPEN_MPI | TORCH, ["OMPI_COMM_WORLD_RANK", "RANK"]),
-    "Flux": (
-        {"FLUX_JOB_SIZE": 2, "FLUX_JOB_ID_PATH": "/f1", "RDMA_RENDEZVOUS_ROOT": "a"},
-        ["FLUX_TASK_RANK"],
-    ),
-}
-
-
-def test_a_rank_of_release_1_0_meets_one_of_today(cluster):
-    hosts = [host_of(cluster, "a", "new", "old"), host_of(cluster, "b", "new")]
-    for launch, (env, rank_variables) in KEPT_NAMES.items():
-        ranks = [
-            host.cli("exchange", data=rank, env=env | dict.fromkeys(rank_variables, rank))
-            for rank, host in enumerate(hosts)
-        ]
-        assert results(ranks) == [[0, 1]] * 2, launch
 
 
 def test_a_root_that_cannot_be_one_is_refused_with_no_daemon_asked(cluster):

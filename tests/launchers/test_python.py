@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import BUILD, SOURCE
-from harness.release import host_of
 from harness.wire import network_file
 
 os.environ["RDMA_RENDEZVOUS_LIBRARY"] = str(BUILD / "lib/librdma-rendezvous.so.1")
@@ -183,18 +182,8 @@ def test_a_first_call_meets_only_its_own_step(host):
         assert job.exchange("python", step="qp") == shell.json() == ["shell", "python"]
 
 
-def test_a_daemon_of_release_1_0_refuses_a_later_label_and_the_job_goes_on(cluster):
-    with join(host_of(cluster, "a", "old"), 0, 1) as job:
-        job.barrier(step="first")
-        with pytest.raises(rdzv.Error, match="too old .* Upgrade rdma-rendezvousd") as refusal:
-            job.exchange(1, step="second")
-        assert refusal.value.code == "unsupported"
-        assert (job.exchange(2), job.local_rank) == ([2], 0)
-
-
-@pytest.mark.parametrize("age", ["new", "old"])
-def test_errors_speak_of_python_whichever_daemon_words_them(cluster, age, monkeypatch):
-    a = host_of(cluster, "a", age, pairwise="off")
+def test_errors_speak_of_python(cluster, monkeypatch):
+    (a,) = cluster.daemons("a", pairwise="off")
 
     def message(call=rdzv.Job.barrier, **options):
         with pytest.raises(rdzv.Error) as refusal:
@@ -251,19 +240,3 @@ def test_later_calls_on_two_hosts_meet_only_with_one_label(cluster):
     with ThreadPoolExecutor(2) as pool:
         outcomes = list(pool.map(work, range(2)))
     assert outcomes == [([0, 1], {0: 0, 1: 1}, "mismatch"), ([0, 1], {}, "mismatch")]
-
-
-@pytest.mark.parametrize("root", ["a", "b"])
-def test_a_later_label_is_never_ignored_for_a_rank_on_a_daemon_of_release_1_0(cluster, root):
-    hosts = [host_of(cluster, "a", "new"), host_of(cluster, "b", "old")]
-
-    def work(rank):
-        with join(hosts[rank], rank, 2, root=root) as job:
-            job.barrier()
-            job.timeout = 1
-            with pytest.raises(rdzv.Error) as failure:
-                job.exchange(rank, step=["qp", None][rank])
-            return failure.value.code
-
-    with ThreadPoolExecutor(2) as pool:
-        assert next(pool.map(work, range(2))) == {"a": "mismatch", "b": "unsupported"}[root]

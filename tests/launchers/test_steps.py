@@ -1,14 +1,13 @@
-"""Steps on the command line, with the daemons of today and of release 1.0."""
+"""Steps on the command line."""
 
 import pytest
 from harness import results
-from harness.release import host_of
 from harness.wire import network_file
 
 
-@pytest.fixture(params=["new", "old"])
-def hosts(request, cluster):
-    return [host_of(cluster, name, request.param, "new") for name in "ab"]
+@pytest.fixture
+def hosts(cluster):
+    return cluster.daemons("a", "b")
 
 
 def test_a_step_that_is_retried_cannot_swallow_the_next(hosts):

@@ -8,9 +8,8 @@
 
 namespace rdzv::sim {
 
-Cluster::Cluster(uint64_t seed, Age parts, Style manner, bool tracing)
-    : age(parts),
-      style(manner),
+Cluster::Cluster(uint64_t seed, Style manner, bool tracing)
+    : style(manner),
       world(seed, tracing),
       hosts(style.trees        ? 5 + world.below(10)
             : world.chance(90) ? 2 + world.below(5)
@@ -33,7 +32,6 @@ Cluster::Cluster(uint64_t seed, Age parts, Style manner, bool tracing)
     node.fan_out = fan_out;
     if (world.chance(20)) node.other_interfaces.push_back(Network::shared_address());
     if (world.chance(10)) node.other_interfaces.push_back(Network::dead_address());
-    if (host % 3 == 2 && age != Age::kAllNew) node.features = 0;
     node.start();
   }
 }
@@ -79,7 +77,6 @@ Script Cluster::script_for(const Job& job, Rank rank) {
     script.member = std::move(member);
     return script;
   }
-  script.lasting = age != Age::kOldLibrary;
   script.recovery = job.recovery;
   script.held_before = job.held_before;
   const std::string root =

@@ -22,9 +22,6 @@ struct Job {
   uint32_t size() const { return host_of.size(); }
 };
 
-// Which parts are of release 1.0, and so cannot make a job last.
-enum class Age : uint8_t { kOldLibrary, kSomeOldDaemons, kAllNew };
-
 struct Style {
   // There are many hosts, every mesh job has a list of them, and trees are narrow and so deep.
   bool trees = false;
@@ -34,7 +31,7 @@ struct Style {
 
 class Cluster {
  public:
-  Cluster(uint64_t seed, Age age, Style style, bool tracing);
+  Cluster(uint64_t seed, Style style, bool tracing);
 
   // Runs the job that `warm` speaks of.
   void warm_up();
@@ -66,7 +63,6 @@ class Cluster {
   // Lets every timer run out, and checks that the daemons then hold nothing.
   void await_rest();
 
-  const Age age;
   const Style style;
   World world;
   const size_t hosts;

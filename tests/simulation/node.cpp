@@ -29,10 +29,7 @@ void Node::start() {
   machine.interfaces.push_back(Network::address_of(host_));
   machine.pid_space = 1;
   machine.has_ended = [this](uint32_t pid) { return !running_pids.contains(pid); };
-  const Self self{.settings = settings_,
-                  .machine = std::move(machine),
-                  .features = features,
-                  .fan_out = fan_out};
+  const Self self{.settings = settings_, .machine = std::move(machine), .fan_out = fan_out};
   heap_.count([&] { core_ = std::make_unique<Core>(self, world_.random(), world_.now()); });
   network_.listen(host_, kDefaultPort, [this](End& end, HostId from) {
     adopt(last_handle_ += 2, end);

@@ -61,7 +61,6 @@ class Node {
 
   std::vector<Address> other_interfaces;
   Time names_fail_until;
-  Features features = mesh::kFeatures;
   uint32_t fan_out = Self().fan_out;
   std::multiset<uint32_t> running_pids;  // once for each job that the process is in
 

@@ -24,7 +24,6 @@ Process::Process(World& world, Network& network, Node& node, HostId host, Observ
       observer_(observer),
       script_(std::move(script)),
       ticket_(world.random()) {
-  if (!script_.lasting) return;
   if (script_.pid == 0) script_.pid = 1 + (ticket_ >> 42);
   node_.running_pids.insert(script_.pid);
 }
@@ -109,9 +108,8 @@ bool Process::connect() {
   } else if (pairwise()) {
     send(local::JoinPairwise{std::get<PairwiseRank>(script_.member)});
   } else {
-    local::JoinMesh join{std::get<MeshRank>(script_.member), ticket_, script_.lasting,
-                         script_.local_size};
-    join.quick = script_.lasting;
+    local::JoinMesh join{std::get<MeshRank>(script_.member), ticket_, true, script_.local_size};
+    join.quick = true;
     join.exposed_at = exposed_at_;
     send(std::move(join));
   }
@@ -248,7 +246,7 @@ void Process::exit(std::optional<local::Leave> last_words) {
     send(*last_words);
     flush();
   }
-  if (script_.lasting) node_.running_pids.erase(node_.running_pids.find(script_.pid));
+  node_.running_pids.erase(node_.running_pids.find(script_.pid));
   if (end_ != nullptr) network_.close(*end_);
   call_.reset();
   ended_ = true;

@@ -18,7 +18,6 @@ struct Script {
   Duration timeout = kDefaultTimeout;
   Duration longest_pause = 0us;       // between calls
   bool stays = false;                 // in the job after its last call, until it is killed
-  bool lasting = false;               // its library keeps a roster
   std::optional<Operation> recovery;  // what it calls after an error
   bool enters = false;                // as a newcomer
   std::optional<size_t> held_before;  // it makes that call only once it is released

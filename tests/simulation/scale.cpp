@@ -202,7 +202,6 @@ class Site {
                                      .placement = placement_},
                   .calls = {Operation::kExchange},
                   .timeout = kTimeout,
-                  .lasting = true,
                   .local_size = kRanksPerHost};
     for (Rank rank = 0; rank < size_; rank++) {
       if (absent.has(rank)) continue;

@@ -239,10 +239,8 @@ void a_silent_host_is_named(Cluster& cluster) {
   for (const Process* rank : ranks) {
     if (rank->host() == host) continue;
     require_blame(*rank, RDZV_PEER_FAILED, lost);
-    // A lasting job waits for a killed daemon to come back, and for a host to stand in for its
-    // root.
-    const Duration limit = rank->roster() ? 15s : manner == 3 ? 2s : 11s;
-    require(rank->ended_at() <= silenced + limit, *rank, "learn of it in time");
+    // A job waits for a killed daemon to come back, and for a host to stand in for its root.
+    require(rank->ended_at() <= silenced + 15s, *rank, "learn of it in time");
   }
   quitter.kill();
   cluster.nodes[host].start();
@@ -321,30 +319,20 @@ constexpr std::array kLongJobs{
     Scenario{"watchers learn every loss", watchers_learn_every_loss},
 };
 
-std::pair<Scenario, Age> plan_of(uint64_t seed) {
-  const Scenario& general = kScenarios[seed % kScenarios.size()];
-  switch (seed / kScenarios.size() % 14) {
-    case 7:
-    case 8:
-    case 9: return {general, Age::kOldLibrary};
-    case 0: return {general, Age::kSomeOldDaemons};
-    case 1:
-    case 2:
-    case 3:
-    case 4: return {general, Age::kAllNew};
-    default: return {kLongJobs[seed % kLongJobs.size()], Age::kAllNew};
-  }
+Scenario plan_of(uint64_t seed) {
+  const bool is_long = seed / kScenarios.size() % 14 >= 8;
+  return is_long ? kLongJobs[seed % kLongJobs.size()] : kScenarios[seed % kScenarios.size()];
 }
 
 }  // namespace
 
-const char* scenario_name(uint64_t seed) { return plan_of(seed).first.name; }
+const char* scenario_name(uint64_t seed) { return plan_of(seed).name; }
 
 Outcome run_seed(uint64_t seed, bool tracing) {
-  const auto [scenario, age] = plan_of(seed);
+  const Scenario scenario = plan_of(seed);
   const uint64_t cycle = seed / (kScenarios.size() * 14);
   const Style style{.trees = cycle % 3 == 1, .warm = cycle % 2 == 1};
-  Cluster cluster(seed, age, style, tracing);
+  Cluster cluster(seed, style, tracing);
   World& world = cluster.world;
   if (style.warm) cluster.warm_up();
   scenario.play(cluster);

@@ -3,4 +3,3 @@ include(../harness/pytest.cmake)
 rdzv_add_pytest(test_commands.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_keys.py test_owners.py test_connections.py test_faults.py LABELS once)
-set_tests_properties(store.faults PROPERTIES FIXTURES_REQUIRED release)

@@ -1,11 +1,10 @@
-"""Stores while daemons crash, hosts fall silent, and releases differ."""
+"""Stores while daemons crash and hosts fall silent."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from handles import changes_of, rdzv, status_of, store_on
 from harness import wait_until
-from harness.release import host_of
 
 
 @pytest.fixture
@@ -112,11 +111,3 @@ def test_waits_without_a_limit_report_a_daemon_that_stays_away(hosts):
     for wait in watch.changes, lambda: store.poll(30), lambda: store.get("k"):
         with pytest.raises(rdzv.NoDaemon, match="Is rdma-rendezvousd running"):
             wait()
-
-
-def test_a_daemon_of_release_1_0_is_named_at_once(cluster):
-    old, new = host_of(cluster, "a", "old"), host_of(cluster, "b", "new")
-    for host, words in (old, "local daemon at .* is too old"), (new, "Upgrade the daemon on a"):
-        with pytest.raises(rdzv.Error, match=words) as failure:
-            store_on(host)
-        assert failure.value.code == "unsupported"

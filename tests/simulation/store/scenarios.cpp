@@ -17,7 +17,7 @@ class Trial {
  public:
   Trial(uint64_t seed, bool tracing)
       : scenario_(static_cast<Scenario>(seed % kNames.size())),
-        cluster_(seed, Age::kAllNew, {}, tracing),
+        cluster_(seed, {}, tracing),
         world_(cluster_.world),
         run_{world_, cluster_.network, cluster_.any_host()} {
     Settings settings;
