@@ -35,7 +35,7 @@ std::vector<JobStatus> find_jobs(const Arguments& arguments) {
   std::vector<JobStatus> jobs;
   for (const auto& answer : ask(arguments, local::GetStatus{})) {
     std::ranges::copy_if(answer.reply.status.jobs, std::back_inserter(jobs), [&](const auto& job) {
-      return name_of(job) == arguments.name && job.state != JobState::kDone;
+      return job.name == arguments.name && job.state != JobState::kDone;
     });
   }
   if (std::ranges::any_of(jobs, is_live)) std::erase_if(jobs, std::not_fn(is_live));
@@ -74,7 +74,7 @@ Error nothing_cancelled(const Arguments& arguments, const local::Cancel& request
 void print_as_text(const Answers& answers) {
   for (const auto& answer : answers) {
     for (const JobStatus& job : answer.reply.jobs) {
-      print(fmt::format("Cancelled job {} of uid {}{}.\n", quote(name_of(job)), job.uid,
+      print(fmt::format("Cancelled job {} of uid {}{}.\n", quote(job.name), job.uid,
                         answer.host.empty() ? "" : " on " + answer.host));
     }
   }

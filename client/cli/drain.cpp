@@ -35,7 +35,7 @@ std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
   }
   // Those that have ended come last.
   for (const JobStatus& job : status.jobs) {
-    names.push_back(fmt::format("{} (uid {})", quote(name_of(job)), job.uid));
+    names.push_back(fmt::format("{} (uid {})", quote(job.name), job.uid));
   }
   std::string text = fmt::format("{} job{}", count, count == 1 ? "" : "s");
   for (size_t i = 0; i < std::min<size_t>({count, names.size(), kMostNamed}); i++) {

@@ -60,16 +60,6 @@ std::vector<HostAnswer<Reply>> ask_all(const FleetOptions& options, const Reques
   return answers;
 }
 
-template <class Reply, class Request>
-std::vector<HostAnswer<Reply>> ask_new_daemon(const FleetOptions& options,
-                                              const Request& request) try {
-  return ask_all<Reply>(options, request);
-} catch (const Error& error) {
-  if (error.code != RDZV_UNSUPPORTED) throw;
-  throw Error(error.code,
-              "the local daemon is too old to cancel a job or to ask other hosts. Upgrade it");
-}
-
 }  // namespace
 
 void declare_fleet_options(Parser& parser, FleetOptions& options) {
@@ -83,12 +73,12 @@ void declare_fleet_options(Parser& parser, FleetOptions& options) {
 
 std::vector<HostAnswer<local::StatusReply>> ask(const FleetOptions& options,
                                                 const local::GetStatus& request) {
-  return ask_new_daemon<local::StatusReply>(options, request);
+  return ask_all<local::StatusReply>(options, request);
 }
 
 std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
                                               const local::Cancel& request) {
-  return ask_new_daemon<local::Cancelled>(options, request);
+  return ask_all<local::Cancelled>(options, request);
 }
 
 std::string unanswered_json(const std::string& host, const Error& error) {

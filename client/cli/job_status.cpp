@@ -50,22 +50,16 @@ std::string format_age(uint64_t age_ms) {
   return hours < 48 ? std::to_string(hours) + "h" : std::to_string(hours / 24) + "d";
 }
 
-std::string_view name_of(const JobStatus& job) { return public_name(job.name); }
-
-std::string_view step_of(const JobStatus& job) {
-  return job.step.empty() ? rdzv::step_of(job.name) : job.step;
-}
-
 std::string label_of(const JobStatus& job) {
-  std::string label(name_of(job));
-  if (!step_of(job).empty()) label.append(" (step ").append(step_of(job)).append(")");
+  std::string label(job.name);
+  if (!job.step.empty()) label.append(" (step ").append(job.step).append(")");
   return job.has_secret ? label + " (protected)" : label;
 }
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::vector<std::pair<std::string_view, std::string>> json_members(const JobStatus& job) {
-  return {{"name", json::string(name_of(job))},
+  return {{"name", json::string(job.name)},
           {"uid", std::to_string(job.uid)},
           {"protocol", json::string(protocol_name(job))},
           {"size", std::to_string(job.size)},
@@ -80,7 +74,7 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
                                  {"left", json::numbers(first_ranks(job.lost.left))},
                                  {"host_lost", json::numbers(first_ranks(job.lost.host_lost))}})},
           {"detail", json::string(job.detail)},
-          {"step", step_of(job).empty() ? "null" : json::string(step_of(job))},
+          {"step", job.step.empty() ? "null" : json::string(job.step)},
           {"protected", job.has_secret ? "true" : "false"},
           {"processes", processes_json(job.processes)}};
 }

@@ -15,9 +15,6 @@ const char* protocol_name(const JobStatus& job);
 // "42s", "7m", "3h" or "12d".
 std::string format_age(uint64_t age_ms);
 
-// A daemon of release 1.0 leaves a first call's step in the name.
-std::string_view name_of(const JobStatus& job);
-std::string_view step_of(const JobStatus& job);
 // For a table: "train", "train (step qp)" or "train (protected)".
 std::string label_of(const JobStatus& job);
 std::string or_dash(const std::string& text);

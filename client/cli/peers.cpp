@@ -51,8 +51,8 @@ void print_as_json(const local::PeersReply& peers, const ResultTable& table) {
 
 void print_as_table(const local::PeersReply& peers, const ResultTable& table) {
   const JobStatus& job = peers.job;
-  const std::string step = step_of(job).empty() ? "" : ", step " + quote(step_of(job));
-  print(fmt::format("job {}{}: {}, size {}, {} for {}{}{}\n\n", quote(name_of(job)), step,
+  const std::string step = job.step.empty() ? "" : ", step " + quote(job.step);
+  print(fmt::format("job {}{}: {}, size {}, {} for {}{}{}\n\n", quote(job.name), step,
                     protocol_name(job), job.size, state_name(job.state), format_age(job.age_ms),
                     job.detail.empty() ? "" : ": ", printable(job.detail)));
   std::vector<std::vector<std::string>> rows{{"RANK", "HOST", "ENDPOINT"}};

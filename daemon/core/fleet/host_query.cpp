@@ -61,15 +61,6 @@ void HostQuery::advance() {
 void HostQuery::on_found(uint64_t serial, std::unique_ptr<Link> link) {
   Attempt& attempt = *attempts_.at(serial);
   net_.scheduler.retire(std::move(attempt.locator));
-  if (link && (link->peer().features & mesh::kFleet) == 0) {
-    const Error error{RDZV_UNSUPPORTED,
-                      fmt::format("the daemon on {} (release {}) is too old to be asked from "
-                                  "another host. Upgrade it, or run the command there",
-                                  link->peer().daemon.name, link->peer().release)};
-    link->close();
-    net_.scheduler.retire(std::move(link));
-    return fail(serial, error);
-  }
   attempt.asked = link ? link->peer().daemon.id : net_.self.id;
   if (link) peers_.adopt(std::move(link));
   const Uid uid = request_->uid();
