@@ -1,0 +1,17 @@
+# Preloaded, this stands in for libibverbs. It has no sanitizers, since it is also loaded into
+# programs that have none, such as a shell.
+add_library(fabric-model MODULE model/addresses.cpp model/devices.cpp model/firmware.cpp
+  model/memory.cpp model/queue_pairs.cpp model/queues.cpp model/state.cpp model/transport.cpp
+  model/wiring.cpp)
+target_include_directories(fabric-model PRIVATE ${PROJECT_SOURCE_DIR} ${libibverbs_INCLUDE_DIRS})
+target_compile_options(fabric-model PRIVATE -fno-sanitize=all)
+target_link_options(fabric-model PRIVATE -fno-sanitize=all)
+target_link_libraries(fabric-model PRIVATE Threads::Threads)
+set_target_properties(fabric-model PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS) # lint takes the sources one by one
+  set_target_properties(fabric-model PROPERTIES UNITY_BUILD ON)
+endif()
+
+add_executable(fabric-rank rank.cpp)
+target_link_libraries(fabric-rank PRIVATE rdma_rendezvous_verbs)
+add_dependencies(fabric-rank fabric-model)
