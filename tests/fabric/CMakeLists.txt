@@ -15,3 +15,12 @@ endif()
 add_executable(fabric-rank rank.cpp)
 target_link_libraries(fabric-rank PRIVATE rdma_rendezvous_verbs)
 add_dependencies(fabric-rank fabric-model)
+
+file(GLOB programs CONFIGURE_DEPENDS *.cmake)
+foreach(program IN LISTS programs)
+  include(${program})
+endforeach()
+
+include(../harness/pytest.cmake)
+file(GLOB tests CONFIGURE_DEPENDS test_*.py)
+rdzv_add_pytest(${tests})
