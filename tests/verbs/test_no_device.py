@@ -98,6 +98,12 @@ def test_a_rank_that_makes_another_call_is_named(host):
     assert (report["error"], report["ranks"]) == ("mismatch", [1])
 
 
+def test_check_names_a_rank_that_runs_another_version(host):
+    other = 'rdma-rendezvous exchange --data {"check":2,"host":"old"}'
+    refused = ranks(host, "rdma-rendezvous check", other)[0].expect(5)
+    assert "rank 1 (old) runs another version of `check`" in refused.err
+
+
 def test_every_rank_hears_every_reason_and_the_job_goes_on(host):
     commands = ["mesh", "mesh peers=7", "decline reason=no-gpu", "mesh"]
     reports = results(ranks(host, *[f"verbs-rank {command} then_exchange" for command in commands]))

@@ -113,12 +113,6 @@ void Adapters::take_stock(const verbs::Wish& wish, bool by_flag) {
   }
 }
 
-std::optional<uint32_t> Adapters::fallback_slot() const {
-  if (!inventory_.problem.empty()) return std::nullopt;
-  return *std::ranges::find_if(
-      inventory_.eligible, [&](uint32_t slot) { return inventory_.ports[slot].problem.empty(); });
-}
-
 ibv_pd* Adapters::pd(uint32_t slot) {
   if (!opened_.contains(slot)) {
     const Endpoint& port = inventory_.ports.at(slot).address;

@@ -17,8 +17,6 @@ class Adapters {
   const Inventory& inventory() const { return inventory_; }
   // For the inventory's problem.
   int failure_status() const { return failure_status_; }
-  // The port to use where ranks cannot agree on theirs, as with release 1.0.
-  std::optional<uint32_t> fallback_slot() const;
 
   // Opens the device on first use. Throws Error.
   ibv_pd* pd(uint32_t slot);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <memory>
 #include <thread>
 
 #include "client/verbs/queue_pair.hpp"
@@ -15,6 +16,8 @@ namespace {
 // On RoCE an address that does not answer holds a thread for seconds. With only one, a few dead
 // peers would use up the time of all the others.
 constexpr size_t kMostThreads = 64;
+// Writes that straddle cache lines cost an adapter much of its bandwidth.
+constexpr size_t kAlignment = 4096;
 
 }  // namespace
 
@@ -61,9 +64,15 @@ void Connections::open_lane(uint32_t slot, const std::vector<Connection*>& users
   ibv_pd* pd = adapters_.pd(slot);
   const PortFacts& port = adapters_.inventory().ports.at(slot);
   Lane& lane = lanes_[slot];
-  lane.memory = needs.source;
-  lane.memory.resize(needs.source.size() + users.size() * needs.inbox_size);
-  lane.mr = verbs::register_memory(pd, lane.memory.data(), lane.memory.size(), {});
+  const size_t size = needs.source.size() + users.size() * needs.inbox_size;
+  lane.memory.resize(size + kAlignment);
+  void* start = lane.memory.data();
+  size_t room = lane.memory.size();
+  auto* source = static_cast<uint8_t*>(std::align(kAlignment, size, start, room));
+  std::ranges::copy(needs.source, source);
+  verbs::Tuning registration;
+  if (needs.relaxed_ordering) registration.access |= IBV_ACCESS_RELAXED_ORDERING;
+  lane.mr = verbs::register_memory(pd, source, size, registration);
   lane.cq = verbs::create_cq(pd->context, users.size() * (needs.send_depth + 1));
   for (size_t i = 0; i < users.size(); i++) {
     Connection& user = *users[i];
@@ -72,7 +81,7 @@ void Connections::open_lane(uint32_t slot, const std::vector<Connection*>& users
                                     .cap = {needs.send_depth, 1, 1, 1, 0},
                                     .qp_type = IBV_QPT_RC,
                                     .sq_sig_all = 1});
-    user.source = lane.memory.data();
+    user.source = source;
     user.inbox = user.source + needs.source.size() + i * needs.inbox_size;
     user.lkey = lane.mr->lkey;
     user.emulated = port.emulated;
@@ -91,11 +100,7 @@ std::map<Rank, std::string> Connections::offers() const {
   for (const Connection& each : connections_)
     by_peer[each.task.peer].push_back(each.finding.passed() ? each.local : blank);
   std::map<Rank, std::string> offers;
-  for (const auto& [peer, endpoints] : by_peer) {
-    if (endpoints.size() > 1) offers[peer] = verbs::to_json(endpoints);
-    if (endpoints.size() == 1 && endpoints[0].qp_num != 0)
-      offers[peer] = verbs::to_json(endpoints[0]);
-  }
+  for (const auto& [peer, endpoints] : by_peer) offers[peer] = verbs::to_json(endpoints);
   return offers;
 }
 
@@ -103,9 +108,7 @@ void Connections::read_offers(const std::map<Rank, std::string>& their_offers) {
   std::map<Rank, std::vector<Connection*>> by_peer;
   for (Connection& each : connections_) by_peer[each.task.peer].push_back(&each);
   for (const auto& [peer, text] : their_offers) {
-    const std::vector<Endpoint> endpoints = text.starts_with('[')
-                                                ? verbs::endpoints_from_json(text)
-                                                : std::vector{verbs::endpoint_from_json(text)};
+    const std::vector<Endpoint> endpoints = verbs::endpoints_from_json(text);
     for (size_t i = 0; i < by_peer[peer].size(); i++) by_peer[peer][i]->remote = endpoints.at(i);
   }
 }
@@ -170,7 +173,10 @@ bool Connections::wait(Time deadline, bool spin, const std::function<void(const 
 
 Findings Connections::findings() const {
   Findings findings;
-  for (const Connection& each : connections_) findings[each.task.id] = each.finding;
+  for (const Connection& each : connections_) {
+    Finding& found = findings.emplace(each.task.id, each.finding).first->second;
+    if (each.finding.step < found.step) found = each.finding;
+  }
   return findings;
 }
 

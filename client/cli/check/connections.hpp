@@ -33,11 +33,13 @@ class Connections {
     std::vector<uint8_t> source;
     size_t inbox_size;
     uint32_t send_depth;
+    bool relaxed_ordering = false;  // writes may then land out of order
   };
 
+  // A task that is there several times gets as many queue pairs.
   Connections(Adapters& adapters, const std::vector<Task>& tasks, const Needs& needs);
 
-  // For each peer: an endpoint, or an array if they share several tasks.
+  // For each peer: an array with an endpoint for each task that they share.
   std::map<Rank, std::string> offers() const;
   void connect(const std::map<Rank, std::string>& their_offers, Duration patience);
 
@@ -47,6 +49,7 @@ class Connections {
             const std::function<bool()>& done);
 
   std::vector<Connection>& all() { return connections_; }
+  // For each task, that of its first queue pair, unless another failed earlier.
   Findings findings() const;
 
  private:

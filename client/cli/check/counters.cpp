@@ -21,10 +21,25 @@ constexpr std::array kOfTheLink{"symbol_error",
                                 "local_link_integrity_errors",
                                 "excessive_buffer_overrun_errors"};
 
+// The drivers' own, for damaged packets and for faults of the adapter or its slot.
+constexpr std::array kOfTheAdapter{// mlx5
+                                   "rx_icrc_encapsulated",
+                                   // Broadcom
+                                   "recoverable_errors", "res_rx_pci_err", "res_tx_pci_err",
+                                   "rx_roce_discards", "rx_roce_errors", "tx_roce_discards",
+                                   "tx_roce_errors"};
+
 constexpr std::array kOfTheTransport{
     // mlx5
     "duplicate_request", "implied_nak_seq_err", "local_ack_timeout_err", "out_of_buffer",
-    "out_of_sequence", "packet_seq_err", "req_cqe_error", "resp_cqe_error", "rnr_nak_retry_err",
+    "out_of_sequence", "packet_seq_err", "req_cqe_error", "req_remote_access_errors",
+    "req_remote_invalid_request", "req_rnr_retries_exceeded", "req_transport_retries_exceeded",
+    "resp_cqe_error", "resp_local_length_error", "resp_remote_access_errors", "rnr_nak_retry_err",
+    "roce_adp_retrans", "roce_adp_retrans_to",
+    // Broadcom
+    "bad_resp_err", "dup_req", "max_retry_exceeded", "missing_resp", "oos_drop_count",
+    "remote_access_err", "remote_invalid_req_err", "remote_op_err", "rnr_naks_rcvd",
+    "rx_out_of_buffer", "seq_err_naks_rcvd", "to_retransmits", "unrecoverable_err",
     // Soft-RoCE
     "completer_retry_err", "out_of_seq_request", "rcvd_rnr_err", "rcvd_seq_err",
     "retry_exceeded_err", "send_err"};
@@ -42,6 +57,7 @@ Counters read_counters(const Endpoint& port) {
     }
   };
   for (const char* name : kOfTheLink) read("counters", name);
+  for (const char* name : kOfTheAdapter) read("hw_counters", name);
   for (const char* name : kOfTheTransport) read("hw_counters", name);
   return counters;
 }

@@ -89,7 +89,6 @@ Orders decode_orders(const std::string& encoded) {
   return orders;
 }
 
-// Release 1.0 writes and reads the first four cells of a row.
 std::string encode(const Findings& findings) {
   return array_of(findings, [](const auto& entry) {
     const Finding& found = entry.second;
@@ -102,12 +101,10 @@ std::string encode(const Findings& findings) {
 Findings decode_findings(const std::string& encoded) {
   Findings findings;
   for (const json::Value& row : json::parse(encoded).children) {
-    if (row.children.size() < 4) throw ParseError("a finding is too short");
-    const bool full = row.children.size() > 4;
-    findings[cell(row, 0, UINT32_MAX)] = {
-        cell(row, 1, Step::kPassed), full ? cell(row, 4, Fault::kLocal) : Fault::kOther,
-        printable(row.children[3].string), cell(row, 2, UINT64_MAX),
-        full ? cell(row, 5, UINT64_MAX) : 0};
+    const uint64_t kbps = cell(row, 5, UINT64_MAX);  // so the row is long enough
+    findings[cell(row, 0, UINT32_MAX)] = {cell(row, 1, Step::kPassed), cell(row, 4, Fault::kLocal),
+                                          printable(row.children[3].string),
+                                          cell(row, 2, UINT64_MAX), kbps};
   }
   return findings;
 }

@@ -1,5 +1,4 @@
-// The traffic that shows whether two ports reach each other. Ranks of release 1.0 expect this
-// pattern, in blocks of this size.
+// The traffic that shows whether two ports reach each other.
 #include <algorithm>
 #include <random>
 #include <utility>

@@ -19,11 +19,11 @@ class Reach {
     for (size_t port = 0; port < records_.size(); port++) records_[port].island = port;
   }
 
-  void run(bool single_pass) {
+  void run() {
     find_mismatches();
-    add_first_trials(single_pass);
+    add_first_trials();
     run_from(0, fmt::format("testing pairs: {}", fabric_.reach.tried));
-    for (size_t pass = 0; pass < kPasses && !single_pass; pass++) retest(pass);
+    for (size_t pass = 0; pass < kPasses; pass++) retest(pass);
     for (size_t port = 0; port < records_.size(); port++) {
       if (is_open(port)) judge(port);
     }
@@ -81,8 +81,8 @@ class Reach {
                             std::min(2 * kMostPairs / fabric_.testers.size(), kMostPeers / most));
   }
 
-  void add_first_trials(bool all) {
-    const size_t most = all ? SIZE_MAX : most_rounds();
+  void add_first_trials() {
+    const size_t most = most_rounds();
     for (const Rail& rail : fabric_.rails) {
       const size_t before = fabric_.trials.size();
       const size_t count = rail.testers.size();
@@ -299,8 +299,6 @@ class Reach {
 
 }  // namespace
 
-void survey_reach(Fabric& fabric, const Plan& plan, const Runner& run) {
-  Reach(fabric, run).run(plan.single_pass);
-}
+void survey_reach(Fabric& fabric, const Runner& run) { Reach(fabric, run).run(); }
 
 }  // namespace rdzv::check

@@ -11,6 +11,7 @@
 #include "client/cli/check/page.hpp"
 #include "client/cli/check/report.hpp"
 #include "client/verbs/fields.hpp"
+#include "common/text.hpp"
 
 namespace rdzv::check {
 namespace {
@@ -19,7 +20,7 @@ using verbs::fields::array_of;
 
 std::string escape(std::string_view text) {
   std::string safe;
-  for (const char c : text)
+  for (const char c : printable(text))
     safe += std::string_view("<>&\"'").find(c) == std::string_view::npos
                 ? std::string(1, c)
                 : fmt::format("&#{};", int{c});

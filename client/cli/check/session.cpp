@@ -9,66 +9,52 @@
 #include "client/cli/output.hpp"
 #include "client/verbs/fields.hpp"
 #include "proto/error.hpp"
+#include "proto/version.hpp"
 
 namespace rdzv::check {
 namespace {
 
 using namespace verbs::fields;
 
-constexpr const char* kVersion = "2";
+constexpr const char* kVersion = "3";
 // Under a launcher standard error is no terminal, and gets a line this often.
 constexpr Duration kProgressInterval = 5s;
 
-Inventory inventory_from_greeting(const std::string& encoded) {
-  const json::Value greeting = json::parse(encoded);
-  Inventory inventory{.host = printable(text(greeting, "host")),
-                      .problem = printable(text(greeting, "problem")),
-                      .listed = true};
-  if (const json::Value* port = member(greeting, "port")) {
-    inventory.ports = {{verbs::parse_endpoint(*port), "ACTIVE"}};
-    inventory.eligible = {0};
+// Throws unless that rank runs this version of `check`.
+void require_same_check(Rank rank, const std::string& encoded) {
+  std::string complaint = fmt::format("rank {} of this job is not running `check`", rank);
+  try {
+    const json::Value greeting = json::parse(encoded, {.keep_depth = 1});
+    const json::Value* version = member(greeting, "check");
+    if (version != nullptr && version->raw == kVersion) return;
+    required(greeting, "host");
+    complaint = fmt::format(
+        "rank {} ({}) runs another version of `check`, or another program. This rank runs release "
+        "{}; install the same one on every host",
+        rank, printable(text(greeting, "host")), release());
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch)
+    // It is no greeting at all.
   }
-  return inventory;
+  throw Error(RDZV_MISMATCH, complaint, {rank});
 }
 
 }  // namespace
 
 void Session::greet() {
   const Inventory& inventory = adapters_.inventory();
-  const std::optional<uint32_t> slot = adapters_.fallback_slot();
+  std::map<Rank, std::string> greetings;
   try {
-    greetings_ = team_.meet(json::object(
-        {{"check", kVersion},
-         {"host", json::string(inventory.host)},
-         {slot ? "port" : "problem", slot ? verbs::to_json(inventory.ports[*slot].address)
-                                          : json::string(inventory.problem)}}));
+    greetings =
+        team_.meet(json::object({{"check", kVersion}, {"host", json::string(inventory.host)}}));
   } catch (const rdma_rendezvous::Error&) {
-    if (!slot) cli::say(inventory.problem);  // there will be no report to say it
+    if (!inventory.problem.empty()) cli::say(inventory.problem);  // no report will say it
     throw;
   }
-  for (const auto& [rank, encoded] : greetings_) {
-    try {
-      const json::Value greeting = json::parse(encoded, {.keep_depth = 1});
-      required(greeting, "host");
-      if (member(greeting, "port") == nullptr) required(greeting, "problem");
-      if (member(greeting, "check") == nullptr && !of_first_release_) of_first_release_ = rank;
-    } catch (const ParseError&) {
-      throw Error(RDZV_MISMATCH, fmt::format("rank {} of this job is not running `check`", rank),
-                  {rank});
-    }
-  }
+  for (const auto& [rank, greeting] : greetings) require_same_check(rank, greeting);
   last_shown_ = monotonic_now();
 }
 
 std::optional<Fabric> Session::run(bool all_devices, const Plan& plan) {
-  if (of_first_release_) {
-    if (!all_devices && !plan.bandwidth) return run_as_first_release();
-    throw Error(RDZV_UNSUPPORTED,
-                fmt::format("rank {} runs the `check` of release 1.0, which has no --all-devices "
-                            "or --bandwidth. Upgrade its host",
-                            *of_first_release_),
-                {*of_first_release_});
-  }
   const auto inventories = team_.tell_each({{team_.leader(), encode(adapters_.inventory())}});
   if (team_.rank() == team_.leader()) return lead(inventories, all_devices, plan);
   follow();
@@ -104,33 +90,6 @@ void Session::follow() {
     carry_out(decode_orders(orders.begin()->second));
   }
   team_.tell_each({{team_.leader(), encode(adapters_.risen_counters())}});
-}
-
-// A task's id is then its peer's rank.
-std::optional<Fabric> Session::run_as_first_release() {
-  Orders orders;
-  if (const std::optional<uint32_t> slot = adapters_.fallback_slot()) {
-    for (const Rank peer : team_.ranks()) {
-      if (peer != team_.rank()) orders.tasks.push_back({peer, peer, *slot});
-    }
-  }
-  const std::map<Rank, std::string> texts = carry_out(orders);
-  if (team_.rank() != team_.leader()) return std::nullopt;
-
-  std::map<Rank, Inventory> inventories;
-  std::map<Rank, Findings> findings;
-  for (const auto& [rank, greeting] : greetings_)
-    inventories[rank] = inventory_from_greeting(greeting);
-  for (const auto& [rank, encoded] : texts) findings[rank] = decode_findings(encoded);
-  Fabric fabric = lay_out(inventories, false);
-  survey(fabric, {.single_pass = true}, [&](size_t, const std::string&) {
-    for (Trial& trial : fabric.trials) {
-      const std::array ranks{fabric.testers[trial.testers[0]].rank,
-                             fabric.testers[trial.testers[1]].rank};
-      trial.found = {findings[ranks[0]][ranks[1]], findings[ranks[1]][ranks[0]]};
-    }
-  });
-  return fabric;
 }
 
 std::map<Rank, std::string> Session::carry_out(const Orders& orders) {

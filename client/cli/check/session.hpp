@@ -1,14 +1,12 @@
 // The exchanges of `check`. A rank that has no usable device, or whose trials fail, still takes
 // part in all of them, so that it holds nobody up and its cause is reported.
 //
-//   1. greeting     to all: that it runs `check`
+//   1. greeting     to all: that it runs this version of `check`
 //   2. inventory    to the leader, which then decides on each set of trials:
 //   3. orders       from the leader; none ends the trials
 //   4. offers       to each peer; then two barriers, around the first half of the traffic
 //   5. findings     to the leader; back to 3
 //   6. counters     to the leader
-//
-// Release 1.0 knows only 1, 4 and 5, once and for all pairs. If a rank runs it, so do the others.
 #pragma once
 
 #include <optional>
@@ -30,15 +28,12 @@ class Session {
  private:
   Fabric lead(const std::map<Rank, std::string>& inventories, bool all_devices, const Plan& plan);
   void follow();
-  std::optional<Fabric> run_as_first_release();
   // Returns each rank's findings to the leader.
   std::map<Rank, std::string> carry_out(const Orders& orders);
   void show(const std::string& progress);
 
   Team& team_;
   Adapters& adapters_;
-  std::map<Rank, std::string> greetings_;
-  std::optional<Rank> of_first_release_;
   Time last_shown_;
 };
 

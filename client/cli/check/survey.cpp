@@ -63,7 +63,7 @@ void compare_ports(Fabric& fabric) {
 
 void survey(Fabric& fabric, const Plan& plan, const Runner& run) {
   compare_ports(fabric);
-  survey_reach(fabric, plan, run);
+  survey_reach(fabric, run);
   if (plan.bandwidth) survey_speed(fabric, plan, run);
   spare_all_if_none_works(fabric);
 }

@@ -27,7 +27,6 @@ struct Plan {
   bool bandwidth = false;
   uint32_t rounds = kDefaultRounds;
   std::optional<uint32_t> tolerance;
-  bool single_pass = false;  // every pair once and nothing more, which is all that release 1.0 can
 };
 
 // Runs the fabric's trials from `first` on, all at once, and fills in what they found. They are of
@@ -37,7 +36,7 @@ using Runner = std::function<void(size_t first, const std::string& progress)>;
 void survey(Fabric& fabric, const Plan& plan, const Runner& run);
 
 // Its parts, in order.
-void survey_reach(Fabric& fabric, const Plan& plan, const Runner& run);
+void survey_reach(Fabric& fabric, const Runner& run);
 void survey_speed(Fabric& fabric, const Plan& plan, const Runner& run);
 // Warns of rates, MTUs and firmware that differ from the others'.
 void compare_ports(Fabric& fabric);

@@ -97,12 +97,11 @@ TEST_CASE("counters that rose are reported, but not the retries of a faulty port
   check_mentions(text, "WARN the counter local_ack_timeout_err rose on n2 mlx5_0:1 by 7\n");
 }
 
-TEST_CASE("the findings of release 1.0 are read") {
-  const Findings read = decode_findings(R"([[1,2,0,"a \"cause\""],[9,5,1234,""]])");
-  CHECK(read.at(1).step == Step::kRead);
-  CHECK(read.at(1).cause == "a \"cause\"");
-  CHECK(read.at(9).passed());
-  CHECK(read.at(9).round_trip_ns == 1234);
+TEST_CASE("a job's name with control bytes stays text in the page") {
+  const Fabric fabric = MadeUp(2, 1).run();
+  const std::string page = Report(fabric).html("a\x1b[2J\xff<b>");
+  check_mentions(page, R"(Job a\x1b[2J\xff&#60;b&#62; )");
+  CHECK(page.find_first_of("\x1b\xff") == std::string::npos);
 }
 
 }  // namespace
