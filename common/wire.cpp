@@ -3,6 +3,7 @@
 namespace rdzv::wire {
 
 uint64_t Reader::long_number(uint64_t max) {
+  if (at_ == end_) return 0;
   return read_number(max, [this] { return take(1)[0]; });
 }
 
@@ -10,6 +11,10 @@ size_t Reader::length() {
   const uint64_t count = number(UINT64_MAX);
   if (count > end_ - at_) throw ParseError("the message is cut short");
   return count;
+}
+
+void Reader::require_more() const {
+  if (at_ == end_) throw ParseError("the message is cut short");
 }
 
 std::string_view Reader::take(size_t count) {

@@ -4,13 +4,8 @@
 //
 // Integers, enums and booleans are LEB128. Strings and structs are a length and then their bytes;
 // vectors are a count and then their elements, and an optional is a vector of at most one. A reader
-// ignores the bytes past the last member that it knows, so every struct can grow at its end.
-// Members that a later release adds go last, inside one added():
-//
-//   visit(self.rank, self.name, wire::added(self.step, self.features));
-//
-// A reader leaves those at zero or empty if the bytes end before them, as an older writer's do.
-// A writer stops after the last one that is not zero or empty.
+// ignores the bytes past the last member that it knows, and a member that is absent reads as zero
+// or empty. So every struct can grow at its end.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +14,6 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -30,16 +24,6 @@ namespace rdzv::wire {
 
 template <class T>
 concept Scalar = std::is_unsigned_v<T> || std::is_enum_v<T>;
-
-template <class... Members>
-struct Added {
-  std::tuple<Members&...> members;
-};
-
-template <class... Members>
-Added<Members...> added(Members&... members) {
-  return {{members...}};
-}
 
 // A list that stays encoded, so that reading a message costs no memory for each element. It
 // travels like a vector of T.
@@ -100,28 +84,6 @@ class Writer {
   void write(const Packed<T>& list) {
     number(list.count);
     sink_.append(list.elements);
-  }
-  template <class... Members>
-  void write(const Added<Members...>& added) {
-    std::apply([this](const auto&... members) { this->write_while_set(members...); },
-               added.members);
-  }
-  void write_while_set(const auto& first, const auto&... rest) {
-    if (!(is_set(first) || ... || is_set(rest))) return;
-    write(first);
-    if constexpr (sizeof...(rest) > 0) write_while_set(rest...);
-  }
-  template <class T>
-  static bool is_set(const std::optional<T>& value) {
-    return value.has_value();
-  }
-  template <class T>
-  static bool is_set(const T& value) {
-    if constexpr (Scalar<T>) {
-      return value != T();
-    } else {
-      return !value.empty();
-    }
   }
   template <class T>
   void write(const T& value) {
@@ -185,6 +147,8 @@ class Reader {
   }
   uint64_t long_number(uint64_t max);
   size_t length();
+  // An element that was announced cannot be absent.
+  void require_more() const;
   std::string_view take(size_t count);
 
   void read(std::string& text) { text = take(length()); }
@@ -192,30 +156,34 @@ class Reader {
   void read(Rope& rope);
   template <size_t N>
   void read(std::array<uint8_t, N>& bytes) {
-    take(N).copy(reinterpret_cast<char*>(bytes.data()), N);
+    bytes = {};
+    if (at_ < end_) take(N).copy(reinterpret_cast<char*>(bytes.data()), N);
   }
   template <class T>
   void read(std::vector<T>& items) {
     const size_t count = length();
     if (count > longest_list_) throw ParseError("a list in the message is too long");
     items.reserve(std::min<size_t>(count, 1024));
-    for (size_t i = 0; i < count; i++) read(items.emplace_back());
+    for (size_t i = 0; i < count; i++) {
+      require_more();
+      read(items.emplace_back());
+    }
   }
   template <class T>
   void read(std::optional<T>& item) {
-    if (number(1) == 1) read(item.emplace(T{}));
+    if (number(1) == 0) return;
+    require_more();
+    read(item.emplace(T{}));
   }
   template <class T>
   void read(Packed<T>& list) {
     list.count = length();
     const size_t start = at_;
-    for (size_t i = 0; i < list.count; i++) take(length());
+    for (size_t i = 0; i < list.count; i++) {
+      require_more();
+      take(length());
+    }
     list.elements = bytes_.slice(start, at_ - start);
-  }
-  template <class... Members>
-  void read(Added<Members...>& added) {
-    std::apply([this](auto&... members) { ((at_ < end_ ? this->read(members) : void()), ...); },
-               added.members);
   }
   template <class T>
   void read(T& value) {

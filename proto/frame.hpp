@@ -68,6 +68,7 @@ Rope encode_frame(const Message& message) {
 template <class Variant>
 std::optional<Variant> decode_message(const Bytes& body,
                                       size_t longest_list = wire::Reader::kLongestList) {
+  if (body.empty()) throw ParseError("the message is cut short");
   wire::Reader reader(body, longest_list);
   uint32_t type = 0;
   reader(type);

@@ -27,11 +27,21 @@ enum class Operation : uint8_t {
   kExchange = 0,
   kEach = 1,
   kBarrier = 2,
-  // These are no rounds. They end with the roster of the job's successor.
+  // These three are no rounds. They end with the roster of the job's successor.
   kShrink = 3,
   kReplace = 4,
   kEnter = 5,  // a newcomer's side of kReplace
+  kSplit = 6,  // what a daemon makes of an exchange of colors and keys: see local::Call
 };
+
+// Whether every rank gives one payload, and gets all.
+inline bool is_exchange(Operation operation) {
+  return operation == Operation::kExchange || operation == Operation::kSplit;
+}
+
+inline bool is_round(Operation operation) {
+  return operation <= Operation::kBarrier || operation == Operation::kSplit;
+}
 
 inline bool is_succession(Operation operation) {
   return operation == Operation::kShrink || operation == Operation::kReplace;
@@ -42,6 +52,7 @@ inline const char* operation_name(Operation operation) {
     case Operation::kExchange: return "exchange";
     case Operation::kEach: return "per-peer exchange";
     case Operation::kBarrier: return "barrier";
+    case Operation::kSplit: return "split";
     case Operation::kShrink: return "shrink";
     case Operation::kReplace:
     case Operation::kEnter: return "replace";
@@ -49,11 +60,8 @@ inline const char* operation_name(Operation operation) {
   return "unknown operation";
 }
 
-// Things that a daemon or a client can do and release 1.0 cannot, one bit for each.
-using Features = uint64_t;
-
-// A first call's step is part of the name that its rank joins under, so that no root of any release
-// lets different steps meet. The two are set apart by a NUL, which no library lets into a name.
+// A first call's step is part of the name that its rank joins under, so that different steps never
+// meet. The two are set apart by a NUL, which no library lets into a name.
 inline std::string name_with_step(const std::string& job, const std::string& step) {
   return step.empty() ? job : job + '\0' + step;
 }

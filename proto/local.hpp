@@ -17,27 +17,17 @@ constexpr uint32_t kVersion = 1;
 
 using RequestId = uint64_t;
 
-constexpr Features kWelcome = 1;     // the client wants a Welcome, or the daemon gives one
-constexpr Features kRequestIds = 2;  // Tagged and Answer
-constexpr Features kSteps = 4;       // Call::step
-constexpr Features kLasting = 8;     // rosters, Rejoin, Abandon, Watch, Drain and succession
-constexpr Features kStores = 32;     // StoreRequest and StoreReply
-constexpr Features kSecrets = 64;    // JoinWithSecret, and digests in names
-constexpr Features kFleet = 128;     // Cancel and AskHosts
-constexpr Features kFeatures =
-    kWelcome | kRequestIds | kSteps | kLasting | kStores | kSecrets | kFleet;
+constexpr uint64_t kSteps = 4;
+constexpr uint64_t kStores = 32;
 
 // From the client
 
-// The first message on a connection. It has no answer, unless it is refused or has kWelcome.
+// The first message on a connection. It has no answer, unless it is refused.
 struct Hello {
   static constexpr uint32_t kType = 1;
   uint32_t oldest_version = kVersion;
   uint32_t newest_version = kVersion;
-  Features features = 0;
-  static void fields(auto& self, auto& visit) {
-    visit(self.oldest_version, self.newest_version, wire::added(self.features));
-  }
+  static void fields(auto& self, auto& visit) { visit(self.oldest_version, self.newest_version); }
 };
 
 template <class PlacementForm>
@@ -45,18 +35,17 @@ struct BasicJoinMesh {
   static constexpr uint32_t kType = 2;
   BasicMeshRank<PlacementForm> member;
   Ticket ticket = 0;
-  bool lasting = false;     // the client keeps a roster, and rejoins with it
+  bool lasting = true;      // as every job is, whatever this says
   uint32_t local_size = 0;  // how many of the job's ranks are on this host, if that is known
   bool quick = false;       // the client understands Exposed
   uint64_t exposed_at = 0;  // from an earlier daemon's Exposed, if no Withheld followed
   static void fields(auto& self, auto& visit) {
-    visit(self.member, self.ticket,
-          wire::added(self.lasting, self.local_size, self.quick, self.exposed_at));
+    visit(self.member, self.ticket, self.lasting, self.local_size, self.quick, self.exposed_at);
   }
 };
 using JoinMesh = BasicJoinMesh<Placement>;
 
-// For a name with a digest in it, which a daemon of release 1.0 would show. It knows no such type.
+// The same, for a name with a digest in it.
 template <class PlacementForm>
 struct BasicJoinWithSecret : BasicJoinMesh<PlacementForm> {
   static constexpr uint32_t kType = 15;
@@ -85,11 +74,12 @@ struct BasicCall {
   uint64_t elapsed_ms = 0;  // of the timeout, when the call is repeated after a reconnect
   bool wants_progress = false;
   Parts parts;       // exchange: one; each: in ascending order of destination; barrier: none
-  std::string step;  // of a call after a job's first. It needs kSteps
+  std::string step;  // of a call after a job's first
   std::optional<Commitment> commitment;  // of a shrink or a replace
+  bool is_value = false;  // of an exchange. Without it, the bytes "split COLOR KEY" are a split
   static void fields(auto& self, auto& visit) {
     visit(self.operation, self.timeout_ms, self.elapsed_ms, self.wants_progress, self.parts,
-          wire::added(self.step, self.commitment));
+          self.step, self.commitment, self.is_value);
   }
 };
 using Call = BasicCall<std::vector<Part>>;
@@ -135,12 +125,12 @@ struct Probe {
 // A request with an id, so that several can be under way. Each reply to it comes in an Answer.
 struct Tagged {
   static constexpr uint32_t kType = 10;
-  RequestId id = 0;    // not 0, and not that of a request under way or of a join that stands
-  Features needs = 0;  // the daemon refuses the request unless it has all of these
-  RequestId join = 0;  // of a Call or a Leave: the id of the rank's join, or 0 if that had none
-  Rope request;        // a message with no frame
+  RequestId id = 0;  // not 0, and not that of a request under way
+  uint64_t reserved = 0;
+  uint64_t also_reserved = 0;
+  Rope request;  // a message with no frame
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.needs, self.join, self.request);
+    visit(self.id, self.reserved, self.also_reserved, self.request);
   }
 };
 
@@ -152,7 +142,7 @@ struct StoreRequest {
   static void fields(auto& self, auto& visit) { visit(self.message); }
 };
 
-// Joins a lasting job that has started, in place of a JoinMesh.
+// Joins a job that has started, in place of a JoinMesh.
 struct Rejoin {
   static constexpr uint32_t kType = 11;
   Roster roster;
@@ -161,7 +151,7 @@ struct Rejoin {
   static void fields(auto& self, auto& visit) { visit(self.roster, self.rank, self.rounds); }
 };
 
-// The rank's call has failed, or is given up, but the rank stays in its lasting job.
+// The rank's call has failed, or is given up, but the rank stays in its job.
 struct Abandon {
   static constexpr uint32_t kType = 12;
   mesh::Round rounds = 0;
@@ -286,13 +276,6 @@ struct ProbeReply {
   static void fields(auto& self, auto& visit) { visit(self.hosts); }
 };
 
-struct Welcome {
-  static constexpr uint32_t kType = 40;
-  Features features = 0;
-  std::string release;
-  static void fields(auto& self, auto& visit) { visit(self.features, self.release); }
-};
-
 // A reply to a Tagged request.
 struct Answer {
   static constexpr uint32_t kType = 41;
@@ -307,7 +290,7 @@ struct StoreReply {
   static void fields(auto& self, auto& visit) { visit(self.message); }
 };
 
-// Comes before a lasting job's first Result.
+// Comes before a job's first Result.
 struct Members {
   static constexpr uint32_t kType = 42;
   Bytes roster;
@@ -344,15 +327,15 @@ struct HostReply {
 };
 
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
-                           MetricsReply, ProbeReply, Welcome, Answer, Members, Successor, Lost,
-                           StoreReply, Cancelled, HostReply, Exposed, Withheld>;
+                           MetricsReply, ProbeReply, Answer, Members, Successor, Lost, StoreReply,
+                           Cancelled, HostReply, Exposed, Withheld>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);
 std::optional<Reply> decode_reply(const Bytes& body);
 std::optional<Reply> unwrap(const Answer& answer);
 
-Tagged tag(const Request& request, RequestId id, Features needs = 0, RequestId join = 0);
+Tagged tag(const Request& request, RequestId id, uint64_t reserved = 0);
 // Turns the frame of a reply into that of its Answer.
 Rope answer_frame(RequestId id, Rope frame);
 

@@ -1,7 +1,6 @@
 // The mesh protocol, between daemons. docs/internals/mesh-protocol.md specifies it.
 #pragma once
 
-#include <bit>
 #include <optional>
 #include <string>
 #include <variant>
@@ -15,21 +14,12 @@
 
 namespace rdzv::mesh {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr std::string_view kMagic = "rdma-rendezvous";
-
-constexpr Features kSteps = 1;       // as a root, it compares Arrival::step
-constexpr Features kUnreadable = 2;  // it acts on Unreadable
-constexpr Features kLasting = 4;     // the messages of mesh_census.hpp
-constexpr Features kGathers = 8;     // those of mesh_gather.hpp, with tables in little-endian order
-constexpr Features kTunnels = 16;    // Bundle
-constexpr Features kStores = 32;     // StoreData
-constexpr Features kFeatures = kSteps | kUnreadable | kLasting | kStores | kSecrets | kFleet |
-                               kTunnels |
-                               (std::endian::native == std::endian::little ? kGathers : 0);
 
 // On a link
 
+// Its layout is the same in every version, so that two daemons can tell which to upgrade.
 struct Hello {
   static constexpr uint32_t kType = 1;
   std::string magic{kMagic};
@@ -38,11 +28,10 @@ struct Hello {
   Daemon daemon;
   uint16_t wildcard_port = 0;  // where it listens on every address, if it does
   std::string release;
-  Features features = 0;
-  bool padded = false;  // a Padding follows in the same write, and the answer should have one too
+  uint32_t padding = 0;  // bytes of Padding that follow in the same write, as in the answer
   static void fields(auto& self, auto& visit) {
     visit(self.magic, self.oldest_version, self.newest_version, self.daemon, self.wildcard_port,
-          self.release, wire::added(self.features, self.padded));
+          self.release, self.padding);
   }
 };
 
@@ -127,7 +116,7 @@ struct Depart {
   Departure departure = Departure::kLeft;
   std::string trouble;  // that the host had with reaching the root when the rank timed out
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.rank, self.departure, wire::added(self.trouble));
+    visit(self.job, self.round, self.rank, self.departure, self.trouble);
   }
 };
 
@@ -163,7 +152,7 @@ struct Ask {
   uint64_t known = 0;              // the digest of the missing ranks that the host has
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.round, self.serial, self.trouble, self.awaited,
-          wire::added(self.at_deadline, self.known));
+          self.at_deadline, self.known);
   }
 };
 
@@ -204,8 +193,7 @@ struct Start {
   FirstRound first = FirstRound::kTransfer;  // with any other, a Go brings the partners
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
-          self.partners, self.relay, self.root_host,
-          wire::added(self.lasting, self.gathers, self.first));
+          self.partners, self.relay, self.root_host, self.lasting, self.gathers, self.first);
   }
 };
 
@@ -239,7 +227,7 @@ struct Go {
   uint32_t relay = 0;  // 1 + the index of the host that gathers for all in this round, or 0
   std::vector<Partner> partners;  // if the host has not had them yet
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.relay, wire::added(self.partners));
+    visit(self.job, self.round, self.relay, self.partners);
   }
 };
 
@@ -259,7 +247,7 @@ struct End {
   Error error;
   Sequel sequel = Sequel::kNone;
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.error, wire::added(self.sequel));
+    visit(self.job, self.round, self.error, self.sequel);
   }
 };
 
@@ -283,13 +271,13 @@ struct Report {
   Diagnosis diagnosis;
   uint64_t digest = 0;  // of the missing ranks, which are left out if the Ask knew them
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.job, self.serial, self.diagnosis, wire::added(self.digest));
+    visit(self.name, self.job, self.serial, self.diagnosis, self.digest);
   }
 };
 
 // Carried between hosts
 
-// A piece of the Batch that one host sends another in one step of a round.
+// A piece of the batch that one host sends another in one step of a round.
 struct Data {
   static constexpr uint32_t kType = 48;
   JobId job = 0;
@@ -305,16 +293,7 @@ struct Data {
   }
 };
 
-// A message about this job could not be decoded, so the job fails. It needs kUnreadable.
-struct Unreadable {
-  static constexpr uint32_t kType = 49;
-  JobName name;   // empty if the message had none
-  JobId job = 0;  // likewise 0
-  std::string text;
-  static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.text); }
-};
-
-// A piece of a message about one of a user's stores (see store.hpp). It needs kStores.
+// A piece of a message about one of a user's stores (see store.hpp).
 struct StoreData {
   static constexpr uint32_t kType = 64;
   Uid uid = 0;
@@ -323,52 +302,24 @@ struct StoreData {
   static void fields(auto& self, auto& visit) { visit(self.uid, self.last, self.bytes); }
 };
 
-// What one host's ranks give to everyone. In a lasting job's first round, a Roster::Host follows.
-struct Share {
-  HostIndex host = 0;
-  std::string name;  // in round 0
-  std::vector<Part> parts;
-  static void fields(auto& self, auto& visit) { visit(self.host, self.name, self.parts); }
-};
-
-// What one rank gives to one other.
-struct Parcel {
-  Rank to = 0;
-  Part part;
-  static void fields(auto& self, auto& visit) {
-    visit(self.to, self.part.rank, self.part.kind, self.part.data);
-  }
-};
-
-struct Batch {
-  std::vector<Share> shares;
-  std::vector<Parcel> parcels;
-  static void fields(auto& self, auto& visit) { visit(self.shares, self.parcels); }
-};
-
-using Message =
-    std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask, Start, Refuse,
-                 Challenge, WantPlacement, Go, End, Report, Data, Unreadable, Attend, Found, Apply,
-                 WantRoster, Standing, Inquire, Successor, Admit, StoreData, AttendWithSecret,
-                 Cancel, Evict, Query, QueryReply, Result, Withhold, Recall, Recalled>;
+using Message = std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask,
+                             Start, Refuse, Challenge, WantPlacement, Go, End, Report, Data, Attend,
+                             Found, Apply, WantRoster, Standing, Inquire, Successor, Admit,
+                             StoreData, AttendWithSecret, Cancel, Evict, Query, QueryReply, Result>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);
 std::optional<Message> decode_carried(const Bytes& message);
-Batch decode_batch(const Bytes& bytes);
-// The job that a message which cannot be decoded is about, if that much of it can be read.
-std::optional<Unreadable> subject_of(const Bytes& message);
 
 Rope encode(const LinkMessage& message);  // as a frame
 Rope encode_unframed(const LinkMessage& message);
 Rope encode_carried(const Message& message);
-// A message that every release skips.
+// A message that its receiver skips.
 Rope encode_nothing();
 // The job whose payloads are in an Arrive or a Result, or 0.
 JobId payloads_in(const Message& message);
 // What is still worth sending of such a message once the job is over from that round. Nothing if
 // it is of an earlier one.
 std::optional<Rope> without_payloads(const Rope& message, Round round);
-Rope encode_batch(const Batch& batch);
 
 }  // namespace rdzv::mesh

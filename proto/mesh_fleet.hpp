@@ -6,13 +6,6 @@
 
 namespace rdzv::mesh {
 
-constexpr Features kSecrets = 64;  // kHasSecret and AttendWithSecret
-constexpr Features kFleet = 128;   // Cancel, Evict, Query and QueryReply
-
-// Goes before the type of a message whose JobName holds a digest. A daemon of release 1.0, which
-// would show the digest to its users, takes it for an unknown type and skips the message.
-constexpr uint32_t kHasSecret = 80;
-
 // A job's id can be guessed, so its hosts show the root that their ranks have the secret.
 struct AttendWithSecret {
   static constexpr uint32_t kType = 81;

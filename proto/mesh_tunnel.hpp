@@ -32,7 +32,7 @@ struct Passage {
   uint64_t tree = 0;     // once all tunnels of this tree
   uint64_t wave = 0;     // have sent this wave, there is nothing more to wait for
   static void fields(auto& self, auto& visit) {
-    visit(self.tunnel, self.head, wire::added(self.tail, self.hold_us, self.tree, self.wave));
+    visit(self.tunnel, self.head, self.tail, self.hold_us, self.tree, self.wave);
   }
 };
 

@@ -43,10 +43,10 @@ struct Arrival {
   Rank rank = 0;
   Operation operation = Operation::kExchange;
   uint64_t bytes = 0;
-  std::string step;          // in a later round. It needs kSteps of the root
-  std::optional<Part> part;  // the payload, empty for a barrier. It needs kGathers of the root
+  std::string step;          // in a later round
+  std::optional<Part> part;  // the payload, empty for a barrier
   static void fields(auto& self, auto& visit) {
-    visit(self.rank, self.operation, self.bytes, wire::added(self.step, self.part));
+    visit(self.rank, self.operation, self.bytes, self.step, self.part);
   }
 };
 
@@ -61,7 +61,7 @@ struct Claim {
   uint32_t pid_space = 0;
   static void fields(auto& self, auto& visit) {
     visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms,
-          wire::added(self.lasting, self.pid_space));
+          self.lasting, self.pid_space);
   }
 };
 

@@ -41,8 +41,8 @@ struct JobStatus {
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.pairwise, self.size, self.root, self.state, self.age_ms,
-          self.rounds, self.local_ranks, self.missing, self.detail,
-          wire::added(self.step, self.lost, self.has_secret, self.processes));
+          self.rounds, self.local_ranks, self.missing, self.detail, self.step, self.lost,
+          self.has_secret, self.processes);
   }
 };
 
@@ -60,7 +60,7 @@ struct LinkStatus {
 
   static void fields(auto& self, auto& visit) {
     visit(self.peer, self.address, self.up, self.idle_ms, self.bytes_sent, self.bytes_received,
-          self.detail, wire::added(self.tunnelled, self.messages_sent, self.messages_received));
+          self.detail, self.tunnelled, self.messages_sent, self.messages_received);
   }
 };
 
@@ -88,7 +88,7 @@ struct StoreStatus {
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.of_job, self.root, self.handles, self.cached, self.detail,
           self.rooted, self.hosts, self.keys, self.owned, self.bytes, self.revision, self.watchers,
-          self.connections, self.reads, wire::added(self.has_secret));
+          self.connections, self.reads, self.has_secret);
   }
 };
 
@@ -120,7 +120,7 @@ struct Status {
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.release, self.id, self.uptime_ms, self.security, self.key_ids,
           self.listening, self.default_root, self.descriptor_limit, self.jobs, self.links,
-          self.max_payload, wire::added(self.stores, self.draining, self.restart_due));
+          self.max_payload, self.stores, self.draining, self.restart_due);
   }
 };
 
@@ -173,9 +173,9 @@ struct Metrics {
   static void fields(auto& self, auto& visit) {
     visit(self.calls, self.failures, self.refusals, self.latency, self.latency_sum_us, self.clients,
           self.jobs, self.links, self.links_made, self.mesh_bytes_sent, self.mesh_bytes_received,
-          self.payload_memory, self.history_memory, self.resident_memory,
-          wire::added(self.log_lines_dropped, self.waiting_jobs, self.oldest_wait_ms, self.release,
-                      self.key_ids, self.draining, self.restart_due));
+          self.payload_memory, self.history_memory, self.resident_memory, self.log_lines_dropped,
+          self.waiting_jobs, self.oldest_wait_ms, self.release, self.key_ids, self.draining,
+          self.restart_due);
   }
 };
 

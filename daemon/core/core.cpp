@@ -121,7 +121,7 @@ struct Core::Parts final : Services, Peers::Listener {
                          censuses, coordinators, pairwise}};
   Queries queries{{net, ledger, peers, history, outcomes, listing, stores, connections}};
   Cancellations cancellations{
-      {net, ledger, peers, history, listing, connections, attendances, jobs, stores}};
+      {net, ledger, peers, history, listing, connections, attendances, stores}};
   RemoteQueries remote_queries{net, ledger, peers, cancellations,
                                [this](Uid asker) { return queries.status(asker); }};
   bool stopping = false;
@@ -167,7 +167,7 @@ void Core::Parts::call(OwnedCall call) {
   const Operation operation = call->operation();
   Attendance* attendance = attendances.of(member.id);
   Job* session = jobs.of(member.id);
-  if (operation <= Operation::kBarrier) {
+  if (is_round(operation)) {
     const bool between_sessions = attendance != nullptr && session == nullptr;
     return between_sessions ? attendance->call(std::move(call)) : jobs.call(std::move(call));
   }

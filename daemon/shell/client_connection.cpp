@@ -50,9 +50,8 @@ void ClientConnection::resume() {
 void ClientConnection::send_result(ResultFile& result, const action::SendFile& send) {
   const SharedFile file = result.sealed();
   if (!file) return Connection::send(handover_failure(send.request, result.error()));
-  most_unread_files_ = std::max(most_unread_files_, send.ranks + kSpareUnreadFiles);
   if (unread_files_ > 0 && backlog() == 0 && unreceived() == 0) unread_files_ = 0;
-  if (++unread_files_ > most_unread_files_) {
+  if (++unread_files_ > 1 + kSpareUnreadFiles) {
     return fail({Fault::Cause::kOverload, "does not read its results"});
   }
   file_requests_.push_back(send.request);

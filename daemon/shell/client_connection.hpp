@@ -46,7 +46,6 @@ class ClientConnection final : public Connection {
   bool started_ = false;
   bool exited_ = false;
   unsigned unread_files_ = 0;
-  unsigned most_unread_files_ = 0;
   std::vector<uint64_t> file_requests_;  // the ids of the latest, some of which are still queued
   Descriptors::Slot process_slot_;
   Fd process_;

@@ -1,10 +1,8 @@
-// Every message of the local and mesh protocols, and what the ranks of connect_all and `check` tell
-// each other, as the release that brought it sends it. Add records; never change one. A field that
-// is added later goes in wire::added(), and gets a record of its own.
+// The requests and replies of the local protocol as libraries in use send and read them, and what
+// the ranks of connect_all and `check` tell each other. Add records; never change one.
 #include "client/cli/check/messages.hpp"
 #include "client/verbs/greeting.hpp"
 #include "proto/local.hpp"
-#include "proto/mesh.hpp"
 #include "tests/abi/records.hpp"
 
 using namespace rdzv;
@@ -20,26 +18,14 @@ const std::string kRosterBytes =
 const Losses kLosses{{}, {2}, {}};
 const std::string kLossesBytes = "\x09\1\0\4\1\2\2\1\1\0"s;
 
-static_assert(local::kWelcome == 1 && local::kRequestIds == 2 && local::kSteps == 4 &&
-              local::kLasting == 8 && local::kStores == 32 && local::kSecrets == 64 &&
-              local::kFleet == 128);
-static_assert(mesh::kSteps == 1 && mesh::kUnreadable == 2 && mesh::kLasting == 4 &&
-              mesh::kGathers == 8 && mesh::kTunnels == 16 && mesh::kStores == 32 &&
-              mesh::kSecrets == 64 && mesh::kFleet == 128);
-static_assert(mesh::Report::kNobodyMissing == 1);
-
 static_assert(numbered(Operation::kExchange, Operation::kEach, Operation::kBarrier,
-                       Operation::kShrink, Operation::kReplace, Operation::kEnter));
+                       Operation::kShrink, Operation::kReplace, Operation::kEnter,
+                       Operation::kSplit));
 static_assert(numbered(RootFallback::kDefaultOrLocal, RootFallback::kLocal,
                        RootFallback::kDefaultOnly));
 static_assert(numbered(JobState::kWaiting, JobState::kExchanging, JobState::kIdle, JobState::kDone,
                        JobState::kFailed));
 static_assert(numbered(Security::kClosed, Security::kKeyed, Security::kInsecure));
-static_assert(numbered(mesh::Departure::kLeft, mesh::Departure::kDied, mesh::Departure::kCancelled,
-                       mesh::Departure::kTimedOut, mesh::Departure::kDaemonStopped));
-static_assert(numbered(mesh::FirstRound::kTransfer, mesh::FirstRound::kSend,
-                       mesh::FirstRound::kHeld));
-static_assert(numbered(mesh::Sequel::kNone, mesh::Sequel::kRepeat, mesh::Sequel::kCarryOn));
 static_assert(numbered(check::Kind::kReach, check::Kind::kSpeed));
 static_assert(numbered(check::Step::kConnect, check::Step::kWrite, check::Step::kRead,
                        check::Step::kSend, check::Step::kReceive, check::Step::kPassed));
@@ -53,7 +39,7 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
   using namespace local;
   check_records<Request>({
       {Hello{1, 1}, "\1\1\1"},
-      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},
+      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, false}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},
       {JoinPairwise{{"n", 0, {{"h", 5}}, 1000}}, "\3\x0a\1n\0\1\3\1h\5\xe8\7"s},
       {Call{Operation::kEach, 300, 0, true, {{2, Kind::kJson, Bytes("[]")}}},
        "\4\1\xac\2\0\1\1\5\2\1\2[]"s},
@@ -62,10 +48,8 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {GetPeers{"j"}, "\7\1j\0"s},
       {GetMetrics{}, "\x08"},
       {Probe{{{"h", 5}}, 100}, "\x09\1\3\1h\5\x64"},
-      // Since 1.1
-      {Hello{1, 1, kWelcome | kRequestIds | kSteps}, "\1\1\1\7"},
       {Call{Operation::kBarrier, 3, 0, false, {}, "qp"}, "\4\2\3\0\0\0\2qp"s},
-      {tag(Leave{true}, 7, kSteps, 6), "\x0a\7\4\6\2\5\1"},
+      {Tagged{7, 4, 0, encode_message(Leave{true})}, "\x0a\7\4\0\2\5\1"s},
       {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1"s},
       {Call{Operation::kShrink, 3, 0, false, {}, "", {{5, Bytes("r")}}},
        "\4\3\3\0\0\0\0\1\3\5\1r"s},
@@ -73,10 +57,10 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Abandon{2, {RDZV_IO, "m"}}, "\x0c\2\5\5\1m\1\0"s},
       {Watch{kRoster, 1, 2}, "\x0d\1" + kRosterBytes + "\1\2"},
       {Drain{true}, "\x0e\1"},
-      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true, 8, true, 6},
-       "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1\x08\1\6"s},
+      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true, 8},
+       "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1\x08"s},
       {StoreRequest{Rope("m")}, "\x10\1m"},
-      {JoinWithSecret{{{name_with_secret("j", "d"), 1, 2, {"h", 7477}}, 9}},
+      {JoinWithSecret{{{name_with_secret("j", "d"), 1, 2, {"h", 7477}}, 9, false}},
        "\x0f\x10\4j\0\0d\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},
       {Cancel{"j", 7, "t"}, "\x11\1j\7\1t"},
       {AskHosts{{{"h", 5}}, 100, "\6"}, "\x12\1\3\1h\5\x64\1\6"},
@@ -102,7 +86,6 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
       {MetricsReply{metrics},
        "\x26\x1b\1\3\1x\1\1\3\1y\2\1\3\1z\3\1\4\5\6\7\x08\x09\x0a\x0b\x0c\x0d\x0e"},
       {ProbeReply{{{true, "n", "r", "p"}}}, "\x27\1\7\1\1n\1r\1p"},
-      // Since 1.1
       {StoreReply{Rope("m")}, "\x30\1m"},
       {Members{Bytes("r"), "h"}, "\x2a\1r\1h"},
       {Successor{Bytes("r"), true}, "\x2b\1r\1"},
@@ -111,11 +94,8 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
        "\x25\x18\0\0\0\0\0\0\0\0\1\0\1\0\0\0"s + kLossesBytes + "\2\0\0"s},
       {StatusReply{{.draining = true, .restart_due = "t"}},
        "\x24\x12\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\1\1t"s},
-      {Exposed{6}, "\x31\6"},
-      {Withheld{}, "\x2f"},
       {StatusReply{{.links = {{"p", "q", true, 2, 3, 4, "t", true, 5, 6}}}},
        "\x24\x1c\0\0\0\0\0\0\0\2\0\0\0\0\1\x0d\1p\1q\1\2\3\4\1t\1\5\6\0"s},
-      {Welcome{7, "r"}, "\x28\7\1r"},
       {Answer{9, encode_message(Committed{})}, "\x29\x09\1\x20"},
       {PeersReply{{.step = "s"}}, "\x25\x0f\0\0\0\0\0\0\0\0\1\0\1\0\0\1s\2\0\0"s},
       {MetricsReply{{.log_lines_dropped = 3}}, "\x26\x0f" + std::string(14, '\0') + "\3"},
@@ -135,116 +115,6 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
            {.stores = {{"s", 2, true, "r", 3, 4, "t", false, 5, 6, 7, 8, 9, 10, 11, 12, true}}}},
        "\x24\x24\0\0\0\0\0\0\0\2\0\0\0\0\0\0\1\x14\1s\2\1\1r\3\4\1t\0\5\6\7\x08\x09\x0a\x0b\x0c\1"s},
   });
-}
-
-TEST_CASE("version-1 link messages are sent and understood") {
-  using namespace mesh;
-  check_records<LinkMessage>({
-      {Hello{"rdma-rendezvous", 1, 1, {5, "n", {kAddress}}, 7477, "r"},
-       "\1\x0frdma-rendezvous\1\1\x17\5\1n\1" + kAddressBytes + "\xb5\x3a\1r"},
-      {Resume{3, 4}, "\2\3\4"},
-      {Ack{6, true}, "\3\6\1"},
-      {Carry{2, 6, Rope("m")}, "\4\2\6\1m"},
-      // Since 1.1
-      {Hello{"m", 1, 1, {5, "n"}, 0, "r", kSteps | kUnreadable, true},
-       "\1\1m\1\1\4\5\1n\0\0\1r\3\1"s},
-      {Bundle{{{3, 7, {{"h", 5}}, kAddress, kAddress, 9}},
-              {Bytes("t")},
-              {{3, Bytes("m"), 1, 2, 4, 5}},
-              {6}},
-       "\6\1\x2f\3\7\1\3\1h\5" + kAddressBytes + "\1" + kAddressBytes +
-           "\x09\1\1t\1\7\3\1m\1\2\4\5\1\6"},
-      {Padding{"xy"}, "\5\2xy"},
-  });
-}
-
-TEST_CASE("version-1 messages between daemons are sent and understood") {
-  using namespace mesh;
-  const JobName roll{7, "j"};
-  const Seat seat{1, 9};
-  const Arrival arrival{1, Operation::kBarrier, 8};
-  check_records<Message>({
-      {Announce{roll, {{arrival, 4, 9, 6, true, 5}}}, "\x10\3\7\1j\1\x09\3\1\2\x08\4\x09\6\1\5"},
-      {Withdraw{roll, seat, Departure::kTimedOut}, "\x11\3\7\1j\2\1\x09\3"},
-      {Vouch{roll, seat}, "\x12\3\7\1j\2\1\x09"},
-      {Expect{roll, Bytes("\1\3\1h\5\1\0"s)}, "\x13\3\7\1j\7\1\3\1h\5\1\0"s},
-      {Arrive{5, 6, {arrival}}, "\x14\5\6\1\3\1\2\x08"},
-      {Depart{5, 6, 7, Departure::kDied}, "\x15\5\6\7\1"},
-      {Abort{5, 6, 2, {RDZV_IO, "m"}}, "\x16\5\6\2\5\5\1m\1\0"s},
-      {Done{5}, "\x17\5"},
-      {Ask{roll, 5, 6, 4, "t", {2}}, "\x18\3\7\1j\5\6\4\1t\1\2"},
-      {Start{roll, 5, 6, {seat}, 1, 2, 4, {{0, {3, "n"}}}, 2, 1},
-       "\x20\3\7\1j\5\6\1\2\1\x09\1\2\4\1\6\0\4\3\1n\0\2\1"s},
-      {Refuse{roll, seat, {RDZV_IO, "m"}}, "\x21\3\7\1j\2\1\x09\5\5\1m\1\0"s},
-      {Challenge{roll, seat}, "\x22\3\7\1j\2\1\x09"},
-      {WantPlacement{roll}, "\x23\3\7\1j"},
-      {Go{5, 6, 1}, "\x24\5\6\1"},
-      {End{5, 6, {RDZV_IO, "m"}}, "\x25\5\6\5\5\1m\1\0"s},
-      {Report{roll, 5, 6, {{2, 3}, "n", "t"}}, "\x26\3\7\1j\5\6\x09\4\1\2\2\2\1n\1t"},
-      {Data{5, 7, 6, 2, 3, 4, true, Rope("x")}, "\x30\5\7\6\2\3\4\1\1x"},
-      // Since 1.1
-      {Arrive{5, 6, {{1, Operation::kBarrier, 8, "qp"}}}, "\x14\5\6\1\6\1\2\x08\2qp"},
-      {Depart{5, 6, 7, Departure::kTimedOut, "t"}, "\x15\5\6\7\3\1t"},
-      {Ask{roll, 5, 6, 4, "t", {2}, true}, "\x18\3\7\1j\5\6\4\1t\1\2\1"},
-      {Arrive{5, 6, {{1, Operation::kExchange, 1, "", Part{1, Kind::kJson, Bytes("7")}}}},
-       "\x14\5\6\1\x0a\1\0\1\0\1\4\1\1\1"s + "7"},
-      {Ask{roll, 5, 6, 4, "t", {2}, true, 9}, "\x18\3\7\1j\5\6\4\1t\1\2\1\x09"},
-      {Report{roll, 5, 6, {{}, "n", "t"}, 9}, "\x26\3\7\1j\5\6\6\1\0\1n\1t\x09"s},
-      {Start{roll, 5, 6, {}, 1, 2, 4, {}, 2, 1, {}, true, FirstRound::kHeld},
-       "\x20\3\7\1j\5\6\0\1\2\4\0\2\1\0\1\2"s},
-      {Go{5, 6, 1, {{0, {3, "n"}}}}, "\x24\5\6\1\1\6\0\4\3\1n\0"s},
-      {Result{5, 6, 2, 1, Bytes("rt")}, "\x60\5\6\2\1\2rt"},
-      {Withhold{roll, {9}}, "\x61\3\7\1j\1\x09"},
-      {Recall{roll}, "\x62\3\7\1j"},
-      {Recalled{roll, 4, 5}, "\x63\3\7\1j\4\5"},
-      {StoreData{7, true, Rope("m")}, "\x40\7\1\1m"},
-      {Announce{roll, {{arrival, 4, 9, 6, true, 5, true, 2}}},
-       "\x10\3\7\1j\1\x0b\3\1\2\x08\4\x09\6\1\5\1\2"},
-      {Start{roll, 5, 6, {}, 1, 2, 4, {}, 2, 1, Lasting{3, 4, {kAddress}}},
-       "\x20\3\7\1j\5\6\0\1\2\4\0\2\1\1\x17\3\1\4\1"s + kAddressBytes},
-      {End{5, 6, {RDZV_IO, "m"}, Sequel::kCarryOn}, "\x25\5\6\5\5\1m\1\0\2"s},
-      {Attend{5,
-              7,
-              1,
-              true,
-              2,
-              3,
-              {{1, 4, arrival, 6}},
-              8,
-              kLosses,
-              {},
-              {Bytes("c")},
-              Bytes("r"),
-              true},
-       "\x19\5\7\1\1\2\3\1\x08\1\4\1\3\1\2\x08\6\1\x08" + kLossesBytes + "\0\1\1c\1r\1"s},
-      {Found{5, 7, kLosses, Error(RDZV_IO, "m")}, "\x1a\5\7" + kLossesBytes + "\1\5\5\1m\1\0"s},
-      {Apply{roll, seat, 4, 6, 2}, "\x1b\3\7\1j\2\1\x09\4\6\2"},
-      {WantRoster{5, 7}, "\x27\5\7"},
-      {Standing{5, 7, kLosses, {}, 3}, "\x28\5\7" + kLossesBytes + "\0\3"s},
-      {Inquire{5, 7, 2, {1}, {6}}, "\x29\5\7\2\4\1\2\1\1\1\6"},
-      {Successor{5, 7, 3, {1}, Bytes("r"), true}, "\x2a\5\7\3\4\1\2\1\1\1r\1\0"s},
-      {Admit{roll, seat, Bytes("r")}, "\x2b\3\7\1j\2\1\x09\1r"},
-      {Unreadable{roll, 5, "t"}, "\x31\3\7\1j\5\1t"},
-      {AttendWithSecret{"d", {5, 7}}, "\x51\1d\x13\5\7\0\0\0\0\0\0\6\1\0\1\0\1\0\0\0\0\0"s},
-      {Cancel{roll, 5, {RDZV_IO, "m"}}, "\x52\3\7\1j\5\5\5\1m\1\0"s},
-      {Evict{roll, 5, {RDZV_IO, "m"}}, "\x53\3\7\1j\5\5\5\1m\1\0"s},
-      {Query{5, 7, 6, "m"}, "\x54\5\7\6\1m"},
-      {QueryReply{5, Bytes("m")}, "\x55\5\1m"},
-  });
-}
-
-TEST_CASE("a message that names a job with a secret starts with a type that 1.0 skips") {
-  const std::string bytes = "\x50\x23\6\7\4j\0\0d"s;
-  const mesh::WantPlacement message{{7, name_with_secret("j", "d")}};
-  CHECK(mesh::encode_carried(message).flatten() == bytes);
-  CHECK(mesh::encode_carried(mesh::decode_carried(Bytes(bytes)).value()).flatten() == bytes);
-}
-
-TEST_CASE("a version-1 batch is sent and understood") {
-  const Part part{4, Kind::kJson, Bytes("[]")};
-  const std::string bytes = "\1\x0a\3\1n\1\5\4\1\2[]\1\6\2\4\1\2[]";
-  CHECK(mesh::encode_batch({{{3, "n", {part}}}, {{2, part}}}).flatten() == bytes);
-  CHECK(mesh::encode_batch(mesh::decode_batch(Bytes(bytes))).flatten() == bytes);
 }
 
 TEST_CASE("the ranks of connect_all and of `check` tell each other what 1.1 does") {

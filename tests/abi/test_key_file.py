@@ -1,4 +1,4 @@
-"""A key file of release 1.0 keeps opening the same TLS links. Never change the record."""
+"""A key file of format version 1 keeps opening the same TLS links. Never change the record."""
 
 import pytest
 from harness import PORT, wait_until
@@ -22,6 +22,6 @@ def test_another_tls_client_with_the_key_gets_the_daemons_hello(cluster, fingerp
     options = f"""-connect {host.address}:{PORT} -quiet -tls1_3 -groups {group}
         -ciphersuites TLS_AES_128_GCM_SHA256 -psk_identity {fingerprint} -psk {KEYS[fingerprint]}"""
     peer = host.spawn("openssl", "s_client", *options.split())
-    peer.write(mesh_hello(1, 1))
+    peer.write(mesh_hello(2, 2))
     wait_until(lambda: "alpha" in peer.out or not peer.running, "an answer")
-    assert peer.out_file.read_bytes()[4:].startswith(b"\1\x0frdma-rendezvous\1"), peer
+    assert peer.out_file.read_bytes()[4:].startswith(b"\1\x0frdma-rendezvous\2"), peer

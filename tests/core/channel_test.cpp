@@ -88,30 +88,15 @@ TEST_CASE_FIXTURE(TwoNodes,
   CHECK(a.peers.problem(b.self.id).empty());
 }
 
-TEST_CASE_FIXTURE(TwoNodes, "a message that cannot be decoded concerns its job, not the channel") {
+TEST_CASE_FIXTURE(TwoNodes, "a message that cannot be decoded loses its sender") {
   network.meddle = [](std::string& frame) {
     if (const size_t at = frame.find("\x06poison"); at != std::string::npos) frame[at] = 0x7f;
   };
   a.peers.send(b.self.id, kUser, mesh::Abort{5, 0, 0, {RDZV_IO, "poison"}});
   a.peers.send(b.self.id, kUser, mesh::Done{6});
   network.run_for(1s);
-  for (const Node* node : {&a, &b}) {
-    REQUIRE(node->all<mesh::Unreadable>().size() == 1);
-    CHECK(node->all<mesh::Unreadable>()[0].job == 5);
-    CHECK(node->losses.empty());
-  }
-  CHECK(b.all<mesh::Done>().size() == 1);
-  CHECK(a.io.metrics().links_made == 1);
-}
-
-TEST_CASE("daemons learn each other's features") {
-  Network network(2);
-  Node& newer = network.nodes[0];
-  Node& older = network.nodes[1];
-  older.self.features = 0;
-  network.connect(newer, older);
-  CHECK_FALSE(newer.peers.has_features(older.self.id, mesh::kSteps));
-  CHECK(older.peers.has_features(newer.self.id, mesh::kSteps | mesh::kUnreadable));
+  CHECK(b.heard.empty());
+  CHECK(b.losses.at(0).reason.find("sent nonsense") != std::string::npos);
 }
 
 }  // namespace

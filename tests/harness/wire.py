@@ -12,6 +12,7 @@ from .host import Host
 HELLO = b"\0\0\0\3\1\1\1"
 GET_STATUS = b"\0\0\0\1\6"
 COMMITTED, RESULT, FAILURE, NOTICE, STATUS_REPLY = range(32, 37)
+MEMBERS = 42
 
 
 def frame(body: bytes) -> bytes:
@@ -62,7 +63,7 @@ def read_frame(connection: socket) -> bytes:
 
 def read_outcome(connection: socket) -> bytes:
     """The next message from the local daemon that ends a request."""
-    while (body := read_frame(connection))[0] in (COMMITTED, NOTICE):
+    while (body := read_frame(connection))[0] in (COMMITTED, NOTICE, MEMBERS):
         pass
     return body
 

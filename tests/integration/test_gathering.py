@@ -1,8 +1,7 @@
 """Small payloads travel with the word that their ranks have arrived, and the root answers."""
 
-import pytest
 
-from harness import results, wait_until
+from harness import results
 from harness.scripted_rank import exchange_round, join_all, running_job, values
 
 
@@ -11,7 +10,7 @@ def peers_of(host):
 
 
 def call_with_the_root_paused(cluster):
-    """A first call on a host that has just run a job, so that its payload goes with its claim."""
+    """A first call on a host that has a link to the root."""
     a, b = cluster.daemons("a", "b", peer_timeout="5m")
     exchange_round(join_all([a, b], job="before"))
     a.daemon.pause()
@@ -39,7 +38,7 @@ def test_one_large_payload_among_small_ones_reaches_all(cluster):
             assert values([rank.exchange(value) for rank, value in zip(ranks, sent)]) == [sent] * 3
 
 
-def test_a_host_that_crashes_while_its_payload_is_at_the_root_is_invisible(cluster):
+def test_a_host_that_crashes_while_its_claim_is_at_the_root_is_invisible(cluster):
     a, b, rank = call_with_the_root_paused(cluster)
     b.daemon.kill()
     b.daemon.restart()
@@ -49,32 +48,8 @@ def test_a_host_that_crashes_while_its_payload_is_at_the_root_is_invisible(clust
     assert results([a.exchange("job", 0, 2, 0), rank]) == [[0, 1]] * 2
 
 
-def test_a_payload_that_a_crashed_root_may_have_used_joins_no_other_attempt(cluster):
-    a, _, rank = call_with_the_root_paused(cluster)
-    a.daemon.kill()
-    a.daemon.restart()
-    rank.failure(5, "peer_failed", "the job may have started without this rank")
-
-
-def test_a_job_whose_payload_may_have_been_used_cannot_start_afresh(cluster):
-    a, b = cluster.daemons("a", "b", peer_timeout="5m")
-    exchange_round(join_all([a, b], job="before"))
-    _, rank = join_all([a, b])
-    a.daemon.pause()
-    rank.exchange(1)
-    b.wait_for_job("job", local_ranks=[1])
-    a.daemon.kill()
-    a.daemon.restart()
-    first = rank.failure("peer_failed", [1])
-    assert rank.exchange(2).failure("peer_failed").message == first.message
-
-
-@pytest.mark.parametrize("how", ["stop", "kill"])
-def test_a_root_that_has_withheld_a_payload_may_restart(cluster, how):
+def test_a_root_that_has_a_claim_unread_may_restart(cluster):
     a, b, rank = call_with_the_root_paused(cluster)
-    a.daemon.resume()
-    b.wait_for_job("job", missing=[0])
-    wait_until(lambda: a.wait_for_job("job")["age_ms"] > 500, "the payload to be withheld")
-    getattr(a.daemon, how)()
+    a.daemon.kill()
     a.daemon.restart()
     assert results([a.exchange("job", 0, 2, 0), rank]) == [[0, 1]] * 2

@@ -2,8 +2,9 @@
 
 import pytest
 
-from harness import needs_other_users, results, wait_until
+from harness import PORT, needs_other_users, results, wait_until
 from harness.scripted_rank import exchange_round, running_job, values
+from harness.wire import mesh_hello
 
 
 def wait_until_given_up(host, peer):
@@ -72,6 +73,27 @@ def test_a_timeout_after_a_restart_still_names_the_rank_and_its_host(cluster):
         rank.barrier()
     for rank in ranks[:2]:
         assert "rank 2 (late) never arrived" in rank.failure("timeout", [2]).message
+
+
+@pytest.mark.parametrize("root", ["a", "mock"])
+def test_a_daemon_of_another_version_is_waited_for_and_named(cluster, root):
+    a, other = cluster.daemons("a", "mock", security="insecure", peer_timeout="2s")
+    stays, _ = running_job([a, other], root=root)
+    other.daemon.stop()
+    listener = other.listen(PORT)
+    listener.settimeout(0.05)
+    stays.set_timeout(5000)
+    stays.barrier()
+
+    def greet_until_it_gives_up():
+        try:
+            cluster.keep(listener.accept()[0]).sendall(mesh_hello(1, 1))
+        except (TimeoutError, ConnectionError):
+            pass
+        return stays.poll()
+
+    answer = wait_until(greet_until_it_gives_up, "the timeout")
+    assert answer.error == "timeout" and "Upgrade the daemon on mock" in answer.message
 
 
 def test_a_stopped_daemon_reads_differently_from_a_death(cluster):

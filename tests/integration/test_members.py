@@ -227,6 +227,13 @@ def test_a_rank_that_exchanges_while_others_split_is_refused(cluster):
         rank.failure("mismatch", [2])
 
 
+def test_a_first_call_that_splits_does_not_meet_one_that_exchanges(cluster):
+    (a,) = cluster.daemons("a")
+    ranks = join_all([a, a])
+    for rank in ranks[0].split(0), ranks[1].exchange(1):
+        assert "rank 0 (a) calls split" in rank.failure("mismatch").message
+
+
 def test_a_job_with_no_members_yet_or_a_pairwise_one_says_why_it_cannot_shrink(cluster):
     (a,) = cluster.daemons("a")
     (fresh,) = join_all([a])

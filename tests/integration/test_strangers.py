@@ -80,7 +80,7 @@ def test_a_silent_connection_is_closed_in_the_end(cluster):
 def test_a_stranger_without_the_key_learns_nothing(cluster):
     (a,) = cluster.daemons("secretname")
     stranger = a.connect(a.address)
-    stranger.sendall(mesh_hello(1, 1))
+    stranger.sendall(mesh_hello(2, 2))
     assert b"secretname" not in read_until_closed(stranger)
     assert a.status()["links"] == []
 
@@ -89,8 +89,8 @@ def test_a_peer_that_also_speaks_a_newer_protocol_is_met_at_ours(cluster):
     (a,) = cluster.daemons("a", security="insecure")
     peer = a.connect(a.address)
     hello = mesh_hello(1, 9)
-    peer.sendall(frame(hello[4:] + b"\0\0a later member") + frame(b"\x7fa later message"))
-    assert read_frame(peer).startswith(b"\1\x0frdma-rendezvous\1\1")
+    peer.sendall(frame(hello[4:] + b"\0a later member") + frame(b"\x7fa later message"))
+    assert read_frame(peer).startswith(b"\1\x0frdma-rendezvous\2\2")
     peer.sendall(frame(b"\2\1\0"))
     assert read_frame(peer)[0] == 2
     wait_until(lambda: [link["up"] for link in a.status()["links"]] == [True], "the link")
@@ -110,7 +110,7 @@ def test_a_peer_that_speaks_only_a_newer_protocol_is_reported_with_both_versions
         return not rank.running
 
     wait_until(greet_until_it_gives_up, "the timeout")
-    rank.failure(3, "timeout", "future", "version", "8", "1")
+    rank.failure(3, "timeout", "future", "version", "8", "2")
 
 
 def test_a_client_of_another_version_is_met_or_told_both(cluster):

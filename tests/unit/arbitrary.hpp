@@ -59,23 +59,6 @@ class Arbitrary {
   void fill(std::optional<T>& value) {
     if (below(2) == 1) fill(value.emplace(T{}));
   }
-  // None is left at zero or empty, so that all are written.
-  template <class... Members>
-  void fill(wire::Added<Members...>& added) {
-    std::apply([this](auto&... members) { (this->set(members), ...); }, added.members);
-  }
-  template <class T>
-  void set(T& value) {
-    while (value == T()) fill(value);
-  }
-  template <class T>
-  void set(std::vector<T>& values) {
-    while (values.empty()) fill(values);
-  }
-  template <class T>
-  void set(std::optional<T>& value) {
-    fill(value.emplace(T{}));
-  }
   template <class... Cases>
   void fill(std::variant<Cases...>& value) {
     const std::array<std::variant<Cases...>, sizeof...(Cases)> cases{Cases{}...};

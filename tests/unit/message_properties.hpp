@@ -33,8 +33,8 @@ void check_round_trips() {
   CHECK(types.size() == std::variant_size_v<Variant>);
 }
 
-// A message that is cut short is refused, unless it lost only added members. Other damage is
-// refused, or gives a message that is no larger than what came.
+// A message that is cut short is refused, or has zeros for the members that it lost. Other damage
+// is refused, or gives a message that survives a round trip.
 template <class Variant>
 void check_damage() {
   for (uint64_t seed = 0; seed < 2000; seed++) {
@@ -45,15 +45,18 @@ void check_damage() {
     const std::string body = body_of(message);
     const Bytes cut(body.substr(0, arbitrary.below(body.size())));
     try {
-      const Variant older = decode_message<Variant>(cut).value();
-      REQUIRE(body_of(older) == cut.view());
+      const std::string filled = body_of(decode_message<Variant>(cut).value());
+      REQUIRE(filled.starts_with(cut.view()));
+      REQUIRE(filled.size() > cut.size());
     } catch (const ParseError& error) {
       REQUIRE(std::string(error.what()) == "the message is cut short");
     }
     const Bytes damaged(arbitrary.damaged(body));
     try {
       const auto decoded = decode_message<Variant>(damaged);
-      if (decoded) REQUIRE(body_of(*decoded).size() <= damaged.size());
+      if (!decoded) continue;
+      const std::string again = body_of(*decoded);
+      REQUIRE(body_of(decode_message<Variant>(Bytes(again)).value()) == again);
     } catch (const ParseError&) {
       continue;
     }

@@ -67,6 +67,11 @@ TEST_CASE("a struct can grow at its end, even within a list") {
   CHECK(olds[1].a == 2);
 }
 
+TEST_CASE("an element of a list cannot be absent") {
+  CHECK_THROWS_AS(read_as<std::vector<std::string>>("\2\1x"), ParseError);
+  CHECK_THROWS_AS(read_as<std::optional<uint32_t>>("\1"), ParseError);
+}
+
 TEST_CASE("a member cannot reach past its struct") {
   CHECK_THROWS_AS(read_as<New>("\2\1\3xyz"), ParseError);
 }
@@ -136,10 +141,8 @@ struct Older {
 struct Newer {
   uint32_t rank = 0;
   std::string step;
-  uint64_t features = 0;
-  static void fields(auto& self, auto& visit) {
-    visit(self.rank, wire::added(self.step, self.features));
-  }
+  uint64_t features = 7;
+  static void fields(auto& self, auto& visit) { visit(self.rank, self.step, self.features); }
 };
 
 // Followed by another value, which must not be taken for an added member.
@@ -157,7 +160,7 @@ To sent_as(const auto& value) {
 
 }  // namespace
 
-TEST_CASE("an added member is optional in both directions") {
+TEST_CASE("a member that is absent reads as zero, and one that is unknown is passed over") {
   const auto from_older = sent_as<Newer>(Older{3});
   CHECK((from_older.rank == 3 && from_older.step.empty() && from_older.features == 0));
   CHECK(sent_as<Older>(Newer{3, "qp", 5}).rank == 3);

@@ -1,4 +1,4 @@
-// Writes one mesh::Batch, and sends each piece of it as soon as it is full. Large payloads are
+// Writes one batch, and sends each piece of it as soon as it is full. Large payloads are
 // shared with their source, not copied.
 #pragma once
 

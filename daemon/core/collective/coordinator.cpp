@@ -30,11 +30,7 @@ Coordinator::Coordinator(const RootParts& parts, std::shared_ptr<const View> mem
   if (hosts > parts.net.self.settings.radix && hosts <= kMostRelayed) {
     relay_ = group_.active_host(parts.net.self.id);
   }
-  gathers_ = hosts > 1 && view().roster != 0 && parts.net.self.settings.relay_limit != 0 &&
-             parts.peers.has_features(parts.net.self.id, mesh::kGathers) &&
-             std::all_of(view().hosts.begin(), view().hosts.end(), [&](const View::Host& host) {
-               return parts.peers.has_features(host.daemon.id, mesh::kGathers);
-             });
+  gathers_ = hosts > 1 && view().roster != 0 && parts.net.self.settings.relay_limit != 0;
   recharge();
 }
 
@@ -55,17 +51,11 @@ void Coordinator::start(const Tally& first) {
       start.lasting->addresses = for_roster(job.hosts[index].daemon).addresses;
     }
     start.gathers = gathers_;
-    // This host's own payloads never come early, since nobody could vouch for them after a crash.
-    start.first = plan == mesh::FirstRound::kHeld && own == index ? mesh::FirstRound::kSend : plan;
+    start.first = plan;
     if (told_partners_) start.partners = partners_of(index);
     parts_.peers.send(job.hosts[index].daemon.id, uid(), std::move(start));
   }
   if (plan != mesh::FirstRound::kTransfer) open_ = 0;
-  if (plan != mesh::FirstRound::kHeld) return;
-  for (const Part& part : first.parts()) {
-    tally_.add({part.rank, first.operation(), part.data.size(), "", part});
-  }
-  if (tally_.complete()) close_round();
   recharge();
 }
 
@@ -73,9 +63,7 @@ mesh::FirstRound Coordinator::plan_first(const Tally& first) const {
   if (!gathers_ || view().resumed_from || !is_worth_gathering(0, first)) {
     return mesh::FirstRound::kTransfer;
   }
-  const auto own = group_.active_host(parts_.net.self.id);
-  const uint64_t remote = view().size() - (own ? view().hosts[*own].ranks.count() : 0);
-  return first.parts().size() == remote ? mesh::FirstRound::kHeld : mesh::FirstRound::kSend;
+  return mesh::FirstRound::kSend;
 }
 
 std::vector<mesh::Partner> Coordinator::partners_of(mesh::HostIndex host) const {
@@ -204,12 +192,6 @@ void Coordinator::handle(mesh::HostIndex from, const mesh::Ask& message) {
     answer_.start_within(0s);
   }
   recharge();
-}
-
-// Nothing more can be expected of that host, not even that it reads the job's end.
-void Coordinator::handle(mesh::HostIndex from, const mesh::Unreadable& message) {
-  group_.fail(latest(), {RDZV_UNSUPPORTED, message.text});
-  group_.on_done(from, latest());
 }
 
 void Coordinator::lose(mesh::HostIndex host, const PeerLoss& loss) {

@@ -21,7 +21,6 @@ class Coordinator {
   void handle(mesh::HostIndex from, const mesh::Abort& message);
   void handle(mesh::HostIndex from, const mesh::Done& message);
   void handle(mesh::HostIndex from, const mesh::Ask& message);
-  void handle(mesh::HostIndex from, const mesh::Unreadable& message);
   void lose(mesh::HostIndex host, const PeerLoss& loss);
   // Lets the round under way finish, and no other.
   void stop() { group_.stop(latest() + 1); }

@@ -23,7 +23,7 @@ mesh::Result gathered_result(const View& view, mesh::Round round, const Tally& t
   }
   const uint64_t roster_bytes = body.size();
   std::vector<const Part*> by_rank;
-  if (tally.operation() == Operation::kExchange) {
+  if (is_exchange(tally.operation())) {
     by_rank.resize(view.size());
     for (const Part& part : tally.parts()) by_rank[part.rank] = &part;
   }

@@ -106,15 +106,6 @@ void Job::on_end(const mesh::End& end) {
   settle();
 }
 
-// The root's answer may be just as unreadable, so this does not wait for it.
-void Job::on_unreadable(const std::string& text) {
-  if (membership_.state() == Membership::State::kDone) return;
-  const Error error(RDZV_UNSUPPORTED, text);
-  const mesh::Round round = undelivered_.empty() ? round_ : sent_round_;
-  membership_.abort(round, schedule_.self(), error);
-  on_end({membership_.id(), round, error});
-}
-
 void Job::on_delivered(mesh::DaemonId to) {
   if (undelivered_.erase(to) != 0) settle();
 }

@@ -36,7 +36,6 @@ class Job : Waiters::Owner {
   void on_data(const mesh::Data& data);
   void on_end(const mesh::End& end);
   void on_report(const mesh::Report& report) { waiters_.on_report(report); }
-  void on_unreadable(const std::string& text);
   void on_delivered(mesh::DaemonId to);
   void on_lost(const PeerLoss& loss);
   // Finishes the transfer under way, and no more.

@@ -37,7 +37,7 @@ void Job::start(const mesh::Start& start) {
     depart(*absent, is_first() ? mesh::Departure::kLeft : mesh::Departure::kDaemonStopped);
   }
   if (!gathers_first_) return on_go({membership_.id(), 0, start.relay});
-  if (start.first == mesh::FirstRound::kHeld || !is_active()) return;
+  if (!is_active()) return;
   routine_ = send_first_payloads();
   work_.start(0s);
 }
@@ -57,13 +57,6 @@ Routine Job::send_first_payloads() {
 void Job::call(OwnedCall call) {
   if (waiters_.calls().empty()) waiters_.set_step(call->step());
   if (is_over()) return waiters_.fail(alone(std::move(call)), membership_.end()->error);
-  if (!call->step().empty() && !parts_.peers.has_features(root(), mesh::kSteps)) {
-    return call->decline(
-        {RDZV_UNSUPPORTED,
-         fmt::format("the daemon on {}, the job's root, is too old to compare the steps of calls "
-                     "after a job's first. Upgrade it, or make this call with no step",
-                     parts_.peers.name_of(root()))});
-  }
   unreported_.push_back(gathers_ ? call->arrival_with_payload(membership_.size())
                                  : call->arrival());
   waiters_.add(std::move(call), membership_.size());
@@ -173,7 +166,8 @@ void Job::on_result(const mesh::Result& result) {
   if (waiters_.calls().size() != membership_.ranks().size()) return;
   const Settings& settings = parts_.self.settings;
   if (result.payload_bytes > settings.max_result) return abort(result_too_large(settings));
-  if (result.roster_bytes >= result.body.size()) return on_unreadable("the root sent no result");
+  if (result.roster_bytes >= result.body.size())
+    return abort({RDZV_PEER_FAILED, "the root sent no result"});
   undelivered_.clear();
   parts_.ledger.charge(uid(), result.body);
   Rope members;

@@ -90,10 +90,6 @@ void Jobs::handle(mesh::DaemonId /*from*/, const mesh::Data& message) {
   early_.try_emplace(id, parts_, message.uid, expired).first->second.inbox->add(message);
 }
 
-void Jobs::handle(mesh::DaemonId /*from*/, const mesh::Unreadable& message) {
-  if (Job* job = find(message.job)) job->on_unreadable(message.text);
-}
-
 void Jobs::on_delivered(mesh::DaemonId to, mesh::JobId id) {
   if (Job* job = find(id)) job->on_delivered(to);
 }

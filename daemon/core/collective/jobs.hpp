@@ -27,7 +27,6 @@ class Jobs {
   void handle(mesh::DaemonId from, const mesh::End& message);
   void handle(mesh::DaemonId from, const mesh::Report& message);
   void handle(mesh::DaemonId from, const mesh::Data& message);
-  void handle(mesh::DaemonId from, const mesh::Unreadable& message);
 
   void on_delivered(mesh::DaemonId to, mesh::JobId job);
   void on_lost(const PeerLoss& loss);

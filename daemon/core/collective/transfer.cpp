@@ -43,12 +43,12 @@ Transfer::Transfer(Task& task, Ledger& ledger, const Self& self, const Schedule&
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a routine must own its arguments
 Routine Transfer::run(std::vector<Given> given) {
-  if (plan_.operation == Operation::kExchange || !plan_.placement) co_await gather(given);
+  if (is_exchange(plan_.operation) || !plan_.placement) co_await gather(given);
   if (plan_.operation == Operation::kEach) co_await route(given);
 }
 
 Table Transfer::take_result(Rank rank) {
-  if (plan_.operation == Operation::kExchange) return std::move(gathered_);
+  if (is_exchange(plan_.operation)) return std::move(gathered_);
   auto routed = routed_.extract(rank);
   return routed ? std::move(routed.mapped()) : Table();
 }
@@ -109,7 +109,7 @@ Routine Transfer::make_own_share(const std::vector<Given>& given) {
   writer(schedule_.self(), plan_.placement ? std::string() : self_.name(), given.size());
   for (const Given& each : given) {
     PartRef part;
-    if (plan_.operation == Operation::kExchange) {
+    if (is_exchange(plan_.operation)) {
       Cursor fields = Cursor(std::span(&each.parts, 1)).sized();
       part = PartRef::read(fields);
     }

@@ -72,13 +72,7 @@ std::string Cancellations::tell_root(const LiveJob& job, const Error& why) {
   if (job.status.pairwise) return "a pairwise job has no root to tell its other hosts";
   Peers& peers = parts_.peers;
   if (!peers.knows(job.root)) return "its root has not been reached";
-  if (peers.has_features(job.root, mesh::kFleet)) {
-    peers.send(job.root, job.status.uid, mesh::Cancel{job.name(), job.id, why});
-  } else if (Job* session = job.ranks.empty() ? nullptr : parts_.jobs.of(job.ranks[0].member.id)) {
-    session->give_up(why);  // a root of any release passes that on
-  } else {
-    return "its root is too old to cancel a job that has not started";
-  }
+  peers.send(job.root, job.status.uid, mesh::Cancel{job.name(), job.id, why});
   const std::string problem = peers.problem(job.root);
   return problem.empty() ? "" : "its root is out of reach: " + problem;
 }

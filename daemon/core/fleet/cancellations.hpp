@@ -26,7 +26,6 @@ class Cancellations {
     const Listing& listing;
     Connections& connections;
     Attendances& attendances;
-    Jobs& jobs;
     StoreService& stores;
   };
 

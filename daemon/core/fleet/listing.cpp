@@ -80,8 +80,8 @@ void Listing::add_ranks(Uid asker, std::vector<LiveJob>& all) const {
   std::map<Key, std::multimap<Rank, LocalRank>> by_job;
   for (const auto& [handle, connection] : from_.connections) {
     if (!may_see(asker, connection.uid())) continue;
-    for (const LocalRank& rank : connection.ranks()) {
-      by_job[key_of(connection.uid(), rank)].emplace(rank.member.rank, rank);
+    if (const std::optional<LocalRank> rank = connection.rank()) {
+      by_job[key_of(connection.uid(), *rank)].emplace(rank->member.rank, *rank);
     }
   }
   for (LiveJob& job : all) {
@@ -127,11 +127,10 @@ Listing::Waits Listing::waits() const {
   std::set<Key> jobs;
   std::optional<Time> oldest;
   for (const auto& [handle, connection] : from_.connections) {
-    for (const LocalRank& rank : connection.ranks()) {
-      if (!rank.calling_since) continue;
-      jobs.insert(key_of(connection.uid(), rank));
-      oldest = std::min(oldest.value_or(Time::max()), *rank.calling_since);
-    }
+    const std::optional<LocalRank> rank = connection.rank();
+    if (!rank || !rank->calling_since) continue;
+    jobs.insert(key_of(connection.uid(), *rank));
+    oldest = std::min(oldest.value_or(Time::max()), *rank->calling_since);
   }
   return {jobs.size(), oldest};
 }

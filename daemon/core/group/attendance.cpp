@@ -245,13 +245,6 @@ void Attendance::handle(const mesh::Successor& message) {
   serve_.start_within(0s);
 }
 
-void Attendance::on_unreadable(const std::string& text) {
-  const Error error(RDZV_UNSUPPORTED, text);
-  fail(error);
-  handle(mesh::Successor{.refusal = error});
-  report_.stop();  // or the two daemons would go on for ever
-}
-
 void Attendance::fail(const Error& why) {
   if (!failure_) failure_ = why;
   recharge();

@@ -57,7 +57,6 @@ class Attendance : Waiters::Owner {
   void handle(const mesh::Standing& message);
   void handle(const mesh::Successor& message);
   void handle(const mesh::Report& message) { waiters_.on_report(message); }
-  void on_unreadable(const std::string& text);
   void on_lost(const PeerLoss& loss) { search_.on_lost(loss); }
   // Says no more, so that the ranks which this daemon drops do not count as gone.
   void stop() { stopped_ = true; }

@@ -133,13 +133,6 @@ void Attendances::handle(mesh::DaemonId from, const mesh::Inquire& message) {
   });
 }
 
-void Attendances::handle(mesh::DaemonId from, const mesh::Unreadable& message) {
-  for (auto at = jobs_.lower_bound({message.job, 0});
-       at != jobs_.end() && at->first.first == message.job; ++at) {
-    if (at->second->root() == from) at->second->on_unreadable(message.text);
-  }
-}
-
 void Attendances::on_lost(const PeerLoss& loss) {
   for (const auto& [key, job] : jobs_) job->on_lost(loss);
 }

@@ -28,7 +28,6 @@ class Attendances {
   void handle(mesh::DaemonId from, const mesh::Successor& message) { pass(from, message); }
   void handle(mesh::DaemonId from, const mesh::Report& message);
   void handle(mesh::DaemonId from, const mesh::Inquire& message);
-  void handle(mesh::DaemonId from, const mesh::Unreadable& message);
   void on_lost(const PeerLoss& loss);
   void stop();
 

@@ -222,7 +222,8 @@ bool Census::calls_fit_rounds() {
   for (Rank rank = 0; rank < count_.size(); rank++) {
     const HeadCount::Seat& seat = count_.seats()[rank];
     if (!seat.call || seat.rounds == count_.rounds()) continue;
-    if (seat.call->operation < Operation::kBarrier) behind.append(rank);
+    if (is_round(seat.call->operation) && seat.call->operation != Operation::kBarrier)
+      behind.append(rank);
   }
   if (behind.empty()) return true;
   fail({RDZV_PEER_FAILED,

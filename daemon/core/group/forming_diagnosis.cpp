@@ -75,7 +75,6 @@ void FormingGroup::investigate() {
 void FormingGroup::ask(mesh::DaemonId host, const mesh::Ask& question) {
   Question& latest = questions_[host];
   latest = {question.serial, latest.at_deadline || question.at_deadline, question.known};
-  if (question.at_deadline) send_withholds();  // so that a rank which times out may try again
   if (!std::exchange(investigating_, true)) investigate_.start_within(0s);
   answer_.start_within(0s);
 }

@@ -20,17 +20,15 @@ constexpr size_t kBytesPerEntry = 192;
 
 }  // namespace
 
-FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Exposures& exposures,
-                           Owner& owner, mesh::JobName name)
+FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Owner& owner,
+                           mesh::JobName name)
     : parts_(parts),
       near_misses_(near_misses),
-      exposures_(exposures),
       owner_(owner),
       name_(std::move(name)),
       listed_(near_misses, name_, [this] { return sighting(); }),
       charge_(parts.ledger, name_.uid),
       form_(parts.net.scheduler, name_.uid, [this] { try_form(); }),
-      withhold_(parts.net.scheduler, name_.uid, [this] { send_withholds(); }),
       challenge_(parts.net.scheduler, name_.uid, [this] { challenge(); }),
       judge_(parts.net.scheduler, name_.uid, [this] { give_verdict(); }),
       refuse_(parts.net.scheduler, name_.uid, [this] { send_refusal(); }),
@@ -50,6 +48,7 @@ void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& cl
   for (const mesh::Claim& claim : claims) {
     Holder newcomer{host, claim};
     newcomer.claim.arrival.step = {};  // it is in the name
+    newcomer.claim.arrival.part.reset();
     auto error = misnamed ? misnamed : check_rank(claim.arrival.rank, claim.size, settings());
     if (!error && earlier) error = earlier->check_return(claim);
     if (!error) error = no_room;
@@ -59,45 +58,13 @@ void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& cl
 }
 
 void FormingGroup::admit(Holder newcomer) {
-  if (empty()) holds_payloads_ = true;
   const auto held = holders_.find(newcomer.claim.arrival.rank);
-  if (held != holders_.end()) withhold();
-  note_payload(newcomer.host, newcomer.claim);
   if (held == holders_.end()) {
     seat(newcomer);
   } else if (held->second.claim.ticket == newcomer.claim.ticket) {
     renew(held->second, newcomer);
   } else {
     contend(newcomer);
-  }
-}
-
-void FormingGroup::note_payload(mesh::DaemonId host, mesh::Claim& claim) {
-  std::optional<Part>& part = claim.arrival.part;
-  if (!part) return;
-  exposed_.emplace_back(host, claim.ticket);
-  if (holds_payloads_ && exposures_.may_hold()) {
-    parts_.ledger.charge(name_.uid, part->data);
-    return withhold_.start_within(exposure_time(claim.size));
-  }
-  part.reset();
-  withhold();
-}
-
-void FormingGroup::withhold() {
-  holds_payloads_ = false;
-  tally_.drop_parts();
-  if (!exposed_.empty()) withhold_.start_within(0s);
-}
-
-void FormingGroup::send_withholds() {
-  withhold();
-  withhold_.stop();
-  std::map<mesh::DaemonId, std::vector<Ticket>> by_host;
-  for (const auto& [host, ticket] : std::exchange(exposed_, {})) by_host[host].push_back(ticket);
-  for (auto& [host, tickets] : by_host) {
-    parts_.peers.send(host, name_.uid, mesh::Withhold{name_, std::move(tickets)});
-    withhold_.spend(kEffortPerMessage);
   }
 }
 
@@ -147,7 +114,7 @@ void FormingGroup::seat(const Holder& holder) {
   const Rank rank = claim.arrival.rank;
   if (holders_.empty()) open(claim.size);
   if (claim.size != tally_.size()) return refuse_all(sizes_differ(holder), &holder);
-  holders_.emplace(rank, holder).first->second.claim.arrival.part.reset();
+  holders_.emplace(rank, holder);
   tally_.add(claim.arrival);
   end_absence(rank);
   enter(holder.host);
@@ -227,7 +194,6 @@ void FormingGroup::unseat(Rank rank, const Cause& cause, Blame blame) {
   const Holder holder = holders_.extract(rank).mapped();
   absences_[rank] = {cause, hosts_.at(holder.host).name, blame, attempt_};
   tally_.remove(holder.claim.arrival);
-  withhold();
   exit(holder.host);
 }
 
@@ -332,8 +298,8 @@ void FormingGroup::changed() {
       judge_.start_within(!tally_.agrees() && tally_.decided() ? 0s : Tally::kVotingTime);
     }
   }
-  const size_t entries = holders_.size() + contenders_.size() + absences_.size() + hosts_.size() +
-                         refusals_.size() + exposed_.capacity() / 8;
+  const size_t entries =
+      holders_.size() + contenders_.size() + absences_.size() + hosts_.size() + refusals_.size();
   charge_.set(2 * sizeof(*this) + 4 * name_.job.size() + entries * kBytesPerEntry +
               tally_.footprint() + diagnosis_.footprint() + earlier_bytes_ +
               (verdict_ ? footprint(*verdict_) : 0));
@@ -349,7 +315,7 @@ void FormingGroup::try_form() {
   if (!all_answer) return form_.start(10ms + hosts_.size() * 10us);
   auto view = std::make_shared<View>(View{name_, parts_.net.scheduler.random() | 1});
   view->seats.reserve(holders_.size());
-  bool lasting = (parts_.net.self.features & mesh::kLasting) != 0;
+  bool lasting = true;
   for (const auto& [rank, holder] : holders_) {
     const auto [entry, added] = view->index.try_emplace(holder.host, view->hosts.size());
     const mesh::Claim& claim = holder.claim;
@@ -358,7 +324,6 @@ void FormingGroup::try_form() {
     lasting = lasting && claim.lasting;
     view->seats.push_back({entry->second, claim.pid, claim.ticket, claim.elapsed_ms});
   }
-  if (!tally_.parts().empty()) exposures_.note_use(name_, view->id);
   if (lasting) view->roster = parts_.net.scheduler.random() | 1;
   form_.spend(holders_.size() * 4 * kEffortPerItem + hosts_.size() * kEffortPerMessage);
   parts_.net.scheduler.post(

@@ -1,16 +1,12 @@
 // The root's record of a job that has not started: who holds each rank, who contends for one, and
 // why others have gone. It forms when every rank is held from a host that answers. Once empty, it
 // stays for a minute, so that a rank which comes late learns what became of the others.
-//
-// Payloads that come with claims are held for a moment. If the group has not formed by then, or
-// anything but a plain arrival happens, they are all dropped, and their hosts are told.
 #pragma once
 
 #include <list>
 #include <map>
 
 #include "daemon/core/group/expectation.hpp"
-#include "daemon/core/group/exposures.hpp"
 #include "daemon/core/group/root_parts.hpp"
 #include "daemon/core/group/tally.hpp"
 #include "daemon/core/report/near_misses.hpp"
@@ -29,8 +25,7 @@ class FormingGroup {
     virtual bool is_crowded(Uid uid) const = 0;
   };
 
-  FormingGroup(const RootParts& parts, NearMisses& near_misses, Exposures& exposures, Owner& owner,
-               mesh::JobName name);
+  FormingGroup(const RootParts& parts, NearMisses& near_misses, Owner& owner, mesh::JobName name);
 
   void claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims);
   void withdraw(mesh::DaemonId host, const mesh::Seat& seat, mesh::Departure departure);
@@ -39,8 +34,6 @@ class FormingGroup {
   void ask(mesh::DaemonId host, const mesh::Ask& question);
   void lose(mesh::DaemonId host, const std::string& reason);
   void cancel(const Error& why);
-  // Drops the payloads, and holds no more in this attempt.
-  void withhold();
 
   bool empty() const { return holders_.empty(); }
   JobStatus status();
@@ -79,8 +72,6 @@ class FormingGroup {
 
   // In forming_group.cpp: who holds which rank.
   void admit(Holder newcomer);
-  void note_payload(mesh::DaemonId host, mesh::Claim& claim);
-  void send_withholds();
   void contend(const Holder& contender);
   void challenge();
   void renew(Holder& known, const Holder& again);
@@ -115,7 +106,6 @@ class FormingGroup {
 
   const RootParts parts_;
   NearMisses& near_misses_;
-  Exposures& exposures_;
   Owner& owner_;
   const mesh::JobName name_;
   NearMisses::Entry listed_;
@@ -125,8 +115,6 @@ class FormingGroup {
   uint64_t attempt_ = 0;  // counts the times that a rank has come to the empty group
   Time opened_at_;
   Tally tally_;  // of the holders
-  bool holds_payloads_ = true;
-  std::vector<std::pair<mesh::DaemonId, Ticket>> exposed_;  // whose hosts have not heard otherwise
   bool investigating_ = false;
   std::map<Rank, Holder> holders_;
   std::multimap<Rank, Holder> contenders_;  // for each rank, the oldest first
@@ -142,7 +130,6 @@ class FormingGroup {
   CachedDiagnosis diagnosis_;
 
   Task form_;
-  Task withhold_;
   Task challenge_;
   Task judge_;
   Task refuse_;

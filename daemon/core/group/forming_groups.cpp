@@ -20,9 +20,8 @@ void FormingGroups::handle(mesh::DaemonId from, const mesh::Announce& message) {
     return;
   }
   FormingGroup::Owner& owner = *this;
-  FormingGroup& group = groups_[name.uid]
-                            .try_emplace(name.job, parts_, near_misses_, exposures_, owner, name)
-                            .first->second;
+  FormingGroup& group =
+      groups_[name.uid].try_emplace(name.job, parts_, near_misses_, owner, name).first->second;
   group.claim(from, message.claims);
 }
 
@@ -46,11 +45,6 @@ void FormingGroups::handle(mesh::DaemonId /*from*/, const mesh::Cancel& message)
   if (auto* group = find(message.name)) group->cancel(message.error);
 }
 
-void FormingGroups::handle(mesh::DaemonId from, const mesh::Recall& message) {
-  if (auto* group = find(message.name)) group->withhold();
-  parts_.peers.send(from, message.name.uid, exposures_.recall(message.name));
-}
-
 void FormingGroups::on_lost(const PeerLoss& loss) {
   for (auto& [uid, groups] : groups_) {
     for (auto& [name, group] : groups) group.lose(loss.peer, loss.reason);
@@ -60,7 +54,6 @@ void FormingGroups::on_lost(const PeerLoss& loss) {
 void FormingGroups::stop() {
   stopping_ = true;
   groups_.clear();
-  parts_.peers.send_to_all(mesh::kGathers, mesh::Withhold{});
 }
 
 std::vector<JobStatus> FormingGroups::status(Uid asker) {

@@ -11,10 +11,7 @@ class FormingGroups : FormingGroup::Owner {
   using Formed = std::function<void(std::shared_ptr<const View>, const Tally&)>;
 
   FormingGroups(const RootParts& parts, NearMisses& near_misses, Formed formed)
-      : parts_(parts),
-        near_misses_(near_misses),
-        exposures_(parts.net.scheduler),
-        formed_(std::move(formed)) {}
+      : parts_(parts), near_misses_(near_misses), formed_(std::move(formed)) {}
 
   void handle(mesh::DaemonId from, const mesh::Announce& message);
   void handle(mesh::DaemonId from, const mesh::Withdraw& message);
@@ -22,7 +19,6 @@ class FormingGroups : FormingGroup::Owner {
   void handle(mesh::DaemonId from, const mesh::Expect& message);
   void handle(mesh::DaemonId from, const mesh::Ask& message);
   void handle(mesh::DaemonId from, const mesh::Cancel& message);
-  void handle(mesh::DaemonId from, const mesh::Recall& message);
 
   void on_lost(const PeerLoss& loss);
   // Drops them all. Their hosts announce them again to the next daemon here.
@@ -40,7 +36,6 @@ class FormingGroups : FormingGroup::Owner {
 
   const RootParts parts_;
   NearMisses& near_misses_;
-  Exposures exposures_;
   Formed formed_;
   std::map<Uid, std::map<std::string, FormingGroup>> groups_;
   bool stopping_ = false;

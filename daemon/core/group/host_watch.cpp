@@ -71,7 +71,8 @@ void HostWatch::set_wait(std::optional<Time> began) {
 std::string HostWatch::problem(mesh::HostIndex host) const {
   const Host& known = hosts_[host];
   if (known.daemon != 0) return parts_.peers.problem(known.daemon);
-  return known.loss.empty() && known.finder ? known.finder->problem() : known.loss;
+  const bool tells_more = known.finder && (known.loss.empty() || known.finder->awaits_upgrade());
+  return tells_more ? known.finder->problem() : known.loss;
 }
 
 void HostWatch::tick() {
@@ -94,6 +95,7 @@ void HostWatch::look_at(mesh::HostIndex index) {
     return;
   }
   if (host.daemon != 0) return inquire(index);
+  if (host.finder && host.finder->awaits_upgrade()) host.patience = Patience(now());
   const bool overdue = host.patience.has_run_out(now(), *wait_began_, limit());
   if (host.finder) {
     if (overdue) lost_(index, problem(index));

@@ -45,12 +45,6 @@ void Newcomers::Newcomer::apply() {
   if (route_->locator && route_->locator->hopeless()) return refuse(*route_->locator->hopeless());
   if (route_->id == 0) return;
   Peers& peers = all_.parts_.peers;
-  if (!peers.has_features(route_->id, mesh::kLasting)) {
-    return refuse({RDZV_UNSUPPORTED,
-                   fmt::format("the daemon on {}, the job's root, is too old to replace a rank. "
-                               "Upgrade it",
-                               peers.name_of(route_->id))});
-  }
   pin_ = peers.pin(root_ = route_->id);
   peers.send(root_, application.name.uid, application);
 }

@@ -10,8 +10,6 @@ namespace rdzv {
 namespace {
 
 constexpr Duration kAnnouncementDelay = 3ms;
-// An announcement cannot be called back, so it must fit into a packet that any network carries.
-constexpr uint64_t kMostExposedBytes = 1024;
 constexpr size_t kMostClaimsAtOnce = 512;
 // With its route, and the search for its root.
 constexpr size_t kPendingJobBytes = 4096;
@@ -24,7 +22,6 @@ PendingJob::PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_
       near_misses_(near_misses),
       root_is_default_(setup.root_is_default),
       tree_(setup.tree),
-      last_job_at_(std::move(setup.last_job_at)),
       emptied_(std::move(setup.emptied)),
       waiters_(parts, *this, setup.name),
       holding_(parts.ledger, setup.name.uid, Ledger::Resource::kJob, std::move(setup.quota_key)),
@@ -39,17 +36,7 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   if (!by_ticket_.emplace(join.ticket, member.id).second) {
     return call->fail({RDZV_INVALID_ARGUMENT, "another connection holds the same ticket"});
   }
-  Claim& claim =
-      claims_[member.id] = {{member.rank, join.ticket},
-                            join.member.size,
-                            join.lasting && (parts_.self.features & mesh::kLasting) != 0};
-  if (join.exposed_at != 0) {
-    claim.payload = Payload::kUnsure;
-    has_unsure_ = true;
-    claim.exposed_at = Time(Duration(std::min<uint64_t>(join.exposed_at, INT64_MAX)));
-  } else if (join.quick && claim.lasting) {
-    claim.payload = Payload::kMayGo;
-  }
+  claims_[member.id] = {{member.rank, join.ticket}, join.member.size};
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
   }
@@ -81,61 +68,8 @@ OwnedCall PendingJob::release(const mesh::Seat& seat) {
 void PendingJob::on_refuse(const mesh::Refuse& refusal) {
   const auto found = by_ticket_.find(refusal.seat.ticket);
   if (found == by_ticket_.end()) return;
-  Claim& claim = claims_.at(found->second);
-  claim.state = ClaimState::kNew;
-  if (claim.payload == Payload::kExposed) keep(found->second, claim);
+  claims_.at(found->second).state = ClaimState::kNew;
   turn_away(found->second, refusal.error);
-}
-
-void PendingJob::on_withhold(const mesh::Withhold& message) {
-  for (const Ticket ticket : message.tickets) {
-    const auto found = by_ticket_.find(ticket);
-    if (found == by_ticket_.end()) continue;
-    Claim& claim = claims_.at(found->second);
-    if (claim.payload == Payload::kExposed) keep(found->second, claim);
-  }
-  if (!message.tickets.empty()) return;
-  for (auto& [member, claim] : claims_) {
-    if (claim.payload == Payload::kExposed) keep(member, claim);
-  }
-}
-
-void PendingJob::on_recalled(const mesh::Recalled& message) {
-  recalling_ = false;
-  // The two hosts' clocks may run at slightly different rates.
-  const Duration unused(std::min<uint64_t>(message.unused_us, INT64_MAX));
-  const Time unused_since = parts_.scheduler.now() - (unused - unused / 1000);
-  resolve_unsure([&](const Claim& claim) {
-    const bool none_since = message.latest == 0 || message.latest == claim.exposed_after;
-    return claim.exposed_at > unused_since || (claim.exposed_to == root_ && none_since);
-  });
-}
-
-void PendingJob::resolve_unsure(const std::function<bool(const Claim&)>& went_unused) {
-  has_unsure_ = false;
-  std::vector<MemberId> used;
-  for (auto& [member, claim] : claims_) {
-    if (claim.payload != Payload::kUnsure) continue;
-    if (!went_unused(claim)) {
-      used.push_back(member);
-    } else {
-      keep(member, claim);
-      unannounced_.push_back(member);
-    }
-  }
-  announce_.start(0s);
-  for (const MemberId member : used) {
-    turn_away(member, {RDZV_PEER_FAILED,
-                       "a daemon or a link failed while the data of the job's first call was "
-                       "moving, and the job may have started without this rank. Start it again",
-                       {claims_.at(member).seat.rank}});
-  }
-}
-
-void PendingJob::keep(MemberId member, Claim& claim) {
-  claim.payload = Payload::kKept;
-  waiters_.calls().at(member)->tell(local::Withheld{});
-  announce_.spend(kEffortPerMessage);
 }
 
 void PendingJob::on_root_lost() {
@@ -201,41 +135,19 @@ void PendingJob::announce() {
     const auto& locator = route_->locator;
     if (locator && locator->hopeless()) return turn_all_away(*locator->hopeless());
     if (route_->id == 0) return;
-    if (!digest_of(waiters_.name().job).empty() &&
-        !parts_.peers.has_features(route_->id, mesh::kSecrets)) {
-      if (!parts_.peers.problem(route_->id).empty())
-        return announce_.start(100ms);  // not heard yet
-      return turn_all_away(too_old_for_secrets(parts_.peers.name_of(route_->id)));
-    }
     pin_ = parts_.peers.pin(root_ = route_->id);
   }
   mesh::Announce message{waiters_.name()};
-  const mesh::JobId last_job = last_job_at_(root_);
-  const bool may_expose = root_ != parts_.self.id && last_job != 0 && root_problem().empty();
-  uint64_t bytes = 0;
   const auto end = unannounced_.begin() + std::min(unannounced_.size(), kMostClaimsAtOnce);
   for (auto member = unannounced_.begin(); member != end; ++member) {
     const auto found = claims_.find(*member);
     if (found == claims_.end() || found->second.state != ClaimState::kNew) continue;
     Claim& claim = found->second;
-    if (claim.payload == Payload::kUnsure) continue;
     claim.state = ClaimState::kAnnounced;
-    Call& call = *waiters_.calls().at(*member);
-    bytes += call.arrival().bytes;
-    const bool exposes =
-        may_expose && bytes <= kMostExposedBytes && claim.payload == Payload::kMayGo;
-    mesh::Arrival arrival = exposes ? call.arrival_with_payload(claim.size) : call.arrival();
-    if (arrival.part) {
-      claim.payload = Payload::kExposed;
-      claim.exposed_at = parts_.scheduler.now();
-      claim.exposed_to = root_;
-      claim.exposed_after = last_job;
-      call.tell(local::Exposed{static_cast<uint64_t>(claim.exposed_at.time_since_epoch() / 1us)});
-      announce_.spend(kEffortPerMessage);
-    }
-    message.claims.push_back({std::move(arrival), claim.size, claim.seat.ticket, call.member().pid,
-                              !placement_.empty(), call.elapsed_ms(), claim.lasting,
-                              claim.lasting ? parts_.self.machine.pid_space : 0});
+    const Call& call = *waiters_.calls().at(*member);
+    message.claims.push_back({call.arrival(), claim.size, claim.seat.ticket, call.member().pid,
+                              !placement_.empty(), call.elapsed_ms(), true,
+                              parts_.self.machine.pid_space});
   }
   unannounced_.erase(unannounced_.begin(), end);
   if (!unannounced_.empty()) announce_.start(0s);
@@ -243,28 +155,14 @@ void PendingJob::announce() {
   const Pace pace = in_wave(tree_, std::hash<std::string>()(message.name.job), waiters_.timeout());
   if (!message.claims.empty())
     parts_.peers.send(root_, waiters_.name().uid, std::move(message), pace);
-  if (has_unsure_) ask_about_payloads();
-}
-
-// Payloads go only to another daemon that gathers, so any other root has taken that one's place.
-void PendingJob::ask_about_payloads() {
-  if (route_->locator) return;  // this host only presumes to be the root
-  if (root_ == parts_.self.id || !parts_.peers.has_features(root_, mesh::kGathers)) {
-    return resolve_unsure([](const Claim& /*claim*/) { return false; });
-  }
-  if (std::exchange(recalling_, true)) return;
-  parts_.peers.send(root_, waiters_.name().uid, mesh::Recall{waiters_.name()});
 }
 
 void PendingJob::leave_root() {
   root_ = 0;
   pin_.reset();
-  recalling_ = false;
   waiters_.forget_report();
   unannounced_.clear();
   for (auto& [member, claim] : claims_) {
-    if (claim.payload == Payload::kExposed) claim.payload = Payload::kUnsure;
-    has_unsure_ = has_unsure_ || claim.payload == Payload::kUnsure;
     claim.state = ClaimState::kNew;
     unannounced_.push_back(member);
   }

@@ -1,9 +1,5 @@
 // The local ranks that wait for a job of one name to start at one root. It announces them once the
 // root is found, and again if the root forgets them. It ends when the last one has gone.
-//
-// A payload may go with its claim (see exposures.hpp), and its rank is told so first. If the root
-// or this host's daemon is lost before the root has withheld it, the claim is made again only once
-// the root has said that the payload went unused.
 #pragma once
 
 #include <functional>
@@ -23,8 +19,6 @@ class PendingJob : Waiters::Owner {
     std::string quota_key;
     Locator::Bypass bypass;
     uint64_t tree = 0;
-    // The job that a root has just gathered here, or 0. Only then may it be sent payloads.
-    std::function<mesh::JobId(mesh::DaemonId)> last_job_at;
     std::function<void()> emptied;  // queued news
   };
 
@@ -39,8 +33,6 @@ class PendingJob : Waiters::Owner {
 
   void on_refuse(const mesh::Refuse& refusal);
   void on_report(const mesh::Report& report) { waiters_.on_report(report); }
-  void on_withhold(const mesh::Withhold& message);
-  void on_recalled(const mesh::Recalled& message);
   void on_root_lost();
   void turn_all_away(const Error& error);
 
@@ -54,20 +46,9 @@ class PendingJob : Waiters::Owner {
 
  private:
   enum class ClaimState : uint8_t { kNew, kAnnounced };
-  enum class Payload : uint8_t {
-    kKept,  // until the rank is committed
-    kMayGo,
-    kExposed,  // to the present root
-    kUnsure,   // it was exposed to a root or by a daemon that has been lost since
-  };
   struct Claim {
     mesh::Seat seat;
     uint32_t size = 0;
-    bool lasting = false;
-    Payload payload = Payload::kKept;
-    Time exposed_at;
-    mesh::DaemonId exposed_to = 0;  // if this daemon did it
-    mesh::JobId exposed_after = 0;  // a job that had started there by then
     ClaimState state = ClaimState::kNew;
   };
 
@@ -77,9 +58,6 @@ class PendingJob : Waiters::Owner {
   void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
 
   void announce();
-  void ask_about_payloads();
-  void resolve_unsure(const std::function<bool(const Claim&)>& went_unused);
-  void keep(MemberId member, Claim& claim);
   void leave_root();
   void withdraw(const Claim& claim, mesh::Departure departure);
   void turn_away(MemberId member, const Error& error);
@@ -93,7 +71,6 @@ class PendingJob : Waiters::Owner {
   NearMisses& near_misses_;
   const bool root_is_default_;
   const uint64_t tree_;
-  std::function<mesh::JobId(mesh::DaemonId)> last_job_at_;
   std::function<void()> emptied_;
   Waiters waiters_;
   Holding holding_;
@@ -106,8 +83,6 @@ class PendingJob : Waiters::Owner {
   std::map<Ticket, MemberId> by_ticket_;
   std::vector<MemberId> unannounced_;
   Bytes placement_;
-  bool has_unsure_ = false;
-  bool recalling_ = false;
   Task announce_;
   Route::Watch watch_;
 };

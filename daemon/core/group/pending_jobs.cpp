@@ -35,7 +35,6 @@ void PendingJobs::admit(const local::PackedJoinMesh& join, OwnedCall call) {
         std::move(counts_as),
         through_ancestors(tunnels_, parts_.self, call->uid(), rank, root, call->timeout()),
         tree_of(rank.placement, rank.size),
-        [this](mesh::DaemonId id) { return last_job_at(id); },
         [this, key] { drop_if_empty(key); }};
     auto job = std::make_unique<PendingJob>(parts_, routes_, near_misses_, std::move(setup));
     found = jobs_.emplace(key, std::move(job)).first;
@@ -48,13 +47,6 @@ uint32_t PendingJobs::expected_here(const local::PackedJoinMesh& join) const {
   if (join.local_size != 0) return join.local_size;
   const bool alike = join.member.size == latest_.size && latest_.ranks.has(join.member.rank);
   return alike ? latest_.ranks.count() : 1;
-}
-
-// A payload that goes to a root which has died unnoticed fails its call, where the claim alone
-// would have waited for the next daemon there. So only a root that has just been at work gets any.
-mesh::JobId PendingJobs::last_job_at(mesh::DaemonId root) const {
-  const bool recent = parts_.scheduler.now() - latest_.started < parts_.self.settings.peer_timeout;
-  return root == latest_.root && recent ? latest_.job : 0;
 }
 
 void PendingJobs::leave(MemberId member, mesh::Departure departure) {
@@ -78,8 +70,7 @@ PendingJobs::Handover PendingJobs::release(mesh::DaemonId root, const mesh::Star
   std::vector<Rank> ranks;
   ranks.reserve(start.seats.size());
   for (const mesh::Seat& seat : start.seats) ranks.push_back(seat.rank);
-  const bool gathered = start.first != mesh::FirstRound::kTransfer;
-  latest_ = {gathered ? root : 0, start.job, parts_.scheduler.now(), start.size, RankSet(ranks)};
+  latest_ = {start.size, RankSet(ranks)};
   return handover;
 }
 
@@ -103,29 +94,7 @@ void PendingJobs::handle(mesh::DaemonId from, const mesh::Report& message) {
   for (PendingJob* job : find(message.name, from)) job->on_report(message);
 }
 
-void PendingJobs::handle(mesh::DaemonId from, const mesh::Unreadable& message) {
-  for (PendingJob* job : find(message.name, from)) {
-    job->turn_all_away({RDZV_UNSUPPORTED, message.text});
-  }
-}
-
-void PendingJobs::handle(mesh::DaemonId from, const mesh::Withhold& message) {
-  if (!message.tickets.empty()) {
-    for (PendingJob* job : find(message.name, from)) job->on_withhold(message);
-    return;
-  }
-  if (latest_.root == from) latest_.root = 0;
-  for (const auto& [key, job] : jobs_) {
-    if (job->root() == from) job->on_withhold(message);
-  }
-}
-
-void PendingJobs::handle(mesh::DaemonId from, const mesh::Recalled& message) {
-  for (PendingJob* job : find(message.name, from)) job->on_recalled(message);
-}
-
 void PendingJobs::on_lost(const PeerLoss& loss) {
-  if (latest_.root == loss.peer) latest_.root = 0;
   for (const auto& [key, job] : jobs_) {
     if (job->root() == loss.peer) job->on_root_lost();
   }

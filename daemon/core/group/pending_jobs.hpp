@@ -32,9 +32,6 @@ class PendingJobs {
   void handle(mesh::DaemonId from, const mesh::Challenge& message);
   void handle(mesh::DaemonId from, const mesh::WantPlacement& message);
   void handle(mesh::DaemonId from, const mesh::Report& message);
-  void handle(mesh::DaemonId from, const mesh::Unreadable& message);
-  void handle(mesh::DaemonId from, const mesh::Withhold& message);
-  void handle(mesh::DaemonId from, const mesh::Recalled& message);
   void on_lost(const PeerLoss& loss);
 
   // Each with its root.
@@ -46,15 +43,11 @@ class PendingJobs {
 
   // What the next job is likely to resemble.
   struct Latest {
-    mesh::DaemonId root = 0;  // if it gathers
-    mesh::JobId job = 0;
-    Time started;
     uint32_t size = 0;
     RankSet ranks;  // on this host
   };
 
   uint32_t expected_here(const local::PackedJoinMesh& join) const;
-  mesh::JobId last_job_at(mesh::DaemonId root) const;
   std::vector<PendingJob*> find(const mesh::JobName& name, mesh::DaemonId root) const;
   void drop_if_empty(const Key& key);
 

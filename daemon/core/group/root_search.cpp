@@ -41,7 +41,8 @@ void RootSearch::set_wait(std::optional<Time> began) {
 
 std::string RootSearch::problem() const {
   if (id_ != 0) return peers_.problem(id_);
-  return loss_.empty() ? candidates_[chosen_].finder->problem() : loss_;
+  const Finder& finder = *candidates_[chosen_].finder;
+  return loss_.empty() || finder.awaits_upgrade() ? finder.problem() : loss_;
 }
 
 bool RootSearch::is_overdue() const {
@@ -69,6 +70,7 @@ void RootSearch::tick() {
   const Duration limit = net_.self.settings.peer_timeout;
   const Time now = net_.scheduler.now();
   if (tick_.lateness() > limit / 10) patience_ = Patience(now);  // it was this daemon that paused
+  if (candidates_[chosen_].finder->awaits_upgrade()) patience_ = Patience(now);
   tick_.start(limit / 40);
   if (!patience_.has_run_out(now, *wait_began_, limit)) return;
   widen();

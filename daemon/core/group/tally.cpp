@@ -16,8 +16,7 @@ constexpr size_t kMostRanksLookedUp = 64;
 
 uint64_t shared_bytes(const mesh::Arrival& arrival) {
   // Capped far above any limit, so that a sum cannot overflow.
-  return arrival.operation == Operation::kExchange ? std::min<uint64_t>(arrival.bytes, 1ULL << 38)
-                                                   : 0;
+  return is_exchange(arrival.operation) ? std::min<uint64_t>(arrival.bytes, 1ULL << 38) : 0;
 }
 
 std::vector<std::string> hosts_of(const RankRanges& ranks,

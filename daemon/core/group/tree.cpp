@@ -32,7 +32,6 @@ Locator::Bypass through_ancestors(Tunnels& tunnels, const Self& self, Uid uid,
                                   Duration timeout) {
   const Bytes& encoded = member.placement;
   if (!lists_hosts(encoded) || encoded.size() > kLargestList) return nullptr;
-  if ((self.features & mesh::kTunnels) == 0) return nullptr;
   return [&tunnels, &self, uid, encoded, rank = member.rank, root, timeout](
              Link::Owner& owner, const Address& address) -> std::unique_ptr<Link> {
     Placement list;

@@ -2,12 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace rdzv {
 namespace {
 // The call, its request, and its entries in the job's and the root's tables.
 constexpr size_t kCallBytes = 1024;
+bool is_color_and_key(std::string_view payload) {
+  constexpr std::string_view kWord = "split ";
+  return payload.size() < 64 && payload.starts_with(kWord) &&
+         std::ranges::count(payload, ' ') == 2 &&
+         payload.find_first_not_of("-0123456789 ", kWord.size()) == std::string_view::npos;
+}
+
 }  // namespace
 
 Call::Call(Scheduler& scheduler, Io& io, Ledger& ledger, SharedRequest request, Member member,
@@ -25,13 +33,21 @@ Call::Call(Scheduler& scheduler, Io& io, Ledger& ledger, SharedRequest request, 
         ring();
       }) {}
 
+void Call::accept(uint64_t payload_bytes) {
+  payload_bytes_ = payload_bytes;
+  if (operation() != Operation::kExchange || message_.is_value) return;
+  Part part;
+  wire::Reader(parts().elements)(part);
+  if (is_color_and_key(part.data.view())) message_.operation = Operation::kSplit;
+}
+
 mesh::Arrival Call::arrival() const { return {member_.rank, operation(), payload_bytes_, step()}; }
 
 mesh::Arrival Call::arrival_with_payload(uint32_t size) const {
   mesh::Arrival with = arrival();
   if (!mesh::rides(with, size)) return with;
   Part& part = with.part.emplace();
-  if (operation() == Operation::kExchange) wire::Reader(parts().elements)(part);
+  if (is_exchange(operation())) wire::Reader(parts().elements)(part);
   return with;
 }
 

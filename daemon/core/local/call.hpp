@@ -43,7 +43,8 @@ class Call {
   // "timed out after 60s"
   std::string timed_out() const;
 
-  void set_payload_bytes(uint64_t bytes) { payload_bytes_ = bytes; }
+  // Once its parts have been checked, and found to have this many bytes of payload.
+  void accept(uint64_t payload_bytes);
   // Replaces the function before. It may end the call.
   void at_deadline(std::function<void()> ring);
   void move_deadline(Duration from_now);

@@ -48,41 +48,30 @@ LocalConnection::LocalConnection(Scheduler& scheduler, Io& io, Ledger& ledger, c
 }
 
 void LocalConnection::dismiss() {
-  for (const auto& [id, rank] : ranks_) {
-    const SharedRequest request = rank.request.lock();
-    if (services_.has_started(rank.member.id) || (request && request->committed())) return;
-  }
+  const SharedRequest request = rank_ ? rank_->request.lock() : nullptr;
+  if (rank_ && (services_.has_started(rank_->member.id) || (request && request->committed())))
+    return;
   close(mesh::Departure::kDaemonStopped);
 }
 
 void LocalConnection::evict(MemberId member, const Error& error) {
-  const auto found = std::find_if(ranks_.begin(), ranks_.end(), [&](const auto& entry) {
-    return entry.second.member.id == member;
-  });
-  if (found == ranks_.end()) return;
-  const local::RequestId join = found->first;
-  const SharedRequest call = found->second.request.lock();
+  if (!rank_ || rank_->member.id != member) return;
+  const SharedRequest call = rank_->request.lock();
   if (call) io_.count_failure(error.code);
-  (call ? call : open_request(join))->fail(error);
-  if (join == 0 && ranks_.size() == 1) return close(mesh::Departure::kCancelled);
-  ranks_.erase(found);
-  services_.leave(member, mesh::Departure::kCancelled);
+  (call ? call : open_request(0))->fail(error);
+  close(mesh::Departure::kCancelled);
 }
 
-std::vector<LocalRank> LocalConnection::ranks() const {
+std::optional<LocalRank> LocalConnection::rank() const {
+  if (!rank_) return std::nullopt;
   using Pairwise = std::shared_ptr<const PairwiseRank>;
   const Overloaded name_of{
       [](const std::string& rejoined) -> std::string_view { return rejoined; },
       [](const local::PackedJoinMesh& join) -> std::string_view { return join.member.job; },
       [](const Pairwise& member) -> std::string_view { return member->file; }};
-  std::vector<LocalRank> all;
-  all.reserve(ranks_.size());
-  for (const auto& [id, rank] : ranks_) {
-    all.push_back({handle_, rank.member, std::visit(name_of, rank.join),
-                   std::holds_alternative<Pairwise>(rank.join),
-                   rank.calling() ? std::optional(rank.called_at) : std::nullopt});
-  }
-  return all;
+  return LocalRank{handle_, rank_->member, std::visit(name_of, rank_->join),
+                   std::holds_alternative<Pairwise>(rank_->join),
+                   rank_->calling() ? std::optional(rank_->called_at) : std::nullopt};
 }
 
 void LocalConnection::on_bytes(std::string_view bytes) {
@@ -116,7 +105,7 @@ std::string_view LocalConnection::read_some(std::string_view bytes) {
     for (requests_taken_ = 0;
          requests_taken_ < kRequestsAtOnce && !bytes.empty() && socket_.is_open() && !decoding_;) {
       const RequestReader::Item item = reader_.read(bytes, frame_limit());
-      if (const auto* body = std::get_if<Bytes>(&item)) on_frame(*body, {});
+      if (const auto* body = std::get_if<Bytes>(&item)) on_frame(*body, 0);
       if (const auto* skipped = std::get_if<RequestReader::Skipped>(&item)) on_skipped(*skipped);
       requests_taken_ += std::holds_alternative<std::monostate>(item) ? 0 : 1;
     }
@@ -131,55 +120,54 @@ std::string_view LocalConnection::read_some(std::string_view bytes) {
 
 size_t LocalConnection::frame_limit() const {
   if (state_ == State::kNew) return RequestReader::kSmallFrame;
-  if (largest_job_ == 0) return kLargestJoin;
-  return self_.settings.max_payload + 2 * RequestReader::kSmallFrame + kPartOverhead * largest_job_;
+  if (!rank_) return kLargestJoin;
+  return self_.settings.max_payload + 2 * RequestReader::kSmallFrame + kPartOverhead * rank_->size;
 }
 
-void LocalConnection::on_frame(const Bytes& body, Origin origin) {
-  if (RequestCheck::is_slow(body)) return decode_slowly(body, origin);
+void LocalConnection::on_frame(const Bytes& body, local::RequestId id) {
+  if (RequestCheck::is_slow(body)) return decode_slowly(body, id);
   auto request = decode_message<local::PackedRequest>(body, kLongestQuickList);
   if ((state_ == State::kNew) != (request && std::holds_alternative<local::Hello>(*request))) {
     throw ParseError("Hello must come first, and once");
   }
   if (request) {
-    dispatch(*request, origin);
-  } else if (origin.id != 0 || !has_untagged_call()) {
-    decline(origin.id, unknown_request());
+    dispatch(*request, id);
+  } else if (id != 0 || !has_untagged_call()) {
+    decline(id, unknown_request());
   }
 }
 
-void LocalConnection::dispatch(local::PackedRequest& request, Origin origin) {
+void LocalConnection::dispatch(local::PackedRequest& request, local::RequestId id) {
   std::visit(
       [&]<class Message>(Message& message) {
         if constexpr (std::is_constructible_v<Services::Query, Message>) {
-          handle(Services::Query(std::move(message)), origin);
+          handle(Services::Query(std::move(message)), id);
         } else {
-          handle(message, origin);
+          handle(message, id);
         }
       },
       request);
 }
 
-void LocalConnection::decode_slowly(const Bytes& body, Origin origin) {
+void LocalConnection::decode_slowly(const Bytes& body, local::RequestId id) {
   const auto charge = std::make_shared<Charge>(ledger_, uid_);
   if (auto error = charge->try_set(kListGrowth * body.size())) {
-    return origin.id == 0 ? reject(*error) : decline(origin.id, *error);
+    return id == 0 ? reject(*error) : decline(id, *error);
   }
   const auto check = std::make_shared<RequestCheck>(body, self_.settings);
   decoding_.emplace(
-      io_, uid_, [check, charge] { check->run(); },
-      [this, check, origin] { on_decoded(*check, origin); });
+      io_, uid_, [check, charge] { check->run(); }, [this, check, id] { on_decoded(*check, id); });
 }
 
-void LocalConnection::on_decoded(RequestCheck& check, Origin origin) {
+void LocalConnection::on_decoded(RequestCheck& check, local::RequestId id) {
   decoding_.reset();
   try {
     if (!check.request) {
-      origin.id == 0 ? reject(*check.error) : decline(origin.id, *check.error);
+      id == 0 ? reject(*check.error) : decline(id, *check.error);
     } else if (auto* join = std::get_if<local::JoinPairwise>(&*check.request)) {
-      add_pairwise(std::move(join->member), origin, check.error);
+      add_pairwise(std::move(join->member), id, check.error);
     } else {
-      dispatch(*check.request, origin);
+      dispatch(*check.request, id);
     }
   } catch (const ParseError& error) {
     reject(not_understood(error));
@@ -188,16 +176,16 @@ void LocalConnection::on_decoded(RequestCheck& check, Origin origin) {
 }
 
 void LocalConnection::on_skipped(const RequestReader::Skipped& skipped) {
-  const bool joined = largest_job_ != 0;
+  const bool has_joined = rank_.has_value();
   const Error error = skipped.reason.value_or(
-      joined ? payload_too_large(self_.settings)
-             : Error(RDZV_TOO_LARGE,
-                     fmt::format("a request is over the limit of {} bytes", skipped.limit)));
-  if (joined) io_.count_failure(error.code);
-  joined || uses_store_ ? decline(skipped.id, error) : reject(error);
+      has_joined ? payload_too_large(self_.settings)
+                 : Error(RDZV_TOO_LARGE,
+                         fmt::format("a request is over the limit of {} bytes", skipped.limit)));
+  if (has_joined) io_.count_failure(error.code);
+  has_joined || uses_store_ ? decline(skipped.id, error) : reject(error);
 }
 
-void LocalConnection::handle(const local::Hello& hello, Origin /*origin*/) {
+void LocalConnection::handle(const local::Hello& hello, local::RequestId /*id*/) {
   state_ = State::kReading;
   if (hello.oldest_version > local::kVersion || hello.newest_version < local::kVersion) {
     return reject(
@@ -207,83 +195,74 @@ void LocalConnection::handle(const local::Hello& hello, Origin /*origin*/) {
                      hello.oldest_version, hello.newest_version, release(), local::kVersion,
                      hello.oldest_version > local::kVersion ? "daemon" : "client")});
   }
-  if ((hello.features & local::kWelcome) == 0) return;
-  open_request(0)->reply(local::Welcome{local::kFeatures, release()});
 }
 
 // What is wrong inside a request that has an id costs only that request.
-void LocalConnection::handle(local::Tagged& tagged, Origin origin) {
+void LocalConnection::handle(local::Tagged& tagged, local::RequestId id) {
   const auto known = requests_.find(tagged.id);
-  if (origin.id != 0 || tagged.id == 0 || ranks_.contains(tagged.id) ||
-      (known != requests_.end() && !known->second.expired())) {
+  if (id != 0 || tagged.id == 0 || (known != requests_.end() && !known->second.expired())) {
     throw ParseError("a request needs an id of its own");
-  }
-  if ((tagged.needs & ~local::kFeatures) != 0) {
-    return decline(tagged.id,
-                   {RDZV_UNSUPPORTED,
-                    fmt::format("the daemon on {} (release {}) is too old for what this client "
-                                "asks. Upgrade the daemon",
-                                self_.name(), release())});
   }
   const Bytes body = std::move(tagged.request).to_bytes();
   ledger_.charge(uid_, body);
   try {
-    on_frame(body, {tagged.id, tagged.join});
+    on_frame(body, tagged.id);
   } catch (const ParseError& error) {
     decline(tagged.id, not_understood(error));
   }
 }
 
-void LocalConnection::handle(local::PackedJoinMesh& join, Origin origin) {
+void LocalConnection::handle(local::PackedJoinMesh& join, local::RequestId id) {
   BasicMeshRank<Bytes>& member = join.member;
   if (member.placement.size() > kLargestPlacement) member.placement = {};
   const uint64_t bytes = member.job.size() + member.root.host.size();
   JoinedRank* rank =
-      add_rank(origin, member.rank, member.size, bytes, check_join(member, self_.settings));
+      add_rank(id, member.rank, member.size, bytes, check_join(member, self_.settings));
   if (rank != nullptr) rank->join = std::move(join);
 }
 
-void LocalConnection::handle(local::JoinPairwise& join, Origin origin) {
+void LocalConnection::handle(local::JoinPairwise& join, local::RequestId id) {
   const std::optional<Error> error = check_join(join.member, self_.settings);
-  add_pairwise(std::move(join.member), origin, error);
+  add_pairwise(std::move(join.member), id, error);
 }
 
-void LocalConnection::add_pairwise(PairwiseRank member, Origin origin, std::optional<Error> error) {
+void LocalConnection::add_pairwise(PairwiseRank member, local::RequestId id,
+                                   std::optional<Error> error) {
   uint64_t bytes = member.file.size() + member.hosts.capacity() * sizeof(HostPort);
   for (const HostPort& host : member.hosts) bytes += host.host.capacity();
-  JoinedRank* rank = add_rank(origin, member.rank, member.hosts.size(), bytes, std::move(error));
+  JoinedRank* rank = add_rank(id, member.rank, member.hosts.size(), bytes, std::move(error));
   if (rank != nullptr) rank->join = std::make_shared<const PairwiseRank>(std::move(member));
 }
 
-LocalConnection::JoinedRank* LocalConnection::add_rank(Origin origin, Rank rank, uint32_t size,
-                                                       uint64_t bytes, std::optional<Error> error) {
-  if (ranks_.contains(origin.id)) throw ParseError("a second join needs an id");
-  if (!error && !ranks_.empty()) error = ledger_.check_connection(uid_);
+LocalConnection::JoinedRank* LocalConnection::add_rank(local::RequestId id, Rank rank,
+                                                       uint32_t size, uint64_t bytes,
+                                                       std::optional<Error> error) {
+  if (rank_) throw ParseError("a connection can join only once");
   if (!error) error = ledger_.check_memory(uid_, kRankBytes + bytes);
   if (error) {
     io_.count_failure(error->code);
-    origin.id == 0 ? reject(*error) : decline(origin.id, *error);
+    id == 0 ? reject(*error) : decline(id, *error);
     return nullptr;
   }
-  JoinedRank& joined = ranks_.try_emplace(origin.id, ledger_, uid_).first->second;
-  if (ranks_.size() > 1) joined.holding.emplace(ledger_, uid_, Ledger::Resource::kConnection);
-  joined.member = {scheduler_.next_serial(), rank, pid_};
-  joined.size = size;
-  joined.charge.set(kRankBytes + bytes);
-  largest_job_ = std::max(largest_job_, size);
-  return &joined;
+  JoinedRank& added = rank_.emplace(ledger_, uid_);
+  added.member = {scheduler_.next_serial(), rank, pid_};
+  added.size = size;
+  added.charge.set(kRankBytes + bytes);
+  return &added;
 }
 
-void LocalConnection::handle(local::PackedCall& message, Origin origin) {
-  const auto found = ranks_.find(origin.join);
-  if (found == ranks_.end() || found->second.calling()) {
-    throw ParseError("a call needs a job, and no call under way");
-  }
-  JoinedRank& rank = found->second;
+LocalConnection::JoinedRank& LocalConnection::joined() {
+  if (!rank_) throw ParseError("a call needs a job");
+  return *rank_;
+}
+
+void LocalConnection::handle(local::PackedCall& message, local::RequestId id) {
+  JoinedRank& rank = joined();
+  if (rank.calling()) throw ParseError("a call needs a job, and no call under way");
   const bool pairwise = std::holds_alternative<std::shared_ptr<const PairwiseRank>>(rank.join);
   const auto check = std::make_shared<CallCheck>(message, rank.size, pairwise, self_.settings);
   const bool slow = check->is_slow();
-  SharedRequest request = open_request(origin.id);
+  SharedRequest request = open_request(id);
   rank.request = request;
   rank.unchecked = std::make_unique<Call>(scheduler_, io_, ledger_, std::move(request), rank.member,
                                           std::move(message));
@@ -303,7 +282,7 @@ void LocalConnection::pass_on(JoinedRank& rank, const CallCheck& check) {
   auto error = check.error(self_.settings);
   if (!error) error = ledger_.check_memory(uid_, 0);
   if (error) return call->decline(*error);
-  call->set_payload_bytes(check.payload_bytes());
+  call->accept(check.payload_bytes());
   rank.member.has_called = true;
   std::visit(Overloaded{[&](const std::string& /*rejoined*/) { services_.call(std::move(call)); },
                         [&](local::PackedJoinMesh& join) {
@@ -316,60 +295,53 @@ void LocalConnection::pass_on(JoinedRank& rank, const CallCheck& check) {
              rank.join);
 }
 
-void LocalConnection::handle(const local::Leave& leave, Origin origin) {
-  const auto departure = leave.cancelled ? mesh::Departure::kCancelled : mesh::Departure::kLeft;
-  if (origin.id == 0) return close(departure);
-  const auto rank = ranks_.extract(origin.join);
-  if (!rank) throw ParseError("no rank has joined under that id");
-  services_.leave(rank.mapped().member.id, departure);
+void LocalConnection::handle(const local::Leave& leave, local::RequestId /*id*/) {
+  close(leave.cancelled ? mesh::Departure::kCancelled : mesh::Departure::kLeft);
 }
 
-void LocalConnection::handle(const local::Rejoin& join, Origin origin) {
+void LocalConnection::handle(const local::Rejoin& join, local::RequestId id) {
   check_roster(join.roster, join.rank);
   const std::string& name = join.roster.job;
-  JoinedRank* rank = add_rank(origin, join.rank, join.roster.size, name.size(), std::nullopt);
+  JoinedRank* rank = add_rank(id, join.rank, join.roster.size, name.size(), std::nullopt);
   if (rank == nullptr) return;
   rank->join = name;
   if (const auto error = services_.rejoin(uid_, rank->member, join)) {
-    ranks_.erase(origin.id);
-    origin.id == 0 ? reject(*error) : decline(origin.id, *error);
+    rank_.reset();
+    id == 0 ? reject(*error) : decline(id, *error);
   }
 }
 
-void LocalConnection::handle(const local::Abandon& message, Origin origin) {
-  const auto found = ranks_.find(origin.join);
-  if (found == ranks_.end()) throw ParseError("no rank has joined under that id");
-  JoinedRank& rank = found->second;
+void LocalConnection::handle(const local::Abandon& message, local::RequestId /*id*/) {
+  JoinedRank& rank = joined();
   rank.check.reset();
   rank.unchecked.reset();
   rank.request.reset();  // its outcome may be on the way, and the client passes over that
   services_.abandon(rank.member, message);
 }
 
-void LocalConnection::handle(const local::Watch& message, Origin origin) {
+void LocalConnection::handle(const local::Watch& message, local::RequestId id) {
   if (message.roster) check_roster(*message.roster, message.rank);
-  services_.watch(message, open_request(origin.id));
+  services_.watch(message, open_request(id));
 }
 
-void LocalConnection::handle(local::StoreRequest& request, Origin origin) {
-  if (origin.id == 0) throw ParseError("a request to a store needs an id");
+void LocalConnection::handle(local::StoreRequest& request, local::RequestId id) {
+  if (id == 0) throw ParseError("a request to a store needs an id");
   uses_store_ = true;
-  services_.use_store(std::move(request.message).to_bytes(), open_request(origin.id), pid_);
+  services_.use_store(std::move(request.message).to_bytes(), open_request(id), pid_);
 }
 
-void LocalConnection::handle(Services::Query query, Origin origin) {
+void LocalConnection::handle(Services::Query query, local::RequestId id) {
   // These look at every job or rank, so the next request waits for another turn.
   if (std::holds_alternative<local::GetStatus>(query) ||
       std::holds_alternative<local::GetMetrics>(query) ||
       std::holds_alternative<local::Cancel>(query)) {
     requests_taken_ += kRequestsAtOnce;
   }
-  services_.answer(std::move(query), open_request(origin.id), pid_);
+  services_.answer(std::move(query), open_request(id), pid_);
 }
 
 SharedRequest LocalConnection::open_request(local::RequestId id) {
-  auto request = std::make_shared<Request>(io_, ledger_, handle_, uid_, id,
-                                           std::max<size_t>(ranks_.size(), 1));
+  auto request = std::make_shared<Request>(io_, ledger_, handle_, uid_, id);
   if (id == 0) return request;
   if (requests_.size() >= sweep_at_) {
     std::erase_if(requests_, [](const auto& entry) { return entry.second.expired(); });
@@ -380,8 +352,7 @@ SharedRequest LocalConnection::open_request(local::RequestId id) {
 }
 
 bool LocalConnection::has_untagged_call() const {
-  const auto rank = ranks_.find(0);
-  const SharedRequest request = rank == ranks_.end() ? nullptr : rank->second.request.lock();
+  const SharedRequest request = rank_ ? rank_->request.lock() : nullptr;
   return request && request->id() == 0;
 }
 
@@ -400,9 +371,8 @@ void LocalConnection::close(mesh::Departure departure) {
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
   socket_.close();
   decoding_.reset();
-  for (const auto& [id, rank] : std::exchange(ranks_, {})) {
-    services_.leave(rank.member.id, departure);
-  }
+  if (rank_) services_.leave(rank_->member.id, departure);
+  rank_.reset();
   services_.on_closed(handle_);
 }
 

@@ -1,5 +1,5 @@
 // One connection to the local socket. It reads requests, refuses those that are malformed or over a
-// limit, and hands the rest down to the services. Several may be under way, and several ranks may
+// limit, and hands the rest down to the services. Several may be under way, and one rank may
 // join through it. However it ends, close() releases all that it held.
 #pragma once
 
@@ -22,7 +22,7 @@ class Services {
   // Only the rank's first call brings the placement.
   virtual void call(const local::PackedJoinMesh& join, OwnedCall call) = 0;
   virtual void call(std::shared_ptr<const PairwiseRank> rank, OwnedCall call) = 0;
-  // For a rank of a lasting job that has started.
+  // For a rank of a job that has started.
   virtual std::optional<Error> rejoin(Uid uid, const Member& member, const local::Rejoin& join) = 0;
   virtual void call(OwnedCall call) = 0;
   virtual void abandon(const Member& member, const local::Abandon& message) = 0;
@@ -53,13 +53,13 @@ class LocalConnection : Handler {
   LocalConnection(Scheduler& scheduler, Io& io, Ledger& ledger, const Self& self,
                   Services& services, const event::ClientAccepted& accepted);
 
-  // Closes it, so that its client turns to the next daemon, unless one of its ranks could not.
+  // Closes it, so that its client turns to the next daemon, unless its rank could not.
   void dismiss();
   // Gives the rank the error, now or as the answer to its next call, and takes it out of its job.
   void evict(MemberId member, const Error& error);
 
   Uid uid() const { return uid_; }
-  std::vector<LocalRank> ranks() const;
+  std::optional<LocalRank> rank() const;
 
  private:
   enum class State : uint8_t { kNew, kReading, kPaused, kClosed };
@@ -73,18 +73,11 @@ class LocalConnection : Handler {
     // For a rank that has rejoined, only its job's name.
     std::variant<std::string, local::PackedJoinMesh, std::shared_ptr<const PairwiseRank>> join;
     Charge charge;
-    std::optional<Holding> holding;  // each rank after a connection's first counts as another
     std::weak_ptr<Request> request;  // of its latest call
     Time called_at;
     OwnedCall unchecked;
     std::optional<Computation> check;
   };
-  // Where a request came from: its id, and that of the join which it concerns.
-  struct Origin {
-    local::RequestId id = 0;
-    local::RequestId join = 0;
-  };
-
   void on_bytes(std::string_view bytes) override;
   void on_drained() override;
   void on_closed(const Fault& /*fault*/) override { close(mesh::Departure::kDied); }
@@ -93,27 +86,29 @@ class LocalConnection : Handler {
   std::string_view read_some(std::string_view bytes);
   void hold(std::string_view bytes);
   size_t frame_limit() const;
-  void on_frame(const Bytes& body, Origin origin);
-  void dispatch(local::PackedRequest& request, Origin origin);
-  void decode_slowly(const Bytes& body, Origin origin);
-  void on_decoded(RequestCheck& check, Origin origin);
+  void on_frame(const Bytes& body, local::RequestId id);
+  void dispatch(local::PackedRequest& request, local::RequestId id);
+  void decode_slowly(const Bytes& body, local::RequestId id);
+  void on_decoded(RequestCheck& check, local::RequestId id);
   void on_skipped(const RequestReader::Skipped& skipped);
 
-  void handle(const local::Hello& hello, Origin origin);
-  void handle(local::Tagged& tagged, Origin origin);
-  void handle(local::PackedJoinMesh& join, Origin origin);
-  void handle(local::JoinPairwise& join, Origin origin);
-  void handle(local::PackedCall& message, Origin origin);
-  void handle(const local::Leave& leave, Origin origin);
-  void handle(const local::Rejoin& join, Origin origin);
-  void handle(const local::Abandon& message, Origin origin);
-  void handle(const local::Watch& message, Origin origin);
-  void handle(local::StoreRequest& request, Origin origin);
-  void handle(Services::Query query, Origin origin);
+  void handle(const local::Hello& hello, local::RequestId id);
+  void handle(local::Tagged& tagged, local::RequestId id);
+  void handle(local::PackedJoinMesh& join, local::RequestId id);
+  void handle(local::JoinPairwise& join, local::RequestId id);
+  void handle(local::PackedCall& message, local::RequestId id);
+  void handle(const local::Leave& leave, local::RequestId id);
+  void handle(const local::Rejoin& join, local::RequestId id);
+  void handle(const local::Abandon& message, local::RequestId id);
+  void handle(const local::Watch& message, local::RequestId id);
+  void handle(local::StoreRequest& request, local::RequestId id);
+  void handle(Services::Query query, local::RequestId id);
 
-  void add_pairwise(PairwiseRank member, Origin origin, std::optional<Error> error);
-  JoinedRank* add_rank(Origin origin, Rank rank, uint32_t size, uint64_t bytes,
+  void add_pairwise(PairwiseRank member, local::RequestId id, std::optional<Error> error);
+  JoinedRank* add_rank(local::RequestId id, Rank rank, uint32_t size, uint64_t bytes,
                        std::optional<Error> error);
+  // Throws ParseError if none has joined.
+  JoinedRank& joined();
   void pass_on(JoinedRank& rank, const CallCheck& check);
   SharedRequest open_request(local::RequestId id);
   bool has_untagged_call() const;
@@ -139,9 +134,8 @@ class LocalConnection : Handler {
   std::string unread_;                   // while it is paused
   size_t unread_from_ = 0;
   unsigned requests_taken_ = 0;  // in the current read_some
-  uint32_t largest_job_ = 0;
   bool uses_store_ = false;
-  std::map<local::RequestId, JoinedRank> ranks_;  // by the id of the join
+  std::optional<JoinedRank> rank_;
   std::map<local::RequestId, std::weak_ptr<Request>> requests_;
   size_t sweep_at_ = 0;
   OwnedHandle socket_;

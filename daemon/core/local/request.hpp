@@ -12,9 +12,9 @@ namespace rdzv {
 
 class Request {
  public:
-  // `id` is 0 for a request that had none. `ranks` have joined through the connection.
-  Request(Io& io, Ledger& ledger, Handle connection, Uid uid, local::RequestId id, uint32_t ranks)
-      : io_(io), ledger_(ledger), connection_(connection), uid_(uid), id_(id), ranks_(ranks) {}
+  // `id` is 0 for a request that had none.
+  Request(Io& io, Ledger& ledger, Handle connection, Uid uid, local::RequestId id)
+      : io_(io), ledger_(ledger), connection_(connection), uid_(uid), id_(id) {}
 
   Handle connection() const { return connection_; }
   Uid uid() const { return uid_; }
@@ -24,9 +24,7 @@ class Request {
   // becomes a refusal, and then this returns false.
   bool reply(const local::Reply& message) { return reply(local::encode(message)); }
   bool reply(Rope frame);
-  void reply_with_file(Handle file) {
-    io_.perform(action::SendFile{connection_, file, id_, ranks_});
-  }
+  void reply_with_file(Handle file) { io_.perform(action::SendFile{connection_, file, id_}); }
   // Refuses this request, and leaves all else as it was.
   void decline(const Error& error) { reply(local::Failure{error, true}); }
   // With a message and ranks that are cut short if the quota has no room for them.
@@ -44,7 +42,6 @@ class Request {
   Handle connection_;
   Uid uid_;
   local::RequestId id_;
-  uint32_t ranks_;
   bool committed_ = false;
 };
 

@@ -65,7 +65,6 @@ bool Channel::take(std::unique_ptr<Link> link) {
   link_ = std::move(link);
   link_->attach(*this);
   peer_ = link_->daemon();
-  features_ = link_->peer().features;
   if (half_works) check_path();
   link_changed_at_ = net_.scheduler.now();
   had_link_ = true;
@@ -220,7 +219,8 @@ void Channel::on_down(Link& /*link*/, const Fault& fault) {
 }
 
 void Channel::on_dial_failed(const Address& address, const Fault& fault, const Link* link) {
-  const bool other = fault.cause == Fault::Cause::kOtherDaemon;
+  const bool other =
+      fault.cause == Fault::Cause::kOtherDaemon || fault.cause == Fault::Cause::kVersion;
   if (!had_link_ || address != peer_.addresses[0]) return;
   if (other && link->peer().daemon.name == peer_.name && link->peer().daemon.id != net_.self.id) {
     return end(fmt::format("the daemon on {} restarted", peer_.name));

@@ -53,7 +53,6 @@ class Channel : Link::Owner {
   void close() { end(""); }
 
   const mesh::Daemon& peer() const { return peer_; }
-  Features features() const { return features_; }
   bool needed() const { return pins_ > 0 || !outbox_.empty(); }
   Time used_at() const { return used_at_; }
   // A link that ended long after the peer was last heard says nothing about when that went.
@@ -102,7 +101,6 @@ class Channel : Link::Owner {
   std::unique_ptr<Link> link_;
   std::unique_ptr<Dialer> dialer_;
   Outbox outbox_;
-  Features features_ = 0;
   std::unique_ptr<PathCheck> path_check_;
   Time path_checked_at_ = Time::min();
   bool drops_large_ = false;

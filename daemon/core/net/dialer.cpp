@@ -42,6 +42,12 @@ bool Dialer::all_failed() const {
                      [](const Attempt& attempt) { return attempt.fault.has_value(); });
 }
 
+bool Dialer::met_other_version() const {
+  return std::any_of(attempts_.begin(), attempts_.end(), [](const Attempt& attempt) {
+    return attempt.fault && attempt.fault->cause == Fault::Cause::kVersion;
+  });
+}
+
 std::string Dialer::problem() const {
   if (attempts_.empty()) return fmt::format("{} has no address that others can dial", name_);
   const Attempt& telling = *std::max_element(

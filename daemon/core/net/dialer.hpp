@@ -26,6 +26,8 @@ class Dialer {
          Callbacks callbacks, Duration delay = 0s);
 
   bool all_failed() const;
+  // Whether a daemon has answered, in another version of the protocol.
+  bool met_other_version() const;
   // Why nobody has answered.
   std::string problem() const;
 

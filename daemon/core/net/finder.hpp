@@ -13,6 +13,8 @@ class Finder {
          std::function<void(mesh::DaemonId)> found);
 
   std::string problem() const;
+  // Its host is there, and one of the two daemons has yet to be upgraded.
+  bool awaits_upgrade() const { return dialer_ && dialer_->met_other_version(); }
 
  private:
   void begin();

@@ -13,7 +13,7 @@ namespace {
 constexpr Duration kHandshakeTime = 5s;
 constexpr size_t kLargestHello = 4096;
 constexpr size_t kLargestFrame = 64 << 20;
-constexpr size_t kPadding = 12000;
+constexpr uint32_t kPadding = 12000;
 
 Fault stranger() { return {Fault::Cause::kGarbage, "does not speak the mesh protocol"}; }
 
@@ -133,7 +133,7 @@ void Link::on_hello(mesh::Hello hello) {
   peer_.daemon.name = printable(peer_.daemon.name.substr(0, 255));
   peer_.release = printable(peer_.release.substr(0, 64));
   peer_.daemon.addresses.resize(std::min(peer_.daemon.addresses.size(), mesh::kMostAddresses));
-  if (!dialled_ && peer_.padded) greeting_ = Greeting::kPadded;
+  if (!dialled_ && peer_.padding != 0) greeting_ = Greeting::kPadded;
   if (!dialled_) say_hello();
   if (peer_.oldest_version > mesh::kVersion || peer_.newest_version < mesh::kVersion) {
     return fail({Fault::Cause::kVersion,
@@ -151,13 +151,12 @@ void Link::on_hello(mesh::Hello hello) {
 void Link::say_hello() {
   mesh::Hello hello{.daemon = net_.self.daemon(),
                     .release = release(),
-                    .features = net_.self.features,
-                    .padded = greeting_ == Greeting::kPadded};
+                    .padding = greeting_ == Greeting::kPadded ? kPadding : 0};
   for (const Address& listening : net_.self.machine.listening) {
     if (listening.is_wildcard()) hello.wildcard_port = listening.port;
   }
   send(hello);
-  if (hello.padded) send(mesh::Padding{std::string(kPadding, '\0')});
+  if (hello.padding != 0) send(mesh::Padding{std::string(kPadding, '\0')});
 }
 
 }  // namespace rdzv

@@ -47,12 +47,6 @@ void Peers::send(mesh::DaemonId to, Uid uid, mesh::Message message, const Pace& 
   if (Channel* channel = find(to)) queue(*channel, uid, 0, message, pace);
 }
 
-void Peers::send_to_all(Features needs, const mesh::Message& message) {
-  for (const auto& [id, channel] : channels_) {
-    if (channel->up() && has_features(id, needs)) queue(*channel, 0, 0, message);
-  }
-}
-
 void Peers::forward(mesh::DaemonId to, mesh::Bundle bundle) {
   if (Channel* channel = find(to)) channel->forward(std::move(bundle));
 }
@@ -128,11 +122,6 @@ std::string Peers::name_of(mesh::DaemonId id) const {
   return channel != nullptr ? channel->peer().name : daemon(id).name;
 }
 
-bool Peers::has_features(mesh::DaemonId id, Features features) const {
-  const Channel* channel = find(id);
-  return ((channel != nullptr ? channel->features() : net_.self.features) & features) == features;
-}
-
 bool Peers::is_tunnelled(mesh::DaemonId id) const {
   const Channel* channel = find(id);
   return channel != nullptr && channel->tunnelled();
@@ -140,8 +129,7 @@ bool Peers::is_tunnelled(mesh::DaemonId id) const {
 
 bool Peers::can_forward(mesh::DaemonId id) const {
   const Channel* channel = find(id);
-  return channel != nullptr && channel->up() && !channel->tunnelled() &&
-         has_features(id, mesh::kTunnels) && channel->problem().empty();
+  return channel != nullptr && channel->up() && !channel->tunnelled() && channel->problem().empty();
 }
 
 std::string Peers::problem(mesh::DaemonId id) const {
@@ -194,23 +182,8 @@ void Peers::on_down(Link& link, const Fault& fault) {
               "refused a connection: " + text);
 }
 
-// A message that cannot be read concerns one job, and its sender is told so too.
 void Peers::on_carried(Channel& channel, const Bytes& message) {
-  const mesh::DaemonId from = channel.peer().id;
-  try {
-    if (auto decoded = mesh::decode_carried(message)) post(from, std::move(*decoded));
-  } catch (const ParseError& error) {
-    const std::string text = fmt::format(
-        "the daemon on {} cannot understand a message from the one on {}: {}. Upgrade whichever is "
-        "older",
-        net_.self.name(), channel.peer().name, error.what());
-    net_.io.log(LogLevel::kWarning, "nonsense", text);
-    std::optional<mesh::Unreadable> news = mesh::subject_of(message);
-    if (!news) return;
-    news->text = text;
-    if (has_features(from, mesh::kUnreadable)) send(from, news->name.uid, *news);
-    post(from, std::move(*news));
-  }
+  if (auto decoded = mesh::decode_carried(message)) post(channel.peer().id, std::move(*decoded));
 }
 
 void Peers::on_delivered(Channel& channel, mesh::JobId job) {

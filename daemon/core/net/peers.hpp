@@ -56,7 +56,6 @@ class Peers : Link::Owner, Channel::Owner {
 
   // Charged to `uid` until it is acknowledged. Dropped if the peer is not known.
   void send(mesh::DaemonId to, Uid uid, mesh::Message message, const Pace& pace = {});
-  void send_to_all(Features needs, const mesh::Message& message);
   void send_data(const mesh::Daemon& to, mesh::Data data);
   // Like send(), but a user's messages wait their turn in the window, in order.
   void send_in_turn(mesh::DaemonId to, mesh::StoreData data);
@@ -76,7 +75,6 @@ class Peers : Link::Owner, Channel::Owner {
   bool answers(mesh::DaemonId id) const { return knows(id) && problem(id).empty(); }
   mesh::Daemon daemon(mesh::DaemonId id) const;
   std::string name_of(mesh::DaemonId id) const;
-  bool has_features(mesh::DaemonId id, Features features) const;
   bool is_tunnelled(mesh::DaemonId id) const;
   // Whether a tunnel can go on through that peer.
   bool can_forward(mesh::DaemonId id) const;

@@ -37,12 +37,6 @@ Error wrong_secret() {
   return {RDZV_DENIED, "the job of that id does not have this rank's secret"};
 }
 
-Error too_old_for_secrets(const std::string& root) {
-  return {RDZV_UNSUPPORTED, fmt::format("the daemon on {} is too old to be the root of a job with "
-                                        "a secret. Upgrade it, or choose another root",
-                                        root)};
-}
-
 const char* departure_text(mesh::Departure departure) {
   switch (departure) {
     case mesh::Departure::kDied: return "died, or exited without leaving";

@@ -25,7 +25,6 @@ std::string ranks_on(const RankSet& ranks, const std::vector<std::string>& hosts
 std::string loss_report(const mesh::JobName& name, const Losses& losses);
 // For a process that knows a job's id, but not its secret.
 Error wrong_secret();
-Error too_old_for_secrets(const std::string& root);
 // "died", "cancelled" and so on.
 const char* departure_text(mesh::Departure departure);
 

@@ -134,7 +134,6 @@ struct SendFile {
   Handle handle;
   Handle file;
   uint64_t request;  // its id, or 0
-  uint32_t ranks;    // of that client, each of which may have a file on its way
 };
 // Runs work that cannot be done in slices on another thread. A user's computations take turns.
 struct Compute {

@@ -36,6 +36,7 @@ void Io::log(LogLevel level, std::string_view topic, std::string text) {
 }
 
 void Io::count_success(Operation operation, Duration latency) {
+  if (is_exchange(operation)) operation = Operation::kExchange;
   count(metrics_.calls, operation == Operation::kEach ? "each" : operation_name(operation));
   metrics_.latency[std::lower_bound(kLatencyBounds.begin(), kLatencyBounds.end(), latency) -
                    kLatencyBounds.begin()]++;

@@ -41,8 +41,7 @@ struct Self {
   Settings settings;
   Machine machine;
   mesh::DaemonId id = 0;
-  Features features = mesh::kFeatures;  // a test may take some away
-  uint32_t fan_out = 32;                // of a tree. A test may lower it
+  uint32_t fan_out = 32;  // of a tree. A test may lower it
   bool draining = false;
 };
 

@@ -61,13 +61,6 @@ void Session::reach_root() {
   routes_.recheck(route_);
   if (route_->locator && route_->locator->hopeless()) return fail(*route_->locator->hopeless());
   if (route_->id == 0) return;
-  if (!parts_.peers.has_features(route_->id, mesh::kStores)) {
-    if (!parts_.peers.problem(route_->id).empty()) return;  // it has yet to say what it can do
-    return fail({RDZV_UNSUPPORTED,
-                 fmt::format("the daemon on {0} is too old to be the root of a store. Upgrade the "
-                             "daemon on {0}, or choose another root",
-                             parts_.peers.name_of(route_->id))});
-  }
   root_ = route_->id;
   pin_ = parts_.peers.pin(root_);
   send(Attach{{}, name().text, name().of_job});
