@@ -107,7 +107,7 @@ class Fabric:
         self, host: int, *argv: object, env: Mapping[str, object] = {}, uid: Optional[int] = None
     ) -> Process:
         """Starts a program that sees that host's adapters."""
-        variables = {"LD_PRELOAD": MODEL, "FABRIC_MODEL": self.folder, **env}
+        variables: dict[str, object] = {"LD_PRELOAD": MODEL, "FABRIC_MODEL": self.folder, **env}
         return self.hosts[host].spawn(*argv, env=variables, uid=uid)
 
     def launch(
@@ -140,9 +140,10 @@ class Fabric:
                 found.append(Event(*devices[int(port)], int(pid), name, value))
         return found
 
-    def commands(self, host: int, device: str) -> list[Event]:
-        """What that device's firmware has carried out."""
-        return [e for e in self.events() if e[:2] == (host, device) and e.name not in NOT_COMMANDS]
+    def commands(self, host: int, device: Optional[str] = None) -> list[Event]:
+        """What the firmware of that device, or of all the host's, has carried out."""
+        commands = [e for e in self.events() if e.host == host and e.name not in NOT_COMMANDS]
+        return [command for command in commands if device in (None, command.device)]
 
     def _configure(self, host: int, old: Sequence[Port], new: Sequence[Port]) -> Optional[Process]:
         lines = [line for port in old if port.interface for line in clear_interface(port)]

@@ -1,7 +1,6 @@
 #include "tests/fabric/model/firmware.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cinttypes>
@@ -19,18 +18,21 @@ void record(const ibv_context* context, const char* name, uint64_t value) {
 }
 
 void command(const ibv_context* context, const char* name, uint64_t value) {
+  // How much longer than asked this thread last slept. That is the model's time, not the program's.
+  thread_local Clock::duration overslept{};
   Clock::time_point done;
   {
     const Lock lock;
     if (wiring().command_time.count() != 0) {
       Clock::time_point& busy_until = state().adapters[port_of(context)].busy_until;
-      done = busy_until = std::max(busy_until, Clock::now()) + wiring().command_time;
+      const Clock::duration time = wiring().command_time;
+      done = busy_until = std::max(busy_until, Clock::now() - std::min(overslept, time)) + time;
     }
   }
   record(context, name, value);
   if (done == Clock::time_point()) return;
-  prctl(PR_SET_TIMERSLACK, 1);  // or each sleep would be 50 us too long
   std::this_thread::sleep_until(done);
+  overslept = Clock::now() - done;
 }
 
 }  // namespace model
