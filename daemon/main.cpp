@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/prctl.h>
 
 #include <csignal>
 #include <cstdio>
@@ -45,6 +46,8 @@ int complain(const std::exception& error, int status) {
 }  // namespace rdzv
 
 int main(int argc, char** argv) {
+  // A core would hold the key, and the limit on its size does not bind a handler that is a pipe.
+  prctl(PR_SET_DUMPABLE, 0);
   rdzv::tune_allocator();
   rdzv::fill_closed_standard_streams();
   try {

@@ -20,6 +20,16 @@ def alone(host, uid, job="alone"):
     return host.exchange(job, 0, 1, "ok", uid=uid)
 
 
+def test_the_daemon_is_not_dumpable(cluster):
+    """The kernel then gives its files in /proc to root, and writes no core."""
+    host = cluster.host("a")
+    host.folder.chmod(0o777)
+    as_alice = "setpriv", f"--reuid={ALICE}", "sh", "-c", 'exec "$@"', "sh"
+    daemon = host.start_daemon(security="closed", wrapper=as_alice)
+    assert os.stat(f"/proc/{daemon.pid}").st_uid == ALICE
+    assert os.stat(f"/proc/{daemon.pid}/mem").st_uid == 0
+
+
 def test_a_user_cannot_join_list_or_read_anothers_job(cluster):
     a, b = cluster.daemons("a", "b")
     first = a.exchange("train", 0, 2, "alice0", root="a", uid=ALICE)
