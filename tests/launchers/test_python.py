@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import BUILD, SOURCE
@@ -40,6 +41,21 @@ def on_ranks(host, size, work):
 def test_bytes_and_json_values_arrive_as_they_were_given(host):
     values = [b"", b"\0\xff", {"addr": 2**64 - 1, "é": [1.5, None]}, "s", None, os.urandom(2**21)]
     assert on_ranks(host, 6, lambda job: job.exchange(values[job.rank])) == [values] * 6
+
+
+@pytest.mark.parametrize("is_too_old", [False, True])
+def test_the_cpp_runtime_that_came_with_python_is_used_if_it_will_do(tmp_path, is_too_old):
+    def loaded(prefix):
+        code = f"import sys; sys.base_prefix = '{prefix}'; import rdma_rendezvous; "
+        code += "print(open('/proc/self/maps').read())"
+        maps = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+        (runtime,) = {word for word in maps if "libstdc++" in word}
+        return Path(runtime)
+
+    systems, own = loaded("/nowhere"), tmp_path / "lib/libstdc++.so.6"
+    own.parent.mkdir()
+    own.write_bytes(systems.read_bytes().replace(b"_3.4.2", b"_3.3.2" if is_too_old else b"_3.4.2"))
+    assert loaded(tmp_path) == (systems if is_too_old else own)
 
 
 def test_a_job_makes_many_calls_of_each_kind(host):

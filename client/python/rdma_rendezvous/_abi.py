@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import re
+import sys
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -105,7 +108,21 @@ def _library_path() -> str:
     return SONAME
 
 
+def _prefer_pythons_cpp_runtime(path: Path) -> None:
+    """A process gets one libstdc++, the first to be loaded. Ours would bring the system's, which
+    may be too old for what conda's Python imports later."""
+    runtime = Path(sys.base_prefix, "lib/libstdc++.so.6")
+    if not (runtime.is_file() and path.is_file()):
+        return
+    needed = set(re.findall(rb"GLIBCXX_3[\d.]+\0", path.read_bytes()))
+    offered = runtime.read_bytes()
+    if needed and all(version in offered for version in needed):
+        with contextlib.suppress(OSError):  # such as one for another word size
+            ctypes.CDLL(str(runtime))
+
+
 def _load() -> ctypes.CDLL:
+    _prefer_pythons_cpp_runtime(Path(_library_path()))
     try:
         loaded = ctypes.CDLL(_library_path(), use_errno=True)
     except OSError as error:
