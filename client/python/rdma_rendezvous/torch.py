@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -19,12 +20,14 @@ from urllib.parse import parse_qsl, unquote, urlparse
 import torch.distributed as dist
 
 import rdma_rendezvous
+from rdma_rendezvous import _store_abi
 from rdma_rendezvous import store as stores
 
 __all__ = ["Store"]
 
 _SCHEME = "rdma-rendezvous"
 _MOST_KEYS_A_WRITE = 1024
+_CHECK_SECONDS = 1.5
 
 # PyTorch's C++ calls a Python store without holding a reference to it, and does not say when it
 # has finished with one.
@@ -101,7 +104,13 @@ class Store(dist.Store):  # type: ignore[misc]
 
     @_as_torch_errors()
     def check(self, keys: Sequence[str]) -> bool:
-        return self._store.check(self._names(keys))
+        # Monitors poll this, and must not hang with the daemon for the store's half an hour.
+        names = stores._keys(self._names(keys))
+        try:
+            found = self._store._run(_store_abi.CHECK, names, _CHECK_SECONDS)
+        except rdma_rendezvous.Timeout as error:
+            raise dist.DistNetworkError(str(error)) from error
+        return all(entry.revision != 0 for entry in found)
 
     @_as_torch_errors()
     def add(self, key: str, value: int) -> int:
@@ -186,11 +195,12 @@ def _rendezvous(
     _jobs[resources] = None
     _leave_finished_jobs()
     store.set_timeout(timeout)
+    is_exiting = sys.is_finalizing  # by then, this module's names have gone
     try:
         yield store, job.rank, job.size
     finally:
         # init_process_group drops this generator as it returns. Other callers' jobs stay.
-        if _is_default_groups(store):
+        if not is_exiting() and _is_default_groups(store):
             _jobs[resources] = weakref.ref(dist.group.WORLD)
 
 
