@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -19,7 +20,8 @@
 namespace rdzv::cli {
 namespace {
 
-// Returns only on failure, with errno set. The tool has one thread, so any call is safe here.
+// Returns only on failure, with errno set. The only other threads are libpmix's, which set no
+// variables, so these calls are safe.
 void become(const Child& child, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
@@ -29,8 +31,12 @@ void become(const Child& child, pid_t parent) {
     const Fd nothing(open("/dev/null", O_RDONLY));
     if (!nothing || dup2(nothing.get(), STDIN_FILENO) < 0) return;
   }
+  if (child.output[0] >= 0 &&
+      (dup2(child.output[0], STDOUT_FILENO) < 0 || dup2(child.output[1], STDERR_FILENO) < 0)) {
+    return;
+  }
   for (const std::string& name : child.unset) unsetenv(name.c_str());
-  for (const auto& variable : child.set) setenv(variable.first, variable.second.c_str(), 1);
+  for (const auto& variable : child.set) setenv(variable.first.c_str(), variable.second.c_str(), 1);
   std::vector<char*> words;
   words.reserve(child.command.size() + 1);
   for (const std::string& word : child.command) words.push_back(const_cast<char*>(word.c_str()));
@@ -45,6 +51,13 @@ bool is_child(pid_t pid) {
 }
 
 }  // namespace
+
+const char* variable_of(const Child& child, const char* name) {
+  for (auto setting = child.set.rbegin(); setting != child.set.rend(); ++setting) {
+    if (setting->first == name) return setting->second.c_str();
+  }
+  return std::ranges::count(child.unset, name) > 0 ? nullptr : std::getenv(name);
+}
 
 pid_t spawn(const Child& child) {
   std::array<int, 2> ends{};

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <csignal>
 #include <string>
 #include <system_error>
@@ -13,13 +14,17 @@ namespace rdzv::cli {
 struct Child {
   std::vector<std::string> command;  // its first word is looked up in PATH
   std::vector<std::string> unset;    // variables
-  std::vector<std::pair<const char*, std::string>> set;
+  std::vector<std::pair<std::string, std::string>> set;
   bool gets_input = false;  // otherwise it reads /dev/null
   sigset_t blocked{};
   // With a session of its own, a signal to its group reaches what it starts, and nothing else.
   bool own_session = true;
   int inherited = -1;  // a descriptor that it keeps, although that is marked close-on-exec
+  std::array<int, 2> output{-1, -1};  // its standard output and error, if they are not ours
 };
+
+// As getenv would give it in the child.
+const char* variable_of(const Child& child, const char* name);
 
 struct CannotExecute : std::system_error {
   explicit CannotExecute(int cause) : std::system_error(cause, std::generic_category()) {}

@@ -48,6 +48,10 @@ void declare_job_options(Parser& parser, JobOptions& options) {
   declare_daemon_options(parser, options);
 }
 
+void refuse_if(bool wrong, const char* why) {
+  if (wrong) throw rdma_rendezvous::Error(RDZV_INVALID_ARGUMENT, why);
+}
+
 rdma_rendezvous::Options library_options(const JobOptions& options) {
   rdma_rendezvous::Options job = options.job;
   job.socket = options.socket;

@@ -23,6 +23,9 @@ void declare_daemon_options(Parser& parser, DaemonOptions& options);
 // The options that describe a job, then --socket and --json.
 void declare_job_options(Parser& parser, JobOptions& options);
 
+// For options that do not go together. Throws Error.
+void refuse_if(bool wrong, const char* why);
+
 // Warnings go to standard error, and so does progress if that is a terminal (see output.hpp).
 rdma_rendezvous::Options library_options(const JobOptions& options);
 

@@ -19,9 +19,8 @@ namespace fs = std::filesystem;
 
 std::string find_daemon() {
   const char* const name = "rdma-rendezvousd";
-  std::error_code failed;
-  const fs::path folder = fs::read_symlink("/proc/self/exe", failed).parent_path();
-  if (failed) return name;
+  const fs::path folder = fs::path(own_program()).parent_path();
+  if (folder.empty()) return name;
   for (const fs::path& place : {folder / name, folder.parent_path() / "sbin" / name}) {
     if (access(place.c_str(), X_OK) == 0) return place;
   }
@@ -29,6 +28,12 @@ std::string find_daemon() {
 }
 
 }  // namespace
+
+std::string own_program() {
+  std::error_code failed;
+  const fs::path path = fs::read_symlink("/proc/self/exe", failed);
+  return failed ? "rdma-rendezvous" : path.string();
+}
 
 SocketDirectory::SocketDirectory(const std::string& prefix) {
   const char* preferred = std::getenv("TMPDIR");

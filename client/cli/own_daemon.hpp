@@ -31,6 +31,9 @@ class SocketDirectory {
   std::string path_;
 };
 
+// The path of this tool, or if /proc does not tell, its name.
+std::string own_program();
+
 // Starts one that reads no configuration, as a child that dies with this process. Of the signals
 // that a launcher may send to all of a job's processes, only SIGTERM stops it. Throws Error.
 pid_t spawn_daemon(const std::string& socket, const std::vector<std::string>& options = {});

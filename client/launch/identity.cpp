@@ -7,6 +7,7 @@
 #include <span>
 
 #include "client/launch/nesting.hpp"
+#include "client/launch/pods.hpp"
 #include "client/launch/slurm.hpp"
 #include "client/launch/torch.hpp"
 
@@ -60,7 +61,10 @@ class Evidence {
   Launch weigh(Told told) {
     Launches launches = current_launches();
     std::optional<Launch> script = take(launches, Launcher::kScript);
-    const std::optional<Launch> pod = take(launches, Launcher::kKubernetes);
+    std::optional<Launch> pod = take(launches, Launcher::kPods);
+    if (pod && script && counts_pods_and_processes(*script, environment_)) script.reset();
+    // Ranks that the user has numbered need not be the pods.
+    if (pod && told.rank_and_size) pod->job = pod->root = {};
     // Half a set of variables adds nothing to ranks that the user has numbered.
     const bool whole = script && script->rank && script->job_scope;
     if (script && !whole && told.rank_and_size && (told.job || !script->job)) script.reset();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "client/launch/digest.hpp"
+#include "client/launch/pods.hpp"
 #include "client/launch/slurm.hpp"
 #include "client/launch/torch.hpp"
 
@@ -19,13 +20,17 @@ Detected detect_run(const Environment& environment) {
   if (!has_variables_of_run(environment)) return std::nullopt;
   const Given rank = variable(environment, "RDMA_RENDEZVOUS_RANK");
   const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
+  const std::string mark = variable(environment, kRunVariable).value;
+  const std::string seat = mark.substr(0, mark.find(' '));
+  const std::string here = seat.substr(seat.find(':') + 1);
+  const size_t slash = here.find('/');
   return Launch{.kind = Launcher::kRun,
                 .launcher = "rdma-rendezvous run",
                 .rank = rank,
                 .size = size,
                 .job = {"run", "RDMA_RENDEZVOUS_JOB"},
-                .local_rank = rank,
-                .local_size = size};
+                .local_rank = {here.substr(0, slash), kRunVariable},
+                .local_size = {here.substr(slash + 1), kRunVariable}};
 }
 
 Detected detect_open_mpi(const Environment& environment) {
@@ -158,20 +163,12 @@ Detected detect_flux(const Environment& environment) {
   return launch;
 }
 
-Detected detect_kubernetes(const Environment& environment) {
-  Launch launch{.kind = Launcher::kKubernetes,
-                .launcher = "Kubernetes",
-                .rank = variable(environment, "JOB_COMPLETION_INDEX"),
-                .setter = "the container's env, with"};
-  return launch.rank ? Detected(launch) : std::nullopt;
-}
-
 }  // namespace
 
 std::vector<Launch> find_launches(const Environment& environment) {
   std::vector<Launch> launches;
   for (const auto detect : {detect_run, detect_torch, detect_open_mpi, detect_hydra, detect_pals,
-                            detect_flux, detect_slurm, detect_kubernetes}) {
+                            detect_flux, detect_slurm, detect_pods}) {
     Detected launch = detect(environment);
     if (!launch) continue;
     launch->on_one_host |= fits_one_host(*launch);
@@ -188,8 +185,10 @@ std::string fingerprint(const Launch& launch) {
                             launch.job.value));
 }
 
-std::string run_variable(Rank rank, uint32_t size, const Environment& around) {
-  std::string value = fmt::format("{}/{}", rank, size);
+std::string run_variable(const RunSeat& seat, const Environment& around) {
+  std::string value = fmt::format("{}/{}", seat.rank, seat.size);
+  if (seat.local_size != seat.size)
+    value += fmt::format(":{}/{}", seat.local_rank, seat.local_size);
   for (const Launch& launch : find_launches(around)) value += " " + fingerprint(launch);
   return value;
 }
@@ -197,14 +196,8 @@ std::string run_variable(Rank rank, uint32_t size, const Environment& around) {
 bool has_variables_of_run(const Environment& environment) {
   const Given rank = variable(environment, "RDMA_RENDEZVOUS_RANK");
   const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
-  if (!rank || !size) return false;
-  if (const Given mark = variable(environment, kRunVariable)) {
-    return mark.value.substr(0, mark.value.find(' ')) == rank.value + "/" + size.value;
-  }
-  // The `run` of release 1.0 sets only these.
-  return variable(environment, "RDMA_RENDEZVOUS_JOB").value == "run" &&
-         variable(environment, "RDMA_RENDEZVOUS_ROOT").value == "localhost" &&
-         variable(environment, "RDMA_RENDEZVOUS_SOCKET");
+  const std::string mark = variable(environment, kRunVariable).value;
+  return rank && size && mark.substr(0, mark.find_first_of(" :")) == rank.value + "/" + size.value;
 }
 
 bool fits_one_host(const Launch& launch) {

@@ -20,7 +20,7 @@ enum class Launcher {
   kScript,  // torch.distributed's variables without torchrun, which any script may set or copy
   kFlux,
   kSlurm,
-  kKubernetes,
+  kPods,  // one process on each pod or cloud host, which may start any other launcher
   kNone,
 };
 
@@ -62,10 +62,14 @@ std::vector<Launch> find_launches(const Environment& environment);
 // A short text that is the same for two launches only if they give a process the same place.
 std::string fingerprint(const Launch& launch);
 
-// `run` sets this variable to "RANK/SIZE", and then the fingerprint of each launch around it. It
-// tells run's variables from those of a user, which win over every launcher's.
+// `run` sets this variable to "RANK/SIZE", with ":LOCAL_RANK/LOCAL_SIZE" if it spans hosts, and
+// then the fingerprint of each launch around it. It tells run's variables from those of a user,
+// which win over every launcher's.
 constexpr const char* kRunVariable = "RDMA_RENDEZVOUS_RUN";
-std::string run_variable(Rank rank, uint32_t size, const Environment& around);
+struct RunSeat {
+  uint32_t rank, size, local_rank, local_size;
+};
+std::string run_variable(const RunSeat& seat, const Environment& around);
 bool has_variables_of_run(const Environment& environment);
 
 // `exec --pmi` sets this to "RANK/SIZE" if PMI's variables are only there because of it.

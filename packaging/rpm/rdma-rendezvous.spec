@@ -23,6 +23,8 @@ BuildRequires:  cli11-devel
 BuildRequires:  fmt-devel
 BuildRequires:  libuv-devel
 BuildRequires:  openssl-devel >= 3
+# With a release before 4, run --pmix is left out.
+BuildRequires:  pmix-devel
 BuildRequires:  rapidjson-devel
 BuildRequires:  rdma-core-devel
 Requires:       %{name}-tools%{?_isa} = %{version}-%{release}
@@ -40,6 +42,7 @@ These packages have not been installed on a real RHEL.
 Summary:        The command and the daemon of rdma-rendezvous
 Group:          Applications/System
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
+Recommends:     pmix
 
 %description tools
 The command exchanges endpoints from a shell, launches ranks, shows jobs and

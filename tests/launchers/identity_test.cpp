@@ -131,11 +131,14 @@ TEST_CASE("the master's own host may call it localhost when the job has another 
   CHECK(outcome(kTorch + " MASTER_ADDR=0.0.0.0") == "torch-29500 1/2 at 0.0.0.0");
 }
 
-TEST_CASE("the variables of release 1.0's run are a launcher's too") {
+TEST_CASE("run's variables are a launcher's, and say which ranks share this host") {
   const std::string run =
-      " RDMA_RENDEZVOUS_SOCKET=/s RDMA_RENDEZVOUS_JOB=run RDMA_RENDEZVOUS_ROOT=localhost"
-      " RDMA_RENDEZVOUS_RANK=0 RDMA_RENDEZVOUS_SIZE=1";
+      " RDMA_RENDEZVOUS_JOB=run RDMA_RENDEZVOUS_ROOT=localhost RDMA_RENDEZVOUS_RANK=0"
+      " RDMA_RENDEZVOUS_SIZE=1 RDMA_RENDEZVOUS_RUN=0/1";
   CHECK(outcome(run) == "run 0/1 at localhost");
-  CHECK(says(outcome(run + kTorchOneHost), "(RANK=1, WORLD_SIZE=2) disagree"));
-  CHECK(outcome(run + kTorchOneHost + kNamed) == "j 0/1 at localhost");
+  CHECK(mesh(run + kTorchOneHost).size == 2);
+  const JobPlan across =
+      plan(run + " RDMA_RENDEZVOUS_RANK=5 RDMA_RENDEZVOUS_SIZE=7 RDMA_RENDEZVOUS_RUN=5/7:1/3");
+  CHECK(across.local_rank == 1U);
+  CHECK(across.local_size == 3U);
 }

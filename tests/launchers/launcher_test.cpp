@@ -108,6 +108,41 @@ TEST_CASE("a Kubernetes indexed job takes the rest from its manifest") {
   CHECK(outcome("JOB_COMPLETION_INDEX=2 RDMA_RENDEZVOUS_SIZE=4" + kNamed) == "j 2/4 at (default)");
 }
 
+TEST_CASE("a JobSet numbers the pods of all its Jobs") {
+  const std::string pod =
+      "JOB_COMPLETION_INDEX=2 JOB_GLOBAL_INDEX=1 JOBSET_GLOBAL_REPLICAS=2 JOBSET_UID=u"
+      " JOBSET_RESTART_ATTEMPT=0 JOBSET_COORDINATOR=t-w-0-0.t JOB_COMPLETIONS=3";
+  CHECK(outcome(pod) == "jobset-u-0 5/6 at t-w-0-0.t");
+  CHECK(outcome(pod + " JOB_GLOBAL_INDEX=0 JOBSET_RESTART_ATTEMPT=1") ==
+        "jobset-u-1 2/6 at t-w-0-0.t");
+  for (const char* change : {" JOB_COMPLETIONS=", " JOB_COMPLETIONS=2", " JOB_GLOBAL_INDEX="}) {
+    CHECK(says(outcome(pod + change + " RDMA_RENDEZVOUS_SIZE=6"), "starts again in each Job"));
+  }
+}
+
+TEST_CASE("LeaderWorkerSet and SkyPilot give the whole job") {
+  CHECK(outcome("LWS_WORKER_INDEX=1 LWS_GROUP_SIZE=4 LWS_LEADER_ADDRESS=v-0.v.ns") ==
+        "lws-v-0.v.ns 1/4 at v-0.v.ns");
+  const std::string sky =
+      "SKYPILOT_NODE_RANK=1 SKYPILOT_NUM_NODES=2 SKYPILOT_TASK_ID=t_1"
+      " SKYPILOT_NODE_IPS=10.0.0.1\n10.0.0.2";
+  CHECK(outcome(sky) == "sky-t_1 1/2 at 10.0.0.1");
+  CHECK(outcome(sky + " SKYPILOT_NODE_RANK=0 SKYPILOT_NUM_NODES=1") == "sky-t_1 0/1 at (local)");
+  CHECK(outcome(sky + kTorch) == outcome(kTorch));
+  const std::string by_hand = " RDMA_RENDEZVOUS_RANK=5 RDMA_RENDEZVOUS_SIZE=8";
+  CHECK(says(outcome(sky + by_hand), "no unique job name"));
+  CHECK(outcome(sky + by_hand + kNamed) == "j 5/8 at (default or local)");
+}
+
+TEST_CASE("Kubeflow's pods are the ranks, whatever WORLD_SIZE expects them to start") {
+  const std::string pod = "PET_NODE_RANK=1 PET_NNODES=2 PET_MASTER_ADDR=t-0 PET_MASTER_PORT=23456";
+  CHECK(outcome(pod + " JOB_COMPLETION_INDEX=1") == "kubeflow-t-0-23456 1/2 at t-0");
+  const std::string first_version = pod + " MASTER_ADDR=t-0 MASTER_PORT=23456 RANK=1";
+  CHECK(outcome(first_version + " WORLD_SIZE=16") == "kubeflow-t-0-23456 1/2 at t-0");
+  CHECK(outcome(first_version + " WORLD_SIZE=2") == "torch-23456 1/2 at t-0");
+  CHECK(outcome(first_version + " WORLD_SIZE=16 RANK=9 LOCAL_RANK=1") == "torch-23456 9/16 at t-0");
+}
+
 TEST_CASE("a one-host job of a top-level Flux instance is named for that instance too") {
   const std::string job = kFlux + " FLUX_JOB_ID_PATH=/fA FLUX_JOB_NNODES=1 FLUX_URI=local://";
   CHECK(mesh(job + "/tmp/flux-a/local-0").job != mesh(job + "/tmp/flux-b/local-0").job);

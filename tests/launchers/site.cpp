@@ -177,7 +177,7 @@ Group Site::launch(Starter starter, pid_t from, uint32_t size, uint32_t hosts) {
       set(variables, settings_of(starter, seat, id, hosts, inherited));
       if (starter == Starter::kSrun) variables["SLURM_TASK_PID"] = to_string(processes_.size() + 1);
       if (starter == Starter::kRun) {
-        variables[kRunVariable] = run_variable(ranks.size(), size, environment_of(from));
+        variables[kRunVariable] = run_variable({local, size, local, size}, environment_of(from));
       }
       ranks.push_back(fork(helper, "app", variables));
     }

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import cannot_run, program, results
+from runs import across, printed
 
 RANK = program("mpich-rank")
 SUMS = [[0, 10, 2], [1, 10, 1], [2, 10, 2], [3, 10, 1]]
@@ -47,13 +48,19 @@ def test_it_needs_no_installed_daemon_either(cluster):
     assert results(ranks) == [[0, 3, 1], [1, 3, 1]]
 
 
+def test_run_serves_it_across_hosts(cluster):
+    env = {"UCX_TLS": "sysv,self", "HWLOC_COMPONENTS": "-gl,-opencl"}
+    runs = across([cluster.host("a"), cluster.host("b")], [2, 1], "--pmi", RANK, **env)
+    assert printed(runs) == [[0, 6, 2], [1, 6, 2], [2, 6, 1]]
+
+
 def test_a_rank_that_never_starts_is_named_with_its_host(cluster):
     (rank,) = start(cluster.daemons("a", "b"), options=["--timeout", "1s"], absent=[1])
     assert "rank 1 (b)" in rank.expect(3).err
 
 
-@pytest.mark.parametrize("end, status", [("abort", 42), ("die", 137)])
+@pytest.mark.parametrize("end, status", [("abort 42", 42), ("die", 137)])
 def test_the_end_of_one_rank_stops_the_others(cluster, end, status):
-    survivor, culprit = start(cluster.daemons("a", "b"), end)
+    survivor, culprit = start(cluster.daemons("a", "b"), *end.split())
     culprit.expect(status)
     assert "rank 1 (b)" in survivor.expect(5).err

@@ -8,11 +8,13 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, wait_until
 from harness.manual import Page
+from runs import across
 
 PYTHON = os.environ.get("RDZV_TORCH_PYTHON")
 RANK = Path(__file__).with_name("torch_rank.py")
+DDP = Path(__file__).with_name("ddp.py")
 MODULE = {
     "PYTHONPATH": str(SOURCE / "client/python"),
     "RDMA_RENDEZVOUS_LIBRARY": str(BUILD / "lib/librdma-rendezvous.so.1"),
@@ -93,6 +95,41 @@ def test_the_store_outlives_rank_0(cluster):
     for rank in others:
         rank.close_input()
     assert answers(*others) == [["of rank 0", "1", "2"]] * 2
+
+
+def test_check_does_not_wait_for_a_daemon_that_is_away(cluster):
+    (a,) = cluster.daemons("a")
+    (rank,) = start([a], "check_twice")
+    wait_until(lambda: rank.out, "the first check", timeout=250)
+    a.daemon.stop()
+    rank.close_input()
+    assert answers(rank) == [False, "no network"]
+
+
+def test_rpc_ends_with_no_traceback(cluster):
+    (a,) = cluster.daemons("a")
+    ranks = start([a, a], "remote_call")
+    assert answers(*ranks) == [7, 7]
+    assert ["Traceback" in rank.err for rank in ranks] == [False, False]
+
+
+def test_the_module_may_be_imported_before_torch(cluster):
+    cluster.spawn(PYTHON, "-c", "import rdma_rendezvous, torch", env=MODULE).expect(0, timeout=250)
+
+
+def test_an_unmodified_script_trains_under_run_across(cluster):
+    hosts = [cluster.host(name) for name in "ab"]
+    runs = across(hosts, [2, 1], "--torch", PYTHON, DDP, OMP_NUM_THREADS=1)
+    assert answers(*runs) == [{"size": 3, "same": True, "learnt": True}] * 3
+
+
+def test_an_unmodified_script_trains_under_exec(cluster):
+    job = "--torch", "--job", "j", "--size", 2, "--root", "b"
+    ranks = [
+        host.cli("exec", *job, "--rank", rank, PYTHON, DDP, env={"OMP_NUM_THREADS": 1})
+        for rank, host in enumerate(cluster.daemons("a", "b"))
+    ]
+    assert answers(*ranks) == [TRAINED] * 2
 
 
 def run_alone(cluster, *words):

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any
 
+import ddp
 import torch
 import torch.distributed as dist
+from torch.distributed import rpc
 
 import rdma_rendezvous
 import rdma_rendezvous.torch
@@ -47,30 +49,7 @@ def groups() -> object:
 
 
 def train() -> object:
-    """Whether DDP on shares of the data learns what one process does on all of it."""
-    dist.init_process_group("gloo", init_method=URL)
-    rank, size = dist.get_rank(), dist.get_world_size()
-    torch.manual_seed(1)
-    inputs = torch.randn(12 * size, 4)
-    targets = inputs @ torch.tensor([[1.0], [-2.0], [3.0], [0.5]])
-
-    def fit(model: Any, share: slice) -> Any:
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        for _ in range(60):
-            optimizer.zero_grad()
-            torch.nn.functional.mse_loss(model(inputs[share]), targets[share]).backward()
-            optimizer.step()
-        return model(inputs).detach()
-
-    def model(seed: int) -> Any:
-        torch.manual_seed(seed)
-        return torch.nn.Linear(4, 1)
-
-    shared = fit(torch.nn.parallel.DistributedDataParallel(model(rank)), slice(rank, None, size))
-    alone = fit(model(0), slice(None))
-    dist.destroy_process_group()
-    learnt = torch.nn.functional.mse_loss(shared, targets) < 0.01
-    return {"size": size, "same": torch.allclose(shared, alone, atol=1e-4), "learnt": bool(learnt)}
+    return ddp.train(init_method=URL)
 
 
 def by_url(url: str, rank: str, size: str) -> object:
@@ -110,6 +89,26 @@ def threads() -> object:
         seen = {store.check(["late"]) for _ in range(200)}
         store.set("late", "came")
         return [list(seen), waiting.result().decode()]
+
+
+def check_twice() -> object:
+    """The second time once its input is closed."""
+    store = dist.PrefixStore("p", next(dist.rendezvous(URL))[0])
+    print(json.dumps(store.check(["key"])), flush=True)
+    sys.stdin.read()
+    try:
+        return store.check(["other"])
+    except dist.DistNetworkError:
+        return "no network"
+
+
+def remote_call() -> object:
+    rank = int(os.environ["RDMA_RENDEZVOUS_RANK"])
+    options = rpc.TensorPipeRpcBackendOptions(init_method=URL)
+    rpc.init_rpc(f"w{rank}", rank=rank, world_size=2, rpc_backend_options=options)
+    answer = rpc.rpc_sync(f"w{1 - rank}", abs, args=(-7,))
+    rpc.shutdown()
+    return answer
 
 
 def random_call(rng: random.Random) -> tuple[str, tuple[object, ...]]:

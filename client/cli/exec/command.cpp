@@ -1,4 +1,4 @@
-// `exec`: runs one rank's command, with a private daemon, a PMI-1 server, or both.
+// `exec`: runs one rank's command, with a private daemon, PyTorch's variables or a PMI-1 server.
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -6,6 +6,7 @@
 
 #include "client/cli/exec/pmi_server.hpp"
 #include "client/cli/exec/private_daemon.hpp"
+#include "client/cli/exec/seating.hpp"
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
 #include "client/launch/job_plan.hpp"
@@ -16,15 +17,16 @@ namespace {
 
 struct ExecArguments : JobOptions {
   bool is_private = false;
+  bool torch = false;
   bool pmi = false;
   std::string key_file;
   std::vector<std::string> command;
 };
 
 void check_usage(const ExecArguments& arguments, const JobPlan& plan) {
-  const auto refuse_if = [](bool wrong, const char* why) {
-    if (wrong) throw Error(RDZV_INVALID_ARGUMENT, why);
-  };
+  refuse_if(arguments.torch && arguments.pmi, "--torch and --pmi exclude each other; give one");
+  refuse_if(arguments.torch && !std::holds_alternative<MeshRank>(plan.member),
+            "--torch needs a mesh job, but a network file gives a pairwise one; add --mesh");
   refuse_if(arguments.is_private && !arguments.socket.empty(),
             "--private and --socket exclude each other: a private daemon has its own socket");
   refuse_if(!arguments.is_private && !arguments.key_file.empty(),
@@ -87,10 +89,16 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
   Task task;
   PrivateDaemon daemon(task);
   if (arguments.is_private) {
-    options.job = job + kTasksSuffix;
-    daemon.open(PrivateLaunch(plan, arguments.key_file), options);
+    daemon.open(PrivateLaunch(plan, PrivateLaunch::Of::kExecs, arguments.key_file), options);
     command.set.emplace_back("RDMA_RENDEZVOUS_SOCKET", options.socket);
     command.set.emplace_back("RDMA_RENDEZVOUS_ROOT", options.root);
+  }
+  std::optional<Seating> seating;
+  if (arguments.torch) {
+    options.job = job + "+torch";
+    rdma_rendezvous::Job tasks(options);
+    seating.emplace(Share(), true, tasks, task).tell_torch(command, 0);
+    erase_progress();
   }
   int status = 0;
   if (arguments.pmi) {
@@ -120,7 +128,7 @@ int exec(const ExecArguments& arguments) {
 
 void declare_exec(Parser& parser, ExecArguments& arguments) {
   parser.describe(
-      "Run one rank's command, with a private daemon or a PMI-1 server",
+      "Run one rank's command, with a private daemon, for PyTorch or for MPICH",
       "  srun rdma-rendezvous exec --private -- ./my-program\n"
       "  rdma-rendezvous exec --pmi --job j --rank 0 --size 2 --hosts a,b -- ./mpi-app");
   parser.options_come_first();
@@ -129,6 +137,8 @@ void declare_exec(Parser& parser, ExecArguments& arguments) {
   parser.text({"--key-file", "FILE",
                "Your key, made at first use (RDMA_RENDEZVOUS_KEY_FILE, or ~/.rdma-rendezvous/key)"},
               arguments.key_file);
+  parser.flag("--torch", "Set the variables of PyTorch's env://, in place of torchrun",
+              arguments.torch);
   parser.flag("--pmi", "Serve PMI-1 to the command, in place of MPICH's mpiexec", arguments.pmi);
   declare_job_options(parser, arguments);
   parser.words({.name = "COMMAND", .help = "What this rank runs, after --", .required = true},

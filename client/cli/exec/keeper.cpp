@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "client/cli/exec/encoded.hpp"
 #include "client/cli/exec/task.hpp"
 #include "client/cli/own_daemon.hpp"
 #include "client/cli/query.hpp"
@@ -170,10 +171,7 @@ class Keeper {
   }
 
   void settle(const Greeting& greeting) {
-    Rope encoded;
-    wire::Writer<Rope> writer(encoded);
-    writer(greeting);
-    greeting_ = encoded.flatten();
+    greeting_ = encoded(greeting);
     for (const Fd& task : tasks_) greet(task);
   }
 

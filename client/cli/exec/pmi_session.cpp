@@ -18,6 +18,9 @@ constexpr size_t kPmiValueRoom = 1024;
 // MPICH reads a whole reply into 1024 bytes.
 constexpr size_t kLongestMapping = 900;
 
+constexpr const char* kInitReply = "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1";
+constexpr const char* kFinalizeReply = "cmd=finalize_ack rc=0";
+
 Error not_pmi(std::string_view line, std::string_view cause) {
   return {RDZV_UNSUPPORTED, fmt::format("the command sent {} on PMI_FD, {}", quote(line), cause)};
 }
@@ -46,12 +49,10 @@ std::string_view word(const std::map<std::string_view, std::string_view>& words,
   return found == words.end() ? "" : found->second;
 }
 
-// An abort is a failure, even with a code of which the shell would see only zeros.
-int abort_status(std::string_view code) {
-  int number = 0;
-  std::from_chars(code.data(), code.data() + code.size(), number);
-  return (number & 0xff) != 0 ? number & 0xff : 1;
-}
+}  // namespace
+
+// Only 0 is a success, though the shell would see nothing else of 256.
+int abort_status(int code) { return code == 0 || (code & 0xff) != 0 ? code & 0xff : 1; }
 
 // "(vector,(0,2,4),(2,1,1))" is four ranks on each of hosts 0 and 1, and then one on host 2.
 std::string process_mapping(const std::vector<std::string>& hosts) {
@@ -77,8 +78,6 @@ std::string process_mapping(const std::vector<std::string>& hosts) {
   return text + ")";
 }
 
-}  // namespace
-
 PmiSession::PmiSession(const std::string& job, uint32_t size, std::string host)
     : name_("kvs_" + digest(job)), size_(size), host_(std::move(host)) {}
 
@@ -89,11 +88,21 @@ PmiSession::Action PmiSession::handle(std::string_view line) {
     pending_ = what;
     return Exchange{step, std::move(payload)};
   };
-  if (command == "abort") return Abort{abort_status(word(words, "exitcode"))};
-  if (command == "init") {
-    if (word(words, "pmi_version") == "1") return exchange(Pending::kInit, "PMI init", host_);
-    throw not_pmi(line, "but only version 1 of PMI is served");
+  if (command == "abort") {
+    const std::string_view text = word(words, "exitcode");
+    int code = 1;
+    std::from_chars(text.data(), text.data() + text.size(), code);
+    return Abort{abort_status(code)};
   }
+  // Two libraries in one process, such as MPI and NVSHMEM, may each begin and end.
+  if (command == "init") {
+    if (word(words, "pmi_version") != "1")
+      throw not_pmi(line, "but only version 1 of PMI is served");
+    if (active_) return Reply{kInitReply};
+    was_used_ = true;
+    return exchange(Pending::kInit, "PMI init", host_);
+  }
+  if (command == "finalize" && was_used_ && !active_) return Reply{kFinalizeReply};
   if (word(words, "mcmd") == "spawn") throw not_pmi(line, "but no processes can be spawned");
   if (!active_) throw not_pmi(line, "but PMI-1 starts with cmd=init");
   if (command == "put") return put(words);
@@ -127,7 +136,7 @@ PmiSession::Reply PmiSession::put(const Words& words) {
   if (word(words, "kvsname") != name_) return refuse("unknown_kvsname");
   if (key.empty() || key.size() >= kPmiKeyRoom) return refuse("invalid_key");
   if (!words.contains("value") || value.size() >= kPmiValueRoom) return refuse("invalid_value");
-  if (!values_.emplace(key, value).second) return refuse("duplicate_key");
+  values_[std::string(key)] = value;
   unsent_ += fmt::format("{} {}\n", key, value);
   return {"cmd=put_result rc=0"};
 }
@@ -154,12 +163,12 @@ PmiSession::Reply PmiSession::complete(const std::vector<std::string>& payloads)
   values_.clear();
   unsent_.clear();
   active_ = pending_ == Pending::kInit;
-  if (!active_) return {"cmd=finalize_ack rc=0"};
+  if (!active_) return {kFinalizeReply};
   // Without it, MPICH's ranks put their hosts' names themselves.
   if (std::string mapping = process_mapping(payloads); mapping.size() <= kLongestMapping) {
     values_["PMI_process_mapping"] = std::move(mapping);
   }
-  return {"cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1"};
+  return {kInitReply};
 }
 
 }  // namespace rdzv::cli

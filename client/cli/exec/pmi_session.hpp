@@ -1,7 +1,7 @@
 // One process's side of PMI-1, as Flux's RFC 13 describes it. It does no input or output.
 //
 // Each request is a line of KEY=VALUE words, and gets one line back. Three of them need all ranks:
-// `init` learns every rank's host, `barrier_in` spreads what was put since the last, and
+// the first `init` learns every rank's host, `barrier_in` spreads what was put since the last, and
 // `finalize` lets no rank take another's end for a failure.
 #pragma once
 
@@ -14,6 +14,12 @@
 #include "proto/job.hpp"
 
 namespace rdzv::cli {
+
+// The exit status of a job that was aborted with that code.
+int abort_status(int code);
+
+// MPICH's notation for which ranks share a host, from each rank's host.
+std::string process_mapping(const std::vector<std::string>& hosts);
 
 class PmiSession {
  public:
@@ -40,6 +46,7 @@ class PmiSession {
 
   // Between `init` and `finalize`, when the loss of any rank ends the job.
   bool is_active() const { return active_; }
+  bool was_used() const { return was_used_; }
 
  private:
   using Words = std::map<std::string_view, std::string_view>;
@@ -52,6 +59,7 @@ class PmiSession {
   uint32_t size_;
   std::string host_;
   bool active_ = false;
+  bool was_used_ = false;
   Pending pending_ = Pending::kInit;
   std::map<std::string, std::string, std::less<>> values_;
   std::string unsent_;  // a line of "KEY VALUE" for each put since the last barrier

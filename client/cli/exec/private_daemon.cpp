@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "client/cli/exec/encoded.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
 
@@ -16,34 +17,35 @@ namespace {
 // A keeper that is just ending closes without a word, and the task then starts the next.
 constexpr int kMostKeepers = 3;
 
-Fd keeper_socket(int flags) {
+Fd packet_socket(int flags) {
   Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
   if (!made) throw Error(RDZV_IO, "cannot make a socket: " + errno_text(errno));
   return made;
 }
 
-void fork_keeper(const PrivateLaunch& launch, Fd listener) {
+pid_t fork_keeper(const PrivateLaunch& launch, Fd listener) {
   const pid_t keeper = fork();
   if (keeper < 0) throw Error(RDZV_IO, "cannot start a process: " + errno_text(errno));
   if (keeper == 0) keep_daemon(launch, std::move(listener));
+  return keeper;
 }
 
 // The name is in Linux's abstract namespace: one task on the host wins it, and it is no file that
 // could stay behind.
-Fd connect_to_keeper(const PrivateLaunch& launch) {
-  const std::string name = "rdma-rendezvous-" + launch.id();
+Fd connect_to_keeper(const PrivateLaunch& launch, pid_t& forked) {
+  const std::string name = "rdma-rendezvous-" + launch.keeper_id();
   sockaddr_un place{.sun_family = AF_UNIX};
   const socklen_t size =
       offsetof(sockaddr_un, sun_path) + 1 + name.copy(place.sun_path + 1, name.size());
   const auto* address = reinterpret_cast<const sockaddr*>(&place);
   const Time deadline = monotonic_now() + launch.timeout();
   do {
-    Fd listener = keeper_socket(SOCK_NONBLOCK);
+    Fd listener = packet_socket(SOCK_NONBLOCK);
     const bool won =
         bind(listener.get(), address, size) == 0 && listen(listener.get(), INT_MAX) == 0;
-    Fd connection = keeper_socket(SOCK_NONBLOCK);
+    Fd connection = packet_socket(SOCK_NONBLOCK);
     if (connect(connection.get(), address, size) == 0) {
-      if (won) fork_keeper(launch, std::move(listener));
+      if (won) forked = fork_keeper(launch, std::move(listener));
       if (is_same_user(connection.get())) return connection;
       break;
     }
@@ -72,20 +74,18 @@ PrivateDaemon::~PrivateDaemon() {
 
 void PrivateDaemon::await_keeper() {
   std::vector<pollfd> closed{{keeper_.get(), POLLRDHUP}};
-  while (closed[0].revents == 0) task_.wait(closed);
+  while (closed[0].revents == 0) waiter_.wait(closed);
 }
 
 std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) {
-  keeper_ = connect_to_keeper(launch);
+  keeper_ = connect_to_keeper(launch, keeper_process_);
   std::vector<pollfd> watched{{keeper_.get(), POLLIN}};
-  while (watched[0].revents == 0) task_.wait(watched);
+  while (watched[0].revents == 0) waiter_.wait(watched);
   const ssize_t size = recv(keeper_.get(), nullptr, 0, MSG_PEEK | MSG_TRUNC);
   if (size <= 0) return std::nullopt;
-  std::string encoded(size, '\0');
-  recv(keeper_.get(), encoded.data(), encoded.size(), 0);
-  Greeting greeting;
-  wire::Reader(Bytes(std::move(encoded)))(greeting);
-  return greeting;
+  std::string bytes(size, '\0');
+  recv(keeper_.get(), bytes.data(), bytes.size(), 0);
+  return decoded<Greeting>(std::move(bytes));
 }
 
 void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& options) {
@@ -99,19 +99,17 @@ void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& 
   for (int i = 0; i < kMostKeepers && !greeting; i++) greeting = meet_keeper(launch);
   if (!greeting) throw lost();
   if (greeting->socket.empty()) throw Error(greeting->error);
+  options.job = launch.tasks_job();
   options.socket = greeting->socket;
   options.root = greeting->root.text();
   if (!launch.has_other_tasks()) return;
   rdma_rendezvous::Job& tasks = tasks_.emplace(options);
   try {
     tasks.start_barrier();
-    if (!task_.finish(tasks, keeper_.get())) throw lost();
+    if (!waiter_.finish(tasks, keeper_.get())) throw lost();
   } catch (const rdma_rendezvous::Error& error) {
-    if (error.code() != RDZV_TIMEOUT || launch.is_on_one_host()) throw;
-    throw Error(RDZV_TIMEOUT,
-                fmt::format("{}. With --private, a host has a daemon only while a rank runs there",
-                            error.what()),
-                error.ranks());
+    if (error.code() != RDZV_TIMEOUT) throw;
+    throw Error(RDZV_TIMEOUT, error.what() + launch.about_missing_tasks(), error.ranks());
   }
 }
 
@@ -119,9 +117,9 @@ void PrivateDaemon::await_other_tasks() {
   linger_ = Linger::kNot;
   if (!tasks_) return;
   try {
-    tasks_->set_timeout(std::chrono::ceil<std::chrono::milliseconds>(kLongestDuration));
+    tasks_->set_timeout(kUnlimited);
     tasks_->start_barrier();
-    task_.finish(*tasks_, keeper_.get());
+    waiter_.finish(*tasks_, keeper_.get());
   } catch (const rdma_rendezvous::Error&) {
     linger_ = Linger::kWhileNeeded;  // some task has failed, and others may carry on without it
   } catch (const Interrupted&) {

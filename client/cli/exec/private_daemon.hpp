@@ -14,25 +14,33 @@ namespace rdzv::cli {
 
 class PrivateDaemon {
  public:
-  explicit PrivateDaemon(Task& task) : task_(task) {}
+  explicit PrivateDaemon(Waiter& waiter) : waiter_(waiter) {}
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   // The host's last task waits here until the daemon and its directory have gone.
   ~PrivateDaemon();
 
-  // Returns once every task of the launch has a daemon. `options` are those of the tasks' own job,
-  // and get the daemon's socket and the root. Throws Error or Interrupted.
+  // Returns once every task of the launch has a daemon. `options` become those of the tasks' own
+  // job, with its name, the daemon's socket and the root. Throws Error or Interrupted.
   void open(const PrivateLaunch& launch, rdma_rendezvous::Options& options);
   // After the command has succeeded. A task that failed must not wait, since its launcher may have
   // to stop the others.
   void await_other_tasks();
 
+  // Null if there are no others.
+  rdma_rendezvous::Job* tasks() { return tasks_ ? &*tasks_ : nullptr; }
+  // It hangs up when the daemon has ended.
+  int keeper_socket() const { return keeper_.get(); }
+  // 0 unless it is this process's child.
+  pid_t keeper_process() const { return keeper_process_; }
+
  private:
   std::optional<Greeting> meet_keeper(const PrivateLaunch& launch);
   void await_keeper();
 
-  Task& task_;
+  Waiter& waiter_;
   Fd keeper_;
+  pid_t keeper_process_ = 0;
   std::optional<rdma_rendezvous::Job> tasks_;
   Linger linger_ = Linger::kBriefly;
 };

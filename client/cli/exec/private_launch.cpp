@@ -12,6 +12,7 @@
 
 #include "client/cli/query.hpp"
 #include "client/launch/digest.hpp"
+#include "client/launch/sha256.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
@@ -22,6 +23,7 @@ constexpr uint16_t kFirstPrivatePort = 20000;
 constexpr uint16_t kPrivatePorts = 10000;
 constexpr int kPortsToTry = 4;
 constexpr Duration kProbePatience = 3s;
+constexpr size_t kShortestSecretForAKey = 32;
 
 bool stays_on_this_host(const JobPlan& plan, const MeshRank& member) {
   if (member.size == 1) return true;
@@ -32,15 +34,18 @@ bool stays_on_this_host(const JobPlan& plan, const MeshRank& member) {
          (member.root.host.empty() && member.fallback == RootFallback::kLocal);
 }
 
-std::string choose_key_file(const std::string& given) {
-  if (!given.empty()) return std::filesystem::absolute(given);
-  if (const Given named = variable(::getenv, "RDMA_RENDEZVOUS_KEY_FILE")) {
-    return std::filesystem::absolute(named.value);
-  }
+std::string named_key_file(const std::string& given) {
+  const std::string named =
+      given.empty() ? variable(::getenv, "RDMA_RENDEZVOUS_KEY_FILE").value : given;
+  return named.empty() ? named : std::filesystem::absolute(named).string();
+}
+
+std::string default_key_file(const std::string& alternative) {
   if (const Given home = variable(::getenv, "HOME")) return home.value + "/.rdma-rendezvous/key";
   throw Error(RDZV_INVALID_ARGUMENT,
               "HOME is not set, so there is no place for your key. Give one that all hosts share, "
-              "with --key-file FILE or RDMA_RENDEZVOUS_KEY_FILE");
+              "with --key-file FILE or RDMA_RENDEZVOUS_KEY_FILE" +
+                  alternative);
 }
 
 // A name beside `path` that no other process has, on any host that shares the folder.
@@ -66,14 +71,20 @@ void make_key_once(const std::string& path) {
 
 }  // namespace
 
-PrivateLaunch::PrivateLaunch(const JobPlan& plan, const std::string& key_file)
-    : timeout_(plan.timeout) {
+PrivateLaunch::PrivateLaunch(const JobPlan& plan, Of tasks, const std::string& key_file,
+                             std::string_view secret)
+    : tasks_(tasks), timeout_(plan.timeout) {
   const auto* mesh = std::get_if<MeshRank>(&plan.member);
   // The ranks of a pairwise job listen on ports of their own, and their daemons never talk.
   member_ = mesh != nullptr ? *mesh : MeshRank{fmt::format("pairwise {}", getpid()), 0, 1};
   id_ = digest(fmt::format("{} {} {}", geteuid(), member_.size, member_.job));
   if (stays_on_this_host(plan, member_)) return;
-  key_file_ = choose_key_file(key_file);
+  key_file_ = named_key_file(key_file);
+  if (key_file_.empty() && trim(secret).size() >= kShortestSecretForAKey) secret_ = trim(secret);
+  if (key_file_.empty() && (secret_.empty() || member_.root.host.empty())) {
+    key_file_ = default_key_file(
+        secret_.empty() ? about_secrets() : ". Or name a host of the launch with --root HOST");
+  }
   if (member_.root.port != 0) {
     ports_ = {member_.root.port};
     return;
@@ -84,11 +95,44 @@ PrivateLaunch::PrivateLaunch(const JobPlan& plan, const std::string& key_file)
   }
 }
 
+std::string PrivateLaunch::keeper_id() const {
+  return secret_.empty() ? id_ : digest(sha256(fmt::format("keeper {} {}", id_, secret_)));
+}
+
+std::string PrivateLaunch::about_missing_tasks() const {
+  if (tasks_ == Of::kRuns) {
+    return ". Each rank of that job is one run --across, and a host has a daemon only while its "
+           "run "
+           "is there";
+  }
+  return is_on_one_host() ? ""
+                          : ". With --private, a host has a daemon only while a rank runs there";
+}
+
+std::string PrivateLaunch::about_secrets() const {
+  if (tasks_ != Of::kRuns) return "";
+  return fmt::format(
+      ". Or give every run the same RDMA_RENDEZVOUS_SECRET, of {} characters or more",
+      kShortestSecretForAKey);
+}
+
 // TLS hashes a key before it uses or names it, so keys that differ in a known way are unrelated
 // on the wire.
 ClusterKey PrivateLaunch::key() const {
-  make_key_once(key_file_);
-  ClusterKey key = load_key_file(key_file_).front();
+  ClusterKey key;
+  if (!secret_.empty()) {
+    const std::string digits = sha256("rdma-rendezvous key\n" + secret_);
+    for (size_t i = 0; i < key.secret.size(); i++) {
+      key.secret.at(i) = std::stoul(digits.substr(2 * i, 2), nullptr, 16);
+    }
+  } else {
+    try {
+      make_key_once(key_file_);
+    } catch (const Error& error) {
+      throw Error(error.code, error.message + about_secrets());
+    }
+    key = load_key_file(key_file_).front();
+  }
   for (size_t i = 0; i < id_.size(); i++) key.secret.at(i) ^= id_[i];
   return key;
 }
@@ -142,7 +186,7 @@ std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
   const auto absent = [&](const std::string& cause) {
     const RankSet ranks = ranks_on(host);
     absence.error = {RDZV_TIMEOUT,
-                     fmt::format("job {} timed out after {}: {}", quote(member_.job + kTasksSuffix),
+                     fmt::format("job {} timed out after {}: {}", quote(tasks_job()),
                                  format_duration(timeout_), cause),
                      ranks};
     return std::nullopt;
@@ -165,9 +209,10 @@ std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
   const RankSet ranks = ranks_on(host);
   return absent(fmt::format(
       "the root, {}{}, has no private daemon of this launch: {}{}. A task of the launch must run "
-      "there, with the same key in {}",
+      "there, with the same {}",
       host, ranks.empty() ? "" : fmt::format(" (with {})", ranks.text()), problem,
-      absence.earlier.empty() ? "" : "; before that, " + absence.earlier, printable(key_file_)));
+      absence.earlier.empty() ? "" : "; before that, " + absence.earlier,
+      secret_.empty() ? "key in " + printable(key_file_) + about_secrets() : "secret"));
 }
 
 }  // namespace rdzv::cli

@@ -1,8 +1,9 @@
-// What the hosts of `exec --private` agree on before they can talk: a key, ports and the root.
+// What the hosts of `exec --private` or `run --across` agree on before they can talk: a key, ports
+// and the root.
 //
-// The key and the ports follow from the user's key and the launch's name. A daemon takes the first
-// of the ports that is free, and the others find the root's by trying them all. Only a daemon of
-// this launch holds the key, so no other can be taken for it.
+// The key and the ports follow from the user's key or secret, and the launch's name. A daemon takes
+// the first of the ports that is free, and the others find the root's by trying them all. Only a
+// daemon of this launch holds the key, so no other can be taken for it.
 #pragma once
 
 #include <optional>
@@ -15,18 +16,23 @@
 
 namespace rdzv::cli {
 
-// Ends the name of the job in which the tasks wait for each other.
-constexpr const char* kTasksSuffix = "+exec";
-
 class PrivateLaunch {
  public:
-  // An empty `key_file` stands for the variable's, or else the default. Throws Error.
-  PrivateLaunch(const JobPlan& plan, const std::string& key_file);
+  // What the launch's tasks are.
+  enum class Of : uint8_t { kExecs, kRuns };
+
+  // An empty `key_file` stands for the variable's, or else a `secret` that is long enough, or else
+  // the default. Throws Error.
+  PrivateLaunch(const JobPlan& plan, Of tasks, const std::string& key_file,
+                std::string_view secret = {});
 
   // The same for all tasks of the launch, and for no other launch or user.
-  const std::string& id() const { return id_; }
+  std::string keeper_id() const;
+  // The name of the job in which the tasks wait for each other, and what to add to its timeout.
+  std::string tasks_job() const { return member_.job + (tasks_ == Of::kRuns ? "+run" : "+exec"); }
+  std::string about_missing_tasks() const;
   // Then its daemon needs no key and opens no port.
-  bool is_on_one_host() const { return key_file_.empty(); }
+  bool is_on_one_host() const { return ports_.empty(); }
   bool has_other_tasks() const { return member_.size > 1; }
   Duration timeout() const { return timeout_; }
 
@@ -57,14 +63,17 @@ class PrivateLaunch {
   std::optional<HostPort> find_root(const std::string& socket, Absence& absence) const;
 
  private:
+  std::string about_secrets() const;
   std::string note_path() const;
   std::string noted_host() const;
   RankSet ranks_on(const std::string& host) const;
 
+  Of tasks_;
   MeshRank member_;
   Duration timeout_;
   std::string id_;
   std::string key_file_;
+  std::string secret_;  // if it stands in for the key file
   std::vector<uint16_t> ports_;
 };
 

@@ -6,10 +6,32 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "client/launch/ancestry.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
+namespace {
+
+// What the terminal sends does, and so does what `run` sends to one of its ranks.
+bool reached_the_whole_group(const signalfd_siginfo& info) {
+  if (info.ssi_code == SI_KERNEL) return info.ssi_signo != SIGHUP || getsid(0) != getpid();
+  if (getpgrp() != getpid() || static_cast<pid_t>(info.ssi_pid) != getppid()) return false;
+  const std::optional<Process> parent = read_process(getppid());
+  return parent && runs(*parent, "rdma-rendezvous");
+}
+
+}  // namespace
+
+bool asks_to_end(int signal) {
+  return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
+
+Fd read_signals(const sigset_t& signals) {
+  Fd descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!descriptor) throw Error(RDZV_IO, "cannot watch for signals: " + errno_text(errno));
+  return descriptor;
+}
 
 Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before) {
   sigset_t set;
@@ -18,9 +40,7 @@ Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before) {
     if (!is_ignored(signal)) sigaddset(&set, signal);
   }
   sigprocmask(SIG_BLOCK, &set, blocked_before);
-  Fd descriptor(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
-  if (!descriptor) throw Error(RDZV_IO, "cannot watch for signals: " + errno_text(errno));
-  return descriptor;
+  return read_signals(set);
 }
 
 Task::Task() {
@@ -60,17 +80,20 @@ void Task::take_signals() {
       return;  // so that the caller has the status before any Interrupted
     }
     if (is_running()) {
-      // What the terminal sends reaches the whole group.
-      if (info.ssi_code != SI_KERNEL || (signal == SIGHUP && getsid(0) == getpid())) {
-        kill(command_, signal);
-      }
-    } else if (signal != SIGUSR1 && signal != SIGUSR2) {
+      if (!reached_the_whole_group(info)) kill(command_, signal);
+    } else if (asks_to_end(signal)) {
       throw Interrupted{signal};
     }
   }
 }
 
-std::optional<rdma_rendezvous::Result> Task::finish(rdma_rendezvous::Job& job, int other) {
+rdma_rendezvous::Result Waiter::finish(rdma_rendezvous::Job& job) {
+  while (true) {
+    if (auto result = finish(job, -1)) return std::move(*result);
+  }
+}
+
+std::optional<rdma_rendezvous::Result> Waiter::finish(rdma_rendezvous::Job& job, int other) {
   std::vector<pollfd> watched{{job.fd(), POLLIN}, {other, POLLIN}};
   while (watched[1].revents == 0) {
     if (auto result = job.finish()) return result;

@@ -23,15 +23,36 @@ struct Interrupted {
   int signal;
 };
 
-// Blocks the signals, and gives a descriptor to read them from. Throws Error.
+bool asks_to_end(int signal);
+
+// As a job's timeout.
+constexpr auto kUnlimited = std::chrono::ceil<std::chrono::milliseconds>(kLongestDuration);
+
+// A descriptor to read those signals from, once they are blocked. Throws Error.
+Fd read_signals(const sigset_t& signals);
+// Blocks those that are not ignored, and gives such a descriptor.
 Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before = nullptr);
 
-class Task {
+// Waits for descriptors, and meanwhile looks after this process's signals and children.
+class Waiter {
+ public:
+  virtual ~Waiter() = default;
+
+  // Returns when one of `watched` is ready, with its `revents` set, or after any signal.
+  // Throws Interrupted.
+  virtual void wait(std::vector<pollfd>& watched) = 0;
+  // Completes the call that `job` has started.
+  rdma_rendezvous::Result finish(rdma_rendezvous::Job& job);
+  // The same, but gives nothing if `other` is readable first.
+  std::optional<rdma_rendezvous::Result> finish(rdma_rendezvous::Job& job, int other);
+};
+
+class Task final : public Waiter {
  public:
   Task();
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
-  ~Task() { stop(); }
+  ~Task() override { stop(); }
 
   // Throws as spawn() does.
   void start(Child command);
@@ -41,11 +62,7 @@ class Task {
   // As a shell reports it, once the command has ended.
   int status() const { return status_; }
 
-  // Returns when one of `watched` is ready, with its `revents` set, or after any signal.
-  // Throws Interrupted.
-  void wait(std::vector<pollfd>& watched);
-  // Completes the call that `job` has started. Gives nothing if `other` is readable first.
-  std::optional<rdma_rendezvous::Result> finish(rdma_rendezvous::Job& job, int other);
+  void wait(std::vector<pollfd>& watched) override;
 
  private:
   void take_signals();

@@ -1,8 +1,10 @@
 /* An MPI program that knows nothing of rdma-rendezvous. It prints its rank, the sum of all ranks
- * plus one each, and how many ranks share its host. With `abort` or `die`, rank 1 does that. */
+ * plus one each, and how many ranks share its host. With `abort CODE`, `die` or `quit`, rank 1
+ * does that. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,7 +14,9 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (argc > 1) {
     MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 1 && strcmp(argv[1], "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 42);
+    if (rank == 1 && strcmp(argv[1], "abort") == 0)
+      MPI_Abort(MPI_COMM_WORLD, (int)strtol(argv[2], NULL, 10));
+    if (rank == 1 && strcmp(argv[1], "quit") == 0) _exit(0);
     if (rank == 1) raise(SIGKILL);
     for (;;) pause(); /* as if it computed, and so did not notice */
   }
