@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proto/frame.hpp"
+#include "proto/local_peers.hpp"
 #include "proto/losses.hpp"
 #include "proto/roster.hpp"
 #include "proto/status.hpp"
@@ -196,16 +197,17 @@ struct AskHosts {
   static void fields(auto& self, auto& visit) { visit(self.hosts, self.timeout_ms, self.request); }
 };
 
-using Request = std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers,
-                             GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest,
-                             JoinWithSecret, Cancel, AskHosts>;
+using Request =
+    std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers, GetMetrics, Probe,
+                 Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest, JoinWithSecret, Cancel,
+                 AskHosts, ShowQueuePairs, FindPeers, ReadPeers>;
 // A Request as the daemon reads it, with the lists that may be long still encoded.
 using PackedJoinMesh = BasicJoinMesh<Bytes>;
 using PackedCall = BasicCall<wire::Packed<Part>>;
-using PackedRequest =
-    std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave, GetStatus, GetPeers,
-                 GetMetrics, Probe, Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest,
-                 BasicJoinWithSecret<Bytes>, Cancel, AskHosts>;
+using PackedRequest = std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave,
+                                   GetStatus, GetPeers, GetMetrics, Probe, Tagged, Rejoin, Abandon,
+                                   Watch, Drain, StoreRequest, BasicJoinWithSecret<Bytes>, Cancel,
+                                   AskHosts, ShowQueuePairs, FindPeers, ReadPeers>;
 
 // From the daemon
 
@@ -328,7 +330,7 @@ struct HostReply {
 
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
                            MetricsReply, ProbeReply, Answer, Members, Successor, Lost, StoreReply,
-                           Cancelled, HostReply, Exposed, Withheld>;
+                           Cancelled, HostReply, Exposed, Withheld, PeersFound, PeersPage>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);

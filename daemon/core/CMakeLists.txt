@@ -25,7 +25,7 @@ rdzv_core_part(net runtime)
 rdzv_core_part(local runtime)
 rdzv_core_part(group runtime report net local)
 rdzv_core_part(collective runtime report net local group)
-rdzv_core_part(store runtime net local)
+rdzv_core_part(store runtime report net local)
 rdzv_core_part(pairwise runtime report net local group)
 rdzv_core_part(fleet runtime report net local group collective store pairwise)
 

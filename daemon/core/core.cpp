@@ -114,7 +114,7 @@ struct Core::Parts final : Services, Peers::Listener {
   Attendances attendances{as_host, net};
   Jobs jobs{as_host, pending, attendances};
   PairwiseService pairwise{net, ledger, outcomes, history};
-  StoreService stores{net, ledger, peers, routes};
+  StoreService stores{net, ledger, peers, routes, history};
 
   Connections connections;
   const Listing listing{{self, connections, history, pending, newcomers, attendances, jobs, forming,
@@ -122,8 +122,10 @@ struct Core::Parts final : Services, Peers::Listener {
   Queries queries{{net, ledger, peers, history, outcomes, listing, stores, connections}};
   Cancellations cancellations{
       {net, ledger, peers, history, listing, connections, attendances, stores}};
-  RemoteQueries remote_queries{net, ledger, peers, cancellations,
-                               [this](Uid asker) { return queries.status(asker); }};
+  RemoteQueries remote_queries{
+      net, ledger, peers, cancellations, queries.of_peers(), [this](Uid asker) {
+        return queries.status(asker);
+      }};
   bool stopping = false;
 };
 

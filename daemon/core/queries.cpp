@@ -1,14 +1,16 @@
 #include "daemon/core/queries.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "common/text.hpp"
-#include "daemon/core/report/wording.hpp"
 #include "proto/version.hpp"
 
 namespace rdzv {
+
+Queries::Queries(Sources sources)
+    : from_(sources),
+      started_(from_.net.scheduler.now()),
+      of_peers_({from_.net.scheduler, from_.net.self, from_.history, from_.outcomes, from_.listing,
+                 from_.stores}) {}
 
 Status Queries::status(Uid asker) const {
   const Self& self = from_.net.self;
@@ -35,48 +37,19 @@ void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& req
 }
 
 void Queries::answer(const local::GetPeers& query, const SharedRequest& request) {
-  std::vector<std::string> keys;
-  if (!public_name(query.job).empty()) keys.push_back(query.job);
-  if (!query.network.empty()) keys.push_back(History::key_of(query.network));
-  auto found = from_.history.find(request->uid(), keys, digest_of(query.job));
-  if (!found) return request->decline(no_exchange(query, request->uid()));
-  hide_secret(found->job);
-  if (!found->table) {
-    return request->decline(
-        {RDZV_TOO_LARGE,
-         fmt::format("the result of job {} was not kept, since it is over a quarter "
-                     "of history-memory in the daemon's configuration",
-                     quote(found->job.name))});
-  }
-  const Placement placement = found->placement ? *found->placement : placement_in(found->roster);
-  if (!request->reply(local::PeersReply{found->job, placement})) return;
-  from_.outcomes.send(request, found->table);
+  of_peers_.answer(query, request);
 }
 
-Error Queries::no_exchange(const local::GetPeers& query, Uid asker) const {
-  const std::string_view name = public_name(query.job);
-  const bool gave_secret = !digest_of(query.job).empty();
-  for (const JobStatus& job : from_.listing.shown(asker)) {
-    if (job.name != name) continue;
-    if (job.has_secret && !gave_secret) {
-      return {RDZV_DENIED,
-              fmt::format("job {} has a secret, and only those who give it may see its "
-                          "endpoints. Set RDMA_RENDEZVOUS_SECRET",
-                          quote(name))};
-    }
-    if (job.state != JobState::kWaiting) continue;
-    return {RDZV_NOT_FOUND, fmt::format("job {} has no endpoints yet, since it still waits: {}",
-                                        quote(name), job.detail)};
-  }
-  const std::string which = !query.network.empty() ? " on that network"
-                            : name.empty()         ? ""
-                                                   : " in " + job_title(query.job);
-  const Settings& settings = from_.net.self.settings;
-  return {RDZV_NOT_FOUND,
-          fmt::format("no rank of uid {} on {} has completed a plain exchange{}{} in the last {}. "
-                      "\"rdma-rendezvous status\" lists the jobs",
-                      asker, settings.name, which, gave_secret ? " with that secret" : "",
-                      format_duration(settings.history_time))};
+void Queries::answer(const local::FindPeers& query, const SharedRequest& request) {
+  request->reply(of_peers_.reply_to(query, request->uid()));
+}
+
+void Queries::answer(const local::ReadPeers& query, const SharedRequest& request) {
+  of_peers_.answer(query, request);
+}
+
+void Queries::answer(local::ShowQueuePairs& shown, const SharedRequest& request) {
+  of_peers_.answer(shown, request);
 }
 
 void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& request) {

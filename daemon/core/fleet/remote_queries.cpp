@@ -40,7 +40,7 @@ void RemoteQueries::answer(Key key) {
 }
 
 local::Reply RemoteQueries::reply_to(mesh::DaemonId from, const mesh::Query& query) try {
-  using Allowed = std::variant<local::GetStatus, local::Cancel>;
+  using Allowed = std::variant<local::GetStatus, local::Cancel, local::FindPeers, local::ReadPeers>;
   const auto request = decode_message<Allowed>(Bytes(query.request));
   if (!request) {
     return local::Failure{
@@ -49,6 +49,12 @@ local::Reply RemoteQueries::reply_to(mesh::DaemonId from, const mesh::Query& que
   }
   if (const auto* cancel = std::get_if<local::Cancel>(&*request)) {
     return cancellations_.cancel({query.uid, query.pid, peers_.name_of(from)}, *cancel);
+  }
+  if (const auto* find = std::get_if<local::FindPeers>(&*request)) {
+    return of_peers_.reply_to(*find, query.uid);
+  }
+  if (const auto* read = std::get_if<local::ReadPeers>(&*request)) {
+    return of_peers_.reply_to(*read, query.uid);
   }
   return local::StatusReply{status_(query.uid)};
 } catch (const ParseError& error) {

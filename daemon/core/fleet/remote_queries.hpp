@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/fleet/cancellations.hpp"
+#include "daemon/core/fleet/peer_queries.hpp"
 
 namespace rdzv {
 
@@ -11,11 +12,12 @@ class RemoteQueries {
   using GetStatus = std::function<Status(Uid asker)>;
 
   RemoteQueries(const Surroundings& net, Ledger& ledger, Peers& peers, Cancellations& cancellations,
-                GetStatus status)
+                const PeerQueries& of_peers, GetStatus status)
       : net_(net),
         ledger_(ledger),
         peers_(peers),
         cancellations_(cancellations),
+        of_peers_(of_peers),
         status_(std::move(status)) {}
 
   void handle(mesh::DaemonId from, const mesh::Query& message);
@@ -37,6 +39,7 @@ class RemoteQueries {
   Ledger& ledger_;
   Peers& peers_;
   Cancellations& cancellations_;
+  const PeerQueries& of_peers_;
   GetStatus status_;
   std::map<Key, Waiting> waiting_;
 };

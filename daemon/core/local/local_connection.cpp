@@ -334,7 +334,10 @@ void LocalConnection::handle(Services::Query query, local::RequestId id) {
   // These look at every job or rank, so the next request waits for another turn.
   if (std::holds_alternative<local::GetStatus>(query) ||
       std::holds_alternative<local::GetMetrics>(query) ||
-      std::holds_alternative<local::Cancel>(query)) {
+      std::holds_alternative<local::Cancel>(query) ||
+      std::holds_alternative<local::ShowQueuePairs>(query) ||
+      std::holds_alternative<local::FindPeers>(query) ||
+      std::holds_alternative<local::ReadPeers>(query)) {
     requests_taken_ += kRequestsAtOnce;
   }
   services_.answer(std::move(query), open_request(id), pid_);

@@ -16,7 +16,8 @@ namespace rdzv {
 class Services {
  public:
   using Query = std::variant<local::GetStatus, local::GetPeers, local::GetMetrics, local::Probe,
-                             local::Drain, local::Cancel, local::AskHosts>;
+                             local::Drain, local::Cancel, local::AskHosts, local::ShowQueuePairs,
+                             local::FindPeers, local::ReadPeers>;
 
   virtual ~Services() = default;
   // Only the rank's first call brings the placement.

@@ -1,11 +1,15 @@
 #include "daemon/core/report/history.hpp"
 
 #include <algorithm>
+#include <charconv>
+
+#include "daemon/core/report/kept_table.hpp"
+#include "proto/endpoint_payload.hpp"
 
 namespace rdzv {
 namespace {
 
-constexpr size_t kMostPerUser = 3072;  // three for each name
+constexpr size_t kMostPerUser = 3072;  // about three for each name
 
 uint64_t weight(const History::Exchange& what) {
   const JobStatus& job = what.job;
@@ -21,8 +25,8 @@ uint64_t weight(const History::Exchange& what) {
   return bytes;
 }
 
-std::string cancellation_key(const mesh::JobName& name, mesh::JobId id) {
-  return name_with_secret(std::to_string(id), digest_of(name.job));
+std::string key_by_id(mesh::JobId id, std::string_view name) {
+  return name_with_secret(std::to_string(id), digest_of(name));
 }
 
 }  // namespace
@@ -40,56 +44,107 @@ std::string History::key_of(const std::vector<HostPort>& network) {
 }
 
 void History::record_exchange(const std::string& key, Exchange exchange) {
-  drop(accounts_[exchange.job.uid], {Record::kEnd, key});
-  add({Record::kExchange, key}, std::move(exchange));
+  Account& account = accounts_[exchange.job.uid];
+  drop(account, {Record::kEnd, key});
+  const std::string sample = exchange.table ? KeptTable(*exchange.table).sample_of_endpoints() : "";
+  if (sample.empty()) return add({Record::kExchange, key}, std::move(exchange));
+  drop(account, {Record::kExchange, key});
+  // No id tells one run of a pairwise job from the next, but only connect_all's has pairs.
+  if (exchange.job.pairwise && member_of(sample, kConnectAllMember).empty()) {
+    drop(account, {Record::kPairs, exchange.job.name});
+  }
+  const Key by_step{Record::kEndpoints, key + '\0' + exchange.job.step};
+  add(by_step, std::move(exchange));
 }
 
 void History::record_end(const std::string& key, JobStatus job, mesh::JobId id) {
-  Account& account = accounts_[job.uid];
-  const auto latest = account.by_key.find({Record::kExchange, key});
-  if (id != 0 && latest != account.by_key.end() && latest->second->what.id == id) {
-    Exchange exchange = latest->second->what;
-    exchange.job.state = job.state;
-    add({Record::kExchange, key}, std::move(exchange));
+  const auto& by_key = accounts_[job.uid].by_key;
+  const auto end = [&](Entry& entry) {
+    if (id == 0 || entry.what.id != id) return;
+    mark_ended(entry, job);
+    renew(entry);
+  };
+  for (const Key& each : {Key(Record::kExchange, key), Key(Record::kPairs, key_by_id(id, key)),
+                          Key(Record::kConnections, '\0' + key_by_id(id, key))}) {
+    if (const auto found = by_key.find(each); found != by_key.end()) end(*found->second);
   }
-  add({Record::kEnd, key}, {std::move(job)});
+  const auto last = by_key.lower_bound({Record::kEndpoints, key + '\1'});
+  for (auto at = by_key.lower_bound({Record::kEndpoints, key + '\0'}); at != last; ++at) {
+    end(*at->second);
+  }
+  add({Record::kEnd, key}, {.job = std::move(job), .id = id});
+}
+
+void History::record_pairs(Uid uid, local::ShowQueuePairs shown) {
+  const JobStatus job{.name = std::string(job_of(shown.job)),
+                      .uid = uid,
+                      .pairwise = shown.id == 0,
+                      .size = shown.size,
+                      .state = JobState::kIdle,
+                      .step = std::string(step_of(shown.job))};
+  Entry& entry = log_for({Record::kPairs, job.pairwise ? job.name : key_by_id(shown.id, job.name)},
+                         {.job = job, .id = shown.id});
+  entry.what.job.size = job.size;
+  entry.what.job.step = job.step;
+  if (!shown.placement.host_of.empty()) {
+    entry.what.placement = std::make_shared<const Placement>(std::move(shown.placement));
+  }
+  entry.log->add(std::move(shown), largest_table());
+  renew(entry);
+  trim(uid);
+}
+
+// The name of a job's store is the job's id in hexadecimal.
+History::Connection History::record_connection(Uid uid, bool of_job, const std::string& store,
+                                               local::Pairing pairing) {
+  mesh::JobId id = 0;
+  if (of_job) std::from_chars(store.data(), store.data() + store.size(), id, 16);
+  const std::string key = of_job ? '\0' + key_by_id(id, store) : store;
+  Entry& entry = log_for({Record::kConnections, key}, {.job = {store, uid}, .id = id});
+  Connection connection{uid, key, entry.serial, entry.order};
+  entry.log->open(connection.serial, std::move(pairing), largest_table());
+  renew(entry);
+  trim(uid);
+  return connection;
+}
+
+void History::record_closing(const Connection& connection) {
+  const Key key{Record::kConnections, connection.key};
+  const Entry* known = entry(connection.uid, key);
+  if (known == nullptr || known->serial != connection.log) return;
+  known->log->close(connection.serial);
+  renew(*accounts_.at(connection.uid).by_key.at(key));
 }
 
 void History::keep(const mesh::JobName& name, std::shared_ptr<const void> memory, uint64_t bytes) {
   if (bytes > largest_table()) return;
-  add({Record::kKept, name.job}, {{.uid = name.uid}}, std::move(memory), bytes);
+  Entry& entry = replace({Record::kKept, name.job}, {{.uid = name.uid}});
+  entry.kept = std::move(memory);
+  entry.kept_bytes = bytes;
+  renew(entry);
+  trim(name.uid);
 }
 
 void History::record_cancellation(const mesh::JobName& name, mesh::JobId id,
                                   const std::string& message) {
-  add({Record::kCancellation, cancellation_key(name, id)}, {{.uid = name.uid, .detail = message}});
+  add({Record::kCancellation, key_by_id(id, name.job)}, {{.uid = name.uid, .detail = message}});
 }
 
-std::optional<History::Exchange> History::find(Uid asker, const std::vector<std::string>& keys,
-                                               std::string_view digest) const {
-  const auto wanted = [&](const Entry& entry) {
-    const auto names_it = [&](const std::string& key) {
-      return entry.key.second == key || entry.what.job.name == key;
-    };
-    return entry.key.first == Record::kExchange && digest_of(entry.what.job.name) == digest &&
-           (keys.empty() || std::any_of(keys.begin(), keys.end(), names_it));
-  };
-  const Entry* best = nullptr;
+std::vector<const History::Entry*> History::visible(Uid asker, std::string_view digest) const {
+  std::vector<const Entry*> all;
   for (const auto& [uid, account] : accounts_) {
     if (!may_see(asker, uid)) continue;
-    const auto found = std::find_if(account.entries.rbegin(), account.entries.rend(), wanted);
-    if (found == account.entries.rend()) continue;
-    if (best == nullptr || uid == asker || found->updated > best->updated) best = &*found;
-    if (uid == asker) break;
+    for (const Entry& entry : account.entries) {
+      if (entry.kind() < Record::kEnd && digest_of(entry.what.job.name) == digest) {
+        all.push_back(&entry);
+      }
+    }
   }
-  if (best == nullptr) return std::nullopt;
-  Exchange exchange = best->what;
-  exchange.job.age_ms = to_ms(scheduler_.now() - best->updated);
-  return exchange;
+  return all;
 }
 
 std::optional<Error> History::cancellation(const mesh::JobName& name, mesh::JobId id) const {
-  const Entry* found = entry(name.uid, {Record::kCancellation, cancellation_key(name, id)});
+  const Entry* found = entry(name.uid, {Record::kCancellation, key_by_id(id, name.job)});
   if (found == nullptr) return std::nullopt;
   return Error(RDZV_CANCELLED, found->what.job.detail);
 }
@@ -118,16 +173,72 @@ std::vector<JobStatus> History::ended(Uid asker) const {
   return jobs;
 }
 
-void History::add(const Key& key, Exchange what, std::shared_ptr<const void> kept,
-                  uint64_t kept_bytes) {
+History::Entry& History::replace(const Key& key, Exchange what) {
   Account& account = accounts_[what.job.uid];
   drop(account, key);
-  const uint64_t bytes = sizeof(Entry) + 256 + 2 * key.second.size() + weight(what) + kept_bytes;
-  account.by_key[key] = account.entries.insert(
-      account.entries.end(), {key, std::move(what), scheduler_.now(), bytes, std::move(kept)});
-  account.bytes += bytes;
-  bytes_ += bytes;
+  const auto at = account.entries.insert(account.entries.end(), {key, std::move(what)});
+  account.by_key[key] = at;
+  mark_filled(*at);
+  at->serial = at->order;
+  return *at;
+}
+
+History::Entry& History::log_for(const Key& key, Exchange what) {
+  const auto& by_key = accounts_[what.job.uid].by_key;
+  if (const auto known = by_key.find(key); known != by_key.end()) {
+    mark_filled(*known->second);
+    return *known->second;
+  }
+  Entry& entry = replace(key, std::move(what));
+  entry.log = std::make_shared<PairLog>();
+  if (entry.what.id == 0) return entry;
+  // A rank's leaving can overtake what it has shown.
+  for (const Entry& each : accounts_.at(entry.what.job.uid).entries) {
+    if (each.kind() == Record::kEnd && each.what.id == entry.what.id &&
+        digest_of(each.what.job.name) == digest_of(entry.what.job.name)) {
+      mark_ended(entry, each.what.job);
+    }
+  }
+  return entry;
+}
+
+void History::add(const Key& key, Exchange what) {
+  const Uid uid = what.job.uid;
+  renew(replace(key, std::move(what)));
+  trim(uid);
+}
+
+void History::mark_filled(Entry& entry) {
+  entry.order = ++last_serial_;
+  entry.filled = entry.updated = scheduler_.now();
+}
+
+void History::mark_ended(Entry& entry, const JobStatus& job) {
+  JobStatus& shown = entry.what.job;
+  if (entry.log) {
+    std::string step = std::move(shown.step);
+    shown = job;
+    shown.step = std::move(step);
+  }
+  shown.state = job.state;
+  entry.ended = true;
+  entry.updated = scheduler_.now();
+}
+
+void History::renew(Entry& entry) {
+  Account& account = accounts_.at(entry.what.job.uid);
+  account.entries.splice(account.entries.end(), account.entries, account.by_key.at(entry.key));
+  entry.renewed = scheduler_.now();
+  const uint64_t bytes = sizeof(Entry) + 256 + 2 * entry.key.second.size() + weight(entry.what) +
+                         entry.kept_bytes + (entry.log ? sizeof(PairLog) + entry.log->bytes() : 0);
+  account.bytes += bytes - entry.bytes;
+  bytes_ += bytes - entry.bytes;
+  entry.bytes = bytes;
   timer_.start_within(self_.settings.history_time);
+}
+
+void History::trim(Uid uid) {
+  Account& account = accounts_.at(uid);
   if (account.entries.size() > kMostPerUser) drop_oldest(account);
   while (bytes_ > self_.settings.history_memory) {
     const auto lighter = [](auto& a, auto& b) { return a.second.bytes < b.second.bytes; };
@@ -144,18 +255,25 @@ void History::drop(Account& account, const Key& key) {
 }
 
 void History::expire() {
-  for (auto& [uid, account] : accounts_) {
-    while (!account.entries.empty()) {
-      const Duration left =
-          account.entries.front().updated + self_.settings.history_time - scheduler_.now();
-      if (left > 0s) {
-        timer_.start_within(left);
-        break;
-      }
-      drop_oldest(account);
-    }
-  }
+  for (auto& [uid, account] : accounts_) expire(uid, account);
   std::erase_if(accounts_, [](const auto& entry) { return entry.second.entries.empty(); });
+}
+
+void History::expire(Uid uid, Account& account) {
+  const Duration lifetime = self_.settings.history_time;
+  std::optional<std::set<mesh::JobId>> live;
+  const auto is_in_use = [&](const Entry& entry) {
+    if (entry.log && entry.log->has_open()) return true;
+    if (entry.kind() >= Record::kEnd || entry.what.id == 0 || entry.ended || !live_) return false;
+    if (!live) live = live_(uid);
+    return live->contains(entry.what.id);
+  };
+  while (!account.entries.empty()) {
+    Entry& oldest = account.entries.front();
+    const Duration left = oldest.renewed + lifetime - scheduler_.now();
+    if (left > 0s) return timer_.start_within(left);
+    lifetime > 0s && is_in_use(oldest) ? renew(oldest) : drop_oldest(account);
+  }
 }
 
 }  // namespace rdzv

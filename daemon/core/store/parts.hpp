@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "daemon/core/net/peers.hpp"
+#include "daemon/core/report/history.hpp"
 #include "proto/store.hpp"
 
 namespace rdzv::store {
@@ -13,6 +14,7 @@ struct Parts {
   const Self& self;
   Ledger& ledger;
   Peers& peers;
+  History& history;
 
   uint64_t largest_values() const {
     return std::min<uint64_t>(self.settings.max_payload, kLargestValues);

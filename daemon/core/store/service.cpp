@@ -140,8 +140,9 @@ void StoreService::Stores::take(mesh::DaemonId from, Uid uid, store::Message mes
   }
 }
 
-StoreService::StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes)
-    : stores_(new Stores{{net.scheduler, net.self, ledger, peers}, net.io, routes}) {}
+StoreService::StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes,
+                           History& history)
+    : stores_(new Stores{{net.scheduler, net.self, ledger, peers, history}, net.io, routes}) {}
 
 StoreService::~StoreService() = default;
 

@@ -7,12 +7,14 @@
 
 #include "daemon/core/local/request.hpp"
 #include "daemon/core/net/routes.hpp"
+#include "daemon/core/report/history.hpp"
 
 namespace rdzv {
 
 class StoreService {
  public:
-  StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes);
+  StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes,
+               History& history);
   ~StoreService();
 
   // Throws ParseError.

@@ -99,7 +99,16 @@ void Session::serve(Request message, const Bytes& bytes, SharedRequest request) 
     return request->decline(*error);
   }
   charge.set(kForwardedBytes + (root_ == parts_.self.id ? 0 : bytes.size()));
-  client.forwarded.emplace(forward.id, Forwarded{std::move(request), std::move(charge)});
+  if (const auto* respond = std::get_if<Respond>(&message)) {
+    const auto side = client.forwarded.find(respond->connection);
+    if (side != client.forwarded.end() && side->second.trace)
+      side->second.trace->on_sent(respond->value);
+  }
+  auto trace =
+      ConnectionTrace::begin(parts_.history, parts_.ledger,
+                             {name().uid, name().of_job, name().text}, client.entry, message);
+  client.forwarded.emplace(forward.id,
+                           Forwarded{std::move(request), std::move(charge), std::move(trace)});
   send(forward);
 }
 
@@ -149,6 +158,7 @@ void Session::take(const Return& answer) {
   Forwarded& forwarded = found->second;
   forwarded.answered = true;
   forwarded.charge.set(kForwardedBytes);
+  if (forwarded.trace) forwarded.trace->on_reply(answer.reply);
   const bool sent = forwarded.request->reply(local::StoreReply{answer.reply});
   if (!sent && !answer.last) {
     const Cancel end{answer.id, "its user's quota of memory is used up"};

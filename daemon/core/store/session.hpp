@@ -9,6 +9,7 @@
 #include <list>
 
 #include "daemon/core/net/routes.hpp"
+#include "daemon/core/report/connection_trace.hpp"
 #include "daemon/core/store/cache.hpp"
 
 namespace rdzv::store {
@@ -44,6 +45,7 @@ class Session {
   struct Forwarded {
     SharedRequest request;
     Charge charge;
+    std::unique_ptr<ConnectionTrace> trace;
     bool answered = false;  // since it was sent, or since the latest More
   };
   struct Client {
