@@ -10,6 +10,9 @@ target_link_libraries(example-shrink PRIVATE rdma_rendezvous_verbs)
 add_executable(example-ring-c ring.c)
 target_link_libraries(example-ring-c PRIVATE rdma_rendezvous_verbs)
 
+add_executable(example-pair pair.c)
+target_link_libraries(example-pair PRIVATE rdma_rendezvous_verbs)
+
 foreach(side server worker)
   add_executable(example-${side} ${side}.cpp)
   target_link_libraries(example-${side} PRIVATE rdma_rendezvous_verbs)

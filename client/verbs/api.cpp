@@ -6,12 +6,13 @@
 #include "client/verbs/compare.hpp"
 #include "client/verbs/guard.hpp"
 #include "client/verbs/mesh.hpp"
+#include "client/verbs/own_queue_pairs.hpp"
 #include "client/verbs/queue_pair.hpp"
+#include "client/verbs/reconnect.hpp"
 #include "client/verbs/regions.hpp"
 
 namespace verbs = rdzv::verbs;
 
-struct rdzv_verbs_device : verbs::Device {};
 struct rdzv_verbs_mesh : verbs::Mesh {};
 struct rdzv_verbs_endpoints : std::vector<verbs::Endpoint> {};
 struct rdzv_verbs_shared : std::map<uint32_t, verbs::RegionsByRail> {};
@@ -31,8 +32,7 @@ namespace {
 using verbs::guard;
 using verbs::required;
 
-const verbs::Mesh::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t peer,
-                                          size_t index) {
+const verbs::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t peer, size_t index) {
   return index < rdzv_verbs_mesh_qp_count(mesh, peer) ? &mesh->connections.at(peer)[index]
                                                       : nullptr;
 }
@@ -40,25 +40,6 @@ const verbs::Mesh::Connection* connection(const rdzv_verbs_mesh* mesh, uint32_t 
 char* duplicate(const std::string& text) {
   if (char* copy = strdup(text.c_str())) return copy;
   throw std::bad_alloc();
-}
-
-// Without an exchange, the rank is the best stand-in: launchers mostly number a host's in a row.
-uint32_t local_rank(const rdzv_job* job) {
-  return job == nullptr ? 0 : verbs::launchers_local_rank(job).value_or(rdzv_job_rank(job));
-}
-
-// With the index of the partition key that `local` was described with, unless the options ask for
-// another. The peer's key then says nothing, so `local` forgets its own.
-verbs::Tuning tuning_for(const ibv_qp& qp, verbs::Endpoint& local,
-                         const rdzv_verbs_options* given) {
-  rdzv_verbs_options options = verbs::read_options(given);
-  if (options.pkey == 0) options.pkey = local.pkey;
-  const verbs::Partition partition =
-      verbs::find_partition(qp.context, local.port, verbs::read_partition(options));
-  if (partition.key != local.pkey) local.pkey = 0;
-  verbs::Tuning tuning = verbs::read_tuning(options);
-  tuning.pkey_index = partition.index;
-  return tuning;
 }
 
 }  // namespace
@@ -129,6 +110,7 @@ rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options, rdzv_verbs_po
     wish.devices.clear();
     auto list = std::make_unique<rdzv_verbs_ports>();
     list->ports = verbs::all_ports(wish);
+    for (verbs::Port& port : list->ports) port.context.reset();
     list->entries.reserve(list->ports.size());  // each points into itself, so none may move
     for (const verbs::Port& port : list->ports) {
       const verbs::Choice choice = verbs::choose_gid(port, wish);
@@ -160,14 +142,24 @@ rdzv_code rdzv_verbs_open(const rdzv_job* job, const rdzv_verbs_options* options
                           rdzv_verbs_device** device, rdzv_error** error) {
   return guard(error, [&] {
     *required(device, "device") = nullptr;
-    const verbs::Wish wish = verbs::read_wish(verbs::read_options(options), job);
-    const std::vector<verbs::Port> ports = verbs::required_ports(wish);
-    const verbs::Choice choice = verbs::choose_port(ports, wish, local_rank(job));
-    *device = new rdzv_verbs_device{verbs::open_device(choice.port->device)};
+    *device = verbs::open_best(job, options).release();
   });
 }
 
-ibv_pd* rdzv_verbs_device_pd(const rdzv_verbs_device* device) { return device->pd.get(); }
+rdzv_code rdzv_verbs_choose(rdzv_job* job, const rdzv_verbs_options* options,
+                            rdzv_verbs_device** devices, rdzv_error** error) {
+  return guard(error, [&] {
+    *required(devices, "devices") = nullptr;
+    for (verbs::OpenDevice& device : verbs::choose_devices(required(job, "job"), options))
+      *devices++ = device.release();
+  });
+}
+
+ibv_pd* rdzv_verbs_device_pd(const rdzv_verbs_device* device) { return device->shown.pd; }
+
+const rdzv_verbs_rail* rdzv_verbs_device_rail(const rdzv_verbs_device* device) {
+  return &device->shown;
+}
 
 void rdzv_verbs_close(rdzv_verbs_device* device) { delete device; }
 
@@ -184,14 +176,7 @@ rdzv_code rdzv_verbs_register(ibv_pd* pd, void* address, size_t size,
 rdzv_code rdzv_verbs_describe(const rdzv_job* job, ibv_qp* qp, const rdzv_verbs_options* options,
                               rdzv_verbs_endpoint* endpoint, rdzv_error** error) {
   return guard(error, [&] {
-    const rdzv_verbs_options given = verbs::read_options(options);
-    ibv_context* context = required(qp, "qp")->context;
-    const verbs::Wish wish = verbs::narrowed_to(ibv_get_device_name(context->device),
-                                                verbs::read_wish(given, job), local_rank(job));
-    const std::vector<verbs::Port> ports = verbs::ports_of(context, wish.partition);
-    const verbs::Endpoint port = verbs::port_endpoint(
-        verbs::choose_port(ports, wish), verbs::read_tuning(given), rdzv::local_hostname());
-    verbs::write_endpoint(verbs::describe(*qp, port), endpoint);
+    verbs::write_endpoint(verbs::describe_own(job, *required(qp, "qp"), options), endpoint);
   });
 }
 
@@ -200,8 +185,17 @@ rdzv_code rdzv_verbs_connect(ibv_qp* qp, const rdzv_verbs_endpoint* local,
                              rdzv_error** error) {
   return guard(error, [&] {
     verbs::Endpoint ours = verbs::read_endpoint(local);
-    const verbs::Tuning tuning = tuning_for(*required(qp, "qp"), ours, options);
+    const verbs::Tuning tuning = verbs::tuning_for(*required(qp, "qp"), ours, options);
     verbs::connect(*qp, ours, verbs::read_endpoint(remote), tuning);
+  });
+}
+
+rdzv_code rdzv_verbs_connect_peer(rdzv_job* job, ibv_qp* qp, uint32_t peer,
+                                  const rdzv_verbs_options* options, rdzv_verbs_endpoint* remote,
+                                  rdzv_error** error) {
+  return guard(error, [&] {
+    const verbs::Endpoint theirs = verbs::connect_peer(required(job, "job"), qp, peer, options);
+    if (remote != nullptr) verbs::write_endpoint(theirs, remote);
   });
 }
 
@@ -209,7 +203,7 @@ rdzv_code rdzv_verbs_activate(ibv_qp* qp, const rdzv_verbs_endpoint* local,
                               const rdzv_verbs_options* options, rdzv_error** error) {
   return guard(error, [&] {
     verbs::Endpoint ours = verbs::read_endpoint(local);
-    const verbs::Tuning tuning = tuning_for(*required(qp, "qp"), ours, options);
+    const verbs::Tuning tuning = verbs::tuning_for(*required(qp, "qp"), ours, options);
     verbs::activate(*qp, ours, tuning);
   });
 }
@@ -219,8 +213,9 @@ rdzv_code rdzv_verbs_create_ah(ibv_pd* pd, const rdzv_verbs_endpoint* local,
                                ibv_ah** handle, rdzv_error** error) {
   return guard(error, [&] {
     *required(handle, "handle") = nullptr;
-    *handle = verbs::create_ah(*required(pd, "pd"), verbs::read_endpoint(local),
-                               verbs::read_endpoint(remote),
+    verbs::Endpoint ours = verbs::read_endpoint(local);
+    ours.gid_index = verbs::find_gid_index(required(pd, "pd")->context, ours);
+    *handle = verbs::create_ah(*pd, ours, verbs::read_endpoint(remote),
                                verbs::read_tuning(verbs::read_options(options)));
   });
 }
@@ -235,6 +230,12 @@ rdzv_code rdzv_verbs_connect_all(rdzv_job* job, ibv_pd* pd, const rdzv_verbs_opt
 
 rdzv_code rdzv_verbs_decline(rdzv_job* job, const char* reason, rdzv_error** error) {
   return guard(error, [&] { verbs::decline(required(job, "job"), required(reason, "reason")); });
+}
+
+rdzv_code rdzv_verbs_reconnect(rdzv_job* job, rdzv_verbs_mesh* mesh, uint32_t peer,
+                               rdzv_error** error) {
+  return guard(error,
+               [&] { verbs::reconnect(required(job, "job"), *required(mesh, "mesh"), peer); });
 }
 
 const uint32_t* rdzv_verbs_mesh_peers(const rdzv_verbs_mesh* mesh, size_t* count) {
@@ -267,14 +268,14 @@ const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote(const rdzv_verbs_mesh* mesh, u
 }
 
 const rdzv_verbs_rail* rdzv_verbs_mesh_rail(const rdzv_verbs_mesh* mesh, size_t index) {
-  return index < mesh->rails.size() ? &mesh->rails[index].shown : nullptr;
+  return index < mesh->rails.size() ? &mesh->rails[index]->shown() : nullptr;
 }
 
-ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].pd; }
+ibv_pd* rdzv_verbs_mesh_pd(const rdzv_verbs_mesh* mesh) { return mesh->rails[0]->pd(); }
 
-ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].cq.get(); }
+ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh) { return mesh->rails[0]->shown().cq; }
 
-ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh) { return mesh->rails[0].mr.get(); }
+ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh) { return mesh->rails[0]->shown().mr; }
 
 void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh) { delete mesh; }
 

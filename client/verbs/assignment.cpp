@@ -170,7 +170,7 @@ class Assigner {
   std::map<std::pair<std::string, std::string>, size_t> loads_;  // by host and port
 };
 
-std::string to_json(const Candidate& candidate) {
+std::string candidate_json(const Candidate& candidate) {
   if (!candidate.usable) return "null";
   return json::object({{"port", verbs::to_json(candidate.port)},
                        {"network", json::string(candidate.network)},
@@ -206,11 +206,11 @@ std::vector<std::vector<size_t>> assign_ports(const std::vector<Applicant>& rank
 }
 
 Members to_members(const Applicant& applicant) {
-  Members members{
-      {"host", json::string(applicant.host)},
-      {"candidates", array_of(applicant.candidates,
-                              [](const Candidate& candidate) { return to_json(candidate); })},
-      {"listed", boolean(applicant.listed)}};
+  Members members{{"host", json::string(applicant.host)},
+                  {"candidates",
+                   array_of(applicant.candidates,
+                            [](const Candidate& candidate) { return candidate_json(candidate); })},
+                  {"listed", boolean(applicant.listed)}};
   if (applicant.local_rank)
     members.emplace_back("local_rank", std::to_string(*applicant.local_rank));
   if (applicant.peers) members.emplace_back("peers", json::numbers(*applicant.peers));

@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "client/verbs/surroundings.hpp"
+#include "client/verbs/threads.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
 
@@ -71,7 +72,7 @@ class DeviceList {
 }
 
 // The kernel answers each of these with no more than EINVAL.
-void check_registration(const void* address, size_t size, const Tuning& tuning) {
+void check_registration(uint64_t address, size_t size, const Tuning& tuning) {
   const auto require = [](bool valid, const char* message) {
     if (!valid) throw Error(RDZV_INVALID_ARGUMENT, message);
   };
@@ -80,8 +81,32 @@ void check_registration(const void* address, size_t size, const Tuning& tuning) 
       (tuning.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) == 0 ||
           (tuning.access & IBV_ACCESS_LOCAL_WRITE) != 0,
       "the option access lets peers write to the memory, so it needs IBV_ACCESS_LOCAL_WRITE too");
-  require(!tuning.zero_based() || reinterpret_cast<uintptr_t>(address) % getpagesize() == 0,
+  const uint64_t page = getpagesize();
+  const uint64_t start = tuning.dmabuf ? tuning.dmabuf->offset : address;
+  require(!tuning.zero_based() || start % page == 0,
           "memory with IBV_ACCESS_ZERO_BASED must start on a page boundary");
+  require(tuning.zero_based() || start % page == address % page,
+          "buffer and dmabuf_offset must be at the same place within a page");
+}
+
+[[noreturn]] void fail_to_register(int error, size_t size, bool dmabuf, ibv_context* context) {
+  const std::string what =
+      fmt::format("register {}{}", format_size(size), dmabuf ? " of a dma-buf" : "");
+  const char* advice = nullptr;
+  if (dmabuf && (error == EOPNOTSUPP || error == EPROTONOSUPPORT)) {
+    advice = "That needs Linux 5.12 or later, and an adapter whose driver has dma-buf";
+  } else if (dmabuf && (error == EBADF || error == EINVAL)) {
+    advice = "Is dmabuf_fd a dma-buf, and are dmabuf_offset and buffer_size within it?";
+  } else if (!dmabuf && error == EFAULT) {
+    advice =
+        "The kernel cannot pin that address. If it is a GPU's memory, export it as a dma-buf and "
+        "give the option dmabuf_fd, or load a peer-memory module such as nvidia-peermem. Otherwise "
+        "it is not all mapped, or not writable";
+  }
+  if (advice == nullptr) fail_to_allocate(error, what, context);
+  throw Error(RDZV_VERBS,
+              fmt::format("cannot {} on {}: {}. {}", what, ibv_get_device_name(context->device),
+                          errno_text(error), advice));
 }
 
 void require_answer(int error, const char* question, ibv_context* context) {
@@ -108,9 +133,9 @@ std::vector<uint16_t> read_pkeys(ibv_context* context, uint8_t port, const Parti
   return pkeys;
 }
 
-std::vector<Port> query_ports(ibv_context* context, const PartitionWish& wish) {
-  ibv_device_attr device{};
-  require_answer(ibv_query_device(context, &device), "ibv_query_device", context);
+std::vector<Port> query_ports(const std::shared_ptr<ibv_context>& open, const PartitionWish& wish) {
+  ibv_context* const context = open.get();
+  const ibv_device_attr device = query_device(context);
   std::vector<Port> ports;
   size_t table_size = 0;
   for (unsigned number = 1; number <= device.phys_port_cnt; number++) {
@@ -119,6 +144,7 @@ std::vector<Port> query_ports(ibv_context* context, const PartitionWish& wish) {
     table_size += attributes.gid_tbl_len;
     Port& port = ports.emplace_back();
     port.device = ibv_get_device_name(context->device);
+    port.context = open;
     port.number = number;
     port.state = attributes.state;
     port.ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
@@ -152,26 +178,42 @@ Owned<ibv_context> open_context(ibv_device* device) {
                                       cause, device->dev_name));
 }
 
-// One broken device must not hide the others.
-std::vector<Port> query_ports(const DeviceList& list, const Wish& wish) {
-  std::vector<Port> ports;
-  for (ibv_device* device : list.devices()) {
-    const std::string name = ibv_get_device_name(device);
-    if (!wish.devices.empty() && std::ranges::count(wish.devices, name, &DeviceName::device) == 0) {
-      ports.push_back({.device = name});  // slow to open, and only its name is needed
-      continue;
-    }
+// Devices are slow to answer, so all are asked at once. One that is broken must not hide the
+// others.
+std::vector<Port> query_all(const std::vector<std::string>& devices,
+                            const std::function<std::vector<Port>(size_t)>& query) {
+  std::vector<std::vector<Port>> by_device(devices.size());
+  in_parallel(devices.size(), [&](size_t index) {
     try {
-      for (Port& port : query_ports(open_context(device).get(), wish.partition)) {
-        ports.push_back(std::move(port));
-      }
+      by_device[index] = query(index);
     } catch (const Error& error) {
-      ports.push_back({.device = name, .fault = error.message});
+      by_device[index] = {{.device = devices[index], .fault = error.message}};
     }
-  }
+  });
+  std::vector<Port> ports;
+  for (std::vector<Port>& some : by_device) std::ranges::move(some, std::back_inserter(ports));
   mark_foreign_gids(ports);
   locate(ports);
   return ports;
+}
+
+std::vector<Port> query_ports(const DeviceList& list, const Wish& wish) {
+  std::vector<std::string> names;
+  for (ibv_device* device : list.devices()) names.emplace_back(ibv_get_device_name(device));
+  return query_all(names, [&](size_t index) -> std::vector<Port> {
+    const bool wanted = wish.devices.empty() ||
+                        std::ranges::count(wish.devices, names[index], &DeviceName::device) != 0;
+    if (!wanted) return {{.device = names[index]}};  // slow to open, and only its name is needed
+    return query_ports(open_context(list.devices()[index]), wish.partition);
+  });
+}
+
+Device with_domain(std::shared_ptr<ibv_context> context) {
+  Device device{std::move(context)};
+  device.pd.reset(ibv_alloc_pd(device.context.get()));
+  if (device.pd) return device;
+  const int error = errno;
+  fail_to_allocate(error, "allocate a protection domain", device.context.get());
 }
 
 }  // namespace
@@ -185,9 +227,40 @@ std::vector<Port> required_ports(const Wish& wish) {
 }
 
 std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish) {
-  std::vector<Port> ports = query_ports(context, wish);
-  mark_foreign_gids(ports);
-  return ports;
+  const std::shared_ptr<ibv_context> borrowed(context, [](ibv_context*) {});
+  return query_all({ibv_get_device_name(context->device)},
+                   [&](size_t) { return query_ports(borrowed, wish); });
+}
+
+std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionWish& wish) {
+  std::vector<std::string> names;
+  std::vector<const Port*> firsts;
+  for (const Port& port : ports) {
+    if (!names.empty() && names.back() == port.device) continue;
+    names.push_back(port.device);
+    firsts.push_back(&port);
+  }
+  return query_all(names, [&](size_t index) {
+    const Port& port = *firsts[index];
+    return port.context ? query_ports(port.context, wish) : std::vector{port};
+  });
+}
+
+uint32_t find_gid_index(ibv_context* context, const Endpoint& endpoint) {
+  const auto is_wanted = [&](const Gid& gid) {
+    return gid.link == endpoint.link && gid.address == gid_of(endpoint);
+  };
+  ibv_gid_entry entry{};
+  if (endpoint.link == RDZV_VERBS_INFINIBAND ||
+      (ibv_query_gid_ex(context, endpoint.port, endpoint.gid_index, &entry, 0) == 0 &&
+       is_wanted(to_gid(entry)))) {
+    return endpoint.gid_index;
+  }
+  for (const Port& port : ports_of(context, {})) {
+    const auto gid = std::ranges::find_if(port.gids, is_wanted);
+    if (port.number == endpoint.port && gid != port.gids.end()) return gid->index;
+  }
+  return endpoint.gid_index;
 }
 
 Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish) {
@@ -203,28 +276,37 @@ Device open_device(const std::string& name) {
   const auto found = std::ranges::find(list.devices(), name, ibv_get_device_name);
   if (found == list.devices().end())
     throw Error(RDZV_VERBS, "the RDMA device " + name + " has gone");
-  Device device;
-  device.context = open_context(*found);
-  device.pd.reset(ibv_alloc_pd(device.context.get()));
-  if (device.pd) return device;
-  const int error = errno;
-  fail_to_allocate(error, "allocate a protection domain", device.context.get());
+  return with_domain(open_context(*found));
+}
+
+Device open_device(const Port& port) { return with_domain(port.context); }
+
+ibv_device_attr query_device(ibv_context* context) {
+  ibv_device_attr device{};
+  require_answer(ibv_query_device(context, &device), "ibv_query_device", context);
+  return device;
 }
 
 Owned<ibv_mr> register_memory(ibv_pd* pd, void* address, size_t size, const Tuning& tuning) {
-  check_registration(address, size, tuning);
+  const std::optional<Dmabuf>& dmabuf = tuning.dmabuf;
+  const uint64_t start =
+      dmabuf && address == nullptr ? dmabuf->offset : reinterpret_cast<uintptr_t>(address);
+  check_registration(start, size, tuning);
   // Some drivers accept IBV_ACCESS_ZERO_BASED and ignore it. An iova of 0 means the same to all.
-  const unsigned access = tuning.access & ~unsigned{IBV_ACCESS_ZERO_BASED};
-  Owned<ibv_mr> region(tuning.zero_based() ? ibv_reg_mr_iova2(pd, address, size, 0, access)
-                                           : ibv_reg_mr(pd, address, size, access));
-  if (region) return region;
-  const int error = errno;
-  fail_to_allocate(error, "register " + format_size(size), pd->context);
+  const uint64_t iova = tuning.zero_based() ? 0 : start;
+  const unsigned access = (tuning.access & ~unsigned{IBV_ACCESS_ZERO_BASED}) |
+                          (tuning.relaxed_ordering ? unsigned{IBV_ACCESS_RELAXED_ORDERING} : 0);
+  Owned<ibv_mr> region(dmabuf ? ibv_reg_dmabuf_mr(pd, dmabuf->offset, size, iova, dmabuf->fd,
+                                                  static_cast<int>(access))
+                              : ibv_reg_mr_iova2(pd, address, size, iova, access));
+  if (!region) fail_to_register(errno, size, dmabuf.has_value(), pd->context);
+  // libibverbs leaves the offset there, where programs look for the address.
+  if (dmabuf) region->addr = reinterpret_cast<void*>(iova);  // NOLINT(performance-no-int-to-ptr)
+  return region;
 }
 
 Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries, ibv_comp_channel* channel) {
-  ibv_device_attr device{};
-  require_answer(ibv_query_device(context, &device), "ibv_query_device", context);
+  const ibv_device_attr device = query_device(context);
   if (entries > static_cast<uint64_t>(device.max_cqe)) {
     throw Error(RDZV_VERBS,
                 fmt::format("the queue pairs need a completion queue of {} entries, but {} allows "

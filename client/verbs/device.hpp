@@ -14,6 +14,7 @@ struct Release {
   void operator()(ibv_pd* pd) const { ibv_dealloc_pd(pd); }
   void operator()(ibv_mr* mr) const { ibv_dereg_mr(mr); }
   void operator()(ibv_cq* cq) const { ibv_destroy_cq(cq); }
+  void operator()(ibv_ah* ah) const { ibv_destroy_ah(ah); }
   void operator()(ibv_qp* qp) const { ibv_destroy_qp(qp); }
   void operator()(ibv_comp_channel* channel) const { ibv_destroy_comp_channel(channel); }
 };
@@ -22,21 +23,29 @@ template <class T>
 using Owned = std::unique_ptr<T, Release>;
 
 struct Device {
-  Owned<ibv_context> context;
+  std::shared_ptr<ibv_context> context;
   Owned<ibv_pd> pd;
 };
 
-// Of every device, in the order of their names. A device that the wish leaves out has only its
-// name.
+// Of every device, in the order of their names. They keep it open. A device that the wish leaves
+// out has only its name.
 std::vector<Port> all_ports(const Wish& wish);
 // The same, but a host with no device is an error.
 std::vector<Port> required_ports(const Wish& wish);
+// Of a device that is open already, and stays its owner's.
 std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish);
+// The same ports as they are now.
+std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionWish& wish);
 
+// The index that the endpoint's GID has now. An address that is removed and added gets another.
+uint32_t find_gid_index(ibv_context* context, const Endpoint& endpoint);
 // The entry of that port's table of partition keys.
 Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish);
 
 Device open_device(const std::string& name);
+// A new protection domain on that port's device.
+Device open_device(const Port& port);
+ibv_device_attr query_device(ibv_context* context);
 
 Owned<ibv_mr> register_memory(ibv_pd* pd, void* address, size_t size, const Tuning& tuning);
 Owned<ibv_cq> create_cq(ibv_context* context, uint64_t entries,

@@ -113,6 +113,13 @@ const char* link_name(rdzv_verbs_link link) {
   return static_cast<size_t>(link) < kLinks.size() ? kLinks[link].name : "unknown";
 }
 
+AddressKind kind_of(rdzv_verbs_link link, const Address& gid) {
+  if (link == RDZV_VERBS_INFINIBAND) return 0;
+  const bool link_local =
+      gid.is_link_local() || (gid.is_v4() && gid.ip[12] == 169 && gid.ip[13] == 254);
+  return (link == RDZV_VERBS_ROCE_V2 ? 1 : 5) + (link_local ? 2 : 0) + (gid.is_v4() ? 0 : 1);
+}
+
 void set_names(Endpoint& endpoint, std::string_view host, std::string_view device) {
   endpoint.host[printable(host).copy(endpoint.host, sizeof endpoint.host - 1)] = '\0';
   endpoint.device[printable(device).copy(endpoint.device, sizeof endpoint.device - 1)] = '\0';

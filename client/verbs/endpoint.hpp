@@ -18,7 +18,7 @@ namespace rdzv::verbs {
 
 using Endpoint = rdzv_verbs_endpoint;
 
-// The key that marks a greeting and an outcome of connect_all, and so what decline sends.
+// The key that marks the messages of connect_all, and a failure in any collective call.
 constexpr std::string_view kMarker = "connect_all";
 
 constexpr uint32_t kLargest24Bit = 0xffffff;  // a QP number or a PSN
@@ -52,6 +52,12 @@ inline Address gid_of(const Endpoint& endpoint) {
   return gid;
 }
 
+// Of an address; smaller is better. InfiniBand is 0. RoCE v2 has IPv4, IPv6 and the link-local
+// forms of both, and then RoCE v1 has the same four.
+using AddressKind = uint8_t;
+constexpr AddressKind kLastRoutableKind = 2;
+AddressKind kind_of(rdzv_verbs_link link, const Address& gid);
+
 // Cuts a name short if it does not fit.
 void set_names(Endpoint& endpoint, std::string_view host, std::string_view device);
 
@@ -63,7 +69,7 @@ std::string location(const Endpoint& endpoint);
 
 // These throw Error.
 
-// Copies between the caller's struct, of whichever release, and this release's.
+// Copies to and from the caller's struct, which may be shorter or longer.
 Endpoint read_endpoint(const Endpoint* given);
 void write_endpoint(const Endpoint& endpoint, Endpoint* target);
 

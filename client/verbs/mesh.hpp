@@ -1,44 +1,32 @@
-// connect_all. Every rank takes part in the same exchanges (see conference.hpp for failures):
+// connect_all. Every rank takes part in the same exchanges (see collective.hpp for failures):
 //
-//   1. greeting    to all: the ports that it could use, from which all work out who uses which
-//   2. invitation  to each peer that it chose; left out if no rank chose
+//   1. those of choice/selection.hpp, which are three if the likeliest ports reach each other
+//   2. invitation  to each peer that it names; left out if no rank names any
 //   3. offer       to each peer: the endpoints of their queue pairs, which it then connects
-//   4. outcome     to all: connected, or why not
+//   4. outcome     to all: one of its endpoints, or why it is not connected
 //   5. outcome     again, after the first transfers, if they were asked for
-//
-// Release 1.0 greets with one port and offers one bare endpoint, and is answered in kind.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "client/verbs/device.hpp"
+#include "client/verbs/rail.hpp"
 #include "proto/error.hpp"
 
 namespace rdzv::verbs {
 
 // Members are destroyed from the last to the first, which is the order that verbs needs.
 struct Mesh {
-  struct Rail {
-    Device own_device;  // unless the caller gave a protection domain
-    ibv_pd* pd = nullptr;
-    Endpoint port;
-    Owned<ibv_mr> mr;
-    Owned<ibv_comp_channel> channel;
-    Owned<ibv_cq> cq;
-    rdzv_verbs_rail shown{};  // points to the members above
-  };
-
-  struct Connection {
-    Owned<ibv_qp> qp;
-    Endpoint local;
-    Endpoint remote;
-  };
+  // Throws Error if another job made it.
+  void require_own(const rdzv_job* job) const;
 
   Rank rank = 0;
   uint32_t size = 0;
-  std::vector<Rail> rails;  // never resized, since each points into itself
+  uint32_t round = 0;  // the job's, when it was made, which tells it from the job's other meshes
+  Wish wish;
+  std::vector<std::unique_ptr<Rail>> rails;
   std::vector<Rank> peers;
   std::map<Rank, std::vector<Connection>> connections;  // each peer's take turns on the rails
 };

@@ -12,13 +12,22 @@
 namespace rdzv::verbs {
 namespace {
 
-// Smaller is better.
-std::tuple<int, int> preference(const Gid& gid) {
-  if (gid.link == RDZV_VERBS_INFINIBAND) return {0, 0};
-  const Address& ip = gid.address;
-  const bool link_local =
-      ip.is_link_local() || (ip.is_v4() && ip.ip[12] == 169 && ip.ip[13] == 254);
-  return {gid.link == RDZV_VERBS_ROCE_V2 ? 1 : 2, (link_local ? 2 : 0) + (ip.is_v4() ? 0 : 1)};
+constexpr uint16_t kUnassignedLid = 0xffff;
+
+AddressKind preference(const Gid& gid) { return kind_of(gid.link, gid.address); }
+
+// On InfiniBand, an entry that is not assigned may still have the subnet's prefix.
+bool is_blank(const Gid& gid) {
+  const auto* first = gid.address.ip.begin() + (gid.link == RDZV_VERBS_INFINIBAND ? 8 : 0);
+  return std::all_of(first, gid.address.ip.end(), [](uint8_t byte) { return byte == 0; });
+}
+
+// An index is nearly always meant for RoCE, and a site's may have been meant for other adapters.
+bool index_holds(const Port& port, const Wish& wish) {
+  if (!wish.gid_index) return false;
+  if (port.ethernet && !wish.gid_index_of_site) return true;
+  return std::ranges::any_of(
+      port.gids, [&](const Gid& gid) { return gid.index == *wish.gid_index && !is_blank(gid); });
 }
 
 std::string list_gids(const Port& port) {
@@ -32,24 +41,13 @@ std::string list_gids(const Port& port) {
   return entries.empty() ? "it has none" : fmt::to_string(fmt::join(entries, ", "));
 }
 
-std::string state_problem(const Port& port) {
-  if (!port.fault.empty()) return port.fault;
-  // A port that waits for a subnet manager stays in INIT, so this cause comes before its state.
-  if (!port.ethernet && port.lid == 0 && port.state != IBV_PORT_DOWN) {
-    return "its LID is 0, so no subnet manager has configured it. Is opensm running on the fabric?";
-  }
-  if (port.state == IBV_PORT_ACTIVE) return "";
-  return fmt::format("its state is {}. Check the cable and {}", state_name(port.state),
-                     port.ethernet ? "that its network interface is up" : "the switch");
-}
-
 std::string no_gid_problem(const Port& port, const Wish& wish) {
   if (!port.gids.empty() && std::ranges::all_of(port.gids, &Gid::foreign)) {
     return "none of its GIDs is an address of this network namespace. Give the container an "
            "interface on that port, such as a macvlan or a virtual function, or the host's network";
   }
   const char* own = std::ranges::any_of(port.gids, &Gid::foreign) ? " of its own" : "";
-  if (wish.gid_index)
+  if (index_holds(port, wish))
     return fmt::format("it has no GID {}{} ({})", *wish.gid_index, own, list_gids(port));
   if (wish.subnet)
     return fmt::format("it has no GID{} in {} ({})", own, wish.subnet_text, list_gids(port));
@@ -138,33 +136,52 @@ const char* state_name(ibv_port_state state) {
   }
 }
 
-Choice choose_gid(const Port& port, const Wish& wish) {
-  const auto wanted = [&](const Gid& gid) {
-    if (gid.address == Address{} || gid.foreign) return false;
-    if (wish.gid_index) return gid.index == *wish.gid_index;
-    return !wish.subnet || wish.subnet->contains(gid.address);
-  };
-  const Gid* best = nullptr;
-  for (const Gid& gid : port.gids) {
-    if (!wanted(gid)) continue;
-    if (best == nullptr ||
-        std::pair(preference(gid), gid.index) < std::pair(preference(*best), best->index)) {
-      best = &gid;
-    }
+std::string state_problem(const Port& port) {
+  if (!port.fault.empty()) return port.fault;
+  // A port that waits for a subnet manager stays in INIT, perhaps with the LID that it once had.
+  const bool unmanaged = port.state == IBV_PORT_INIT || port.lid == 0 || port.lid == kUnassignedLid;
+  if (!port.ethernet && unmanaged && port.state != IBV_PORT_DOWN) {
+    return fmt::format(
+        "its state is {} and its LID is {}, so no subnet manager has configured it. Is opensm "
+        "running on the fabric?",
+        state_name(port.state), port.lid);
   }
-  Choice choice{.port = &port,
-                .partition = choose_partition(port.pkeys, wish.partition),
-                .problem = state_problem(port)};
-  choice.gid.link = port.ethernet ? RDZV_VERBS_ROCE_V2 : RDZV_VERBS_INFINIBAND;
-  if (best != nullptr) choice.gid = *best;
-  if (best == nullptr && choice.problem.empty()) choice.problem = no_gid_problem(port, wish);
-  if (choice.gid.index > UINT8_MAX && choice.problem.empty()) {
-    choice.problem =
-        fmt::format("its GID {} is past the last that verbs can use, 255", best->index);
-  }
-  if (choice.problem.empty()) choice.problem = choice.partition.problem;
-  return choice;
+  if (port.state == IBV_PORT_ACTIVE) return "";
+  return fmt::format("its state is {}. Check the cable and {}", state_name(port.state),
+                     port.ethernet ? "that its network interface is up" : "the switch");
 }
+
+std::vector<Choice> usable_addresses(const Port& port, const Wish& wish) {
+  const bool by_index = index_holds(port, wish);
+  std::vector<Gid> gids = port.gids;
+  std::erase_if(gids, [&](const Gid& gid) {
+    if (is_blank(gid) || gid.foreign) return true;
+    return by_index ? gid.index != wish.gid_index
+                    : wish.subnet && !wish.subnet->contains(gid.address);
+  });
+  std::ranges::sort(gids, {}, [](const Gid& gid) {
+    return std::tuple(gid.index > UINT8_MAX, preference(gid), gid.index);
+  });
+  Choice best{.port = &port,
+              .gid = {.link = port.ethernet ? RDZV_VERBS_ROCE_V2 : RDZV_VERBS_INFINIBAND},
+              .partition = choose_partition(port.pkeys, wish.partition),
+              .problem = state_problem(port)};
+  if (!gids.empty()) best.gid = gids[0];
+  if (gids.empty() && best.problem.empty()) best.problem = no_gid_problem(port, wish);
+  if (best.gid.index > UINT8_MAX && best.problem.empty()) {
+    best.problem =
+        fmt::format("its GID {} is past the last that verbs can use, 255", best.gid.index);
+  }
+  if (best.problem.empty()) best.problem = best.partition.problem;
+  std::vector<Choice> choices{best};
+  // The other GIDs of an InfiniBand port lead to the same place.
+  if (!best.problem.empty() || !port.ethernet) return choices;
+  for (size_t i = 1; i < gids.size() && gids[i].index <= UINT8_MAX; i++)
+    choices.push_back({&port, gids[i], best.partition});
+  return choices;
+}
+
+Choice choose_gid(const Port& port, const Wish& wish) { return usable_addresses(port, wish)[0]; }
 
 std::string network_of(const Choice& choice) {
   if (choice.gid.link == RDZV_VERBS_ROCE_V2) return choice.gid.solitary ? "" : choice.gid.network;
@@ -187,23 +204,6 @@ std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& w
   throw Error(RDZV_VERBS, fmt::to_string(fmt::join(problems, "; ")));
 }
 
-Choice choose_port(const std::vector<Port>& ports, const Wish& wish, uint32_t local_rank) {
-  std::vector<Choice> choices = eligible_ports(ports, wish);
-  if (wish.devices.empty()) {
-    const std::string network = network_of(choices[0]);
-    if (network.empty()) choices.resize(1);
-    std::erase_if(choices, [&](const Choice& choice) { return network_of(choice) != network; });
-    const auto merit = [](const Choice& choice) {
-      return std::pair(choice.port->rate_mbps, choice.port->near);
-    };
-    const auto best = merit(*std::ranges::max_element(choices, {}, merit));
-    std::erase_if(choices, [&](const Choice& choice) { return merit(choice) != best; });
-  }
-  const Choice& choice = choices[local_rank % choices.size()];
-  if (!choice.problem.empty()) throw Error(RDZV_VERBS, choice.problem);
-  return choice;
-}
-
 Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank) {
   std::vector<DeviceName>& list = wish.devices;
   if (list.empty()) return wish;
@@ -219,7 +219,7 @@ Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::st
   endpoint.link = choice.gid.link;
   endpoint.flags = port.needs_grh && !port.ethernet ? RDZV_VERBS_NEEDS_GRH : 0;
   endpoint.mtu = std::min(port.mtu, tuning.mtu);
-  endpoint.lid = port.lid;
+  endpoint.lid = port.ethernet ? 0 : port.lid;  // some RoCE drivers make one up
   endpoint.read_depth = std::min(port.read_depth, tuning.read_depth.value_or(kDefaultReadDepth));
   endpoint.port = port.number;
   std::copy(choice.gid.address.ip.begin(), choice.gid.address.ip.end(), endpoint.gid);

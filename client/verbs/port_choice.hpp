@@ -1,11 +1,13 @@
-// Chooses a port, a GID and a partition key from what the devices report. Pure: it touches no
-// device.
+// Which GIDs and which partition key of a port can be used, from what its device reports. Pure: it
+// touches no device.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "client/verbs/endpoint.hpp"
+#include "client/verbs/gpus.hpp"
 #include "client/verbs/settings.hpp"
 
 namespace rdzv::verbs {
@@ -15,6 +17,7 @@ struct Gid {
   rdzv_verbs_link link = RDZV_VERBS_INFINIBAND;
   Address address;
   bool foreign = false;   // the table also holds the addresses of other network namespaces
+  uint8_t prefix = 0;     // RoCE: the bits of its subnet, in the mapped form
   std::string network;    // RoCE: what its interface has a route to, such as "10.0.0.0/8"
   bool solitary = false;  // it cannot reach another port of this host, though they share a link
 };
@@ -33,7 +36,9 @@ struct Port {
   std::vector<uint16_t> pkeys;  // the table, as far as it had to be read
   uint16_t sm_lid = 0;
   uint32_t rate_mbps = 0;
-  bool near = true;  // to this process's CPUs
+  bool near = true;                      // to this process's CPUs
+  PciPlace place;                        // the last part of its path is its PCI address
+  std::shared_ptr<ibv_context> context;  // the open device
 };
 
 struct Partition {
@@ -48,6 +53,8 @@ struct Choice {
   Gid gid;
   Partition partition;
   std::string problem;
+
+  AddressKind kind() const { return kind_of(gid.link, gid.address); }
 };
 
 const char* state_name(ibv_port_state state);
@@ -60,7 +67,13 @@ bool is_named(const Port& port, const DeviceName& name);
 bool settles(const PartitionWish& wish, uint16_t index, uint16_t key);
 Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionWish& wish);
 
+// The port's addresses that the wish allows, the best first. If there is none, a single one says
+// why.
+std::vector<Choice> usable_addresses(const Port& port, const Wish& wish);
+// The first of those.
 Choice choose_gid(const Port& port, const Wish& wish);
+// Why the port itself is of no use, whatever its addresses; or "".
+std::string state_problem(const Port& port);
 
 // Ports whose networks are equal can be expected to reach each other. Empty if it is not known.
 std::string network_of(const Choice& choice);
@@ -69,10 +82,6 @@ std::string network_of(const Choice& choice);
 // not. Otherwise they are the usable ones of the best kind: InfiniBand, else those with the best
 // GID. Throws an Error that gives each port's problem if none is usable.
 std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& wish);
-
-// The port for a rank that knows nothing of its peers' ports. Without a list it keeps to the
-// network of the first eligible port, which is all that such ranks can agree on. Throws Error.
-Choice choose_port(const std::vector<Port>& ports, const Wish& wish, uint32_t local_rank = 0);
 
 // The wish of a rank whose device is already decided. A wish for another device is dropped.
 Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank);

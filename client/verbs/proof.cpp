@@ -19,8 +19,8 @@ Proof::Proof(const Mesh& mesh, const Tuning& tuning)
                 "proving the connections needs IBV_ACCESS_REMOTE_WRITE or IBV_ACCESS_REMOTE_READ "
                 "in access");
   }
-  for (const Mesh::Rail& rail : mesh.rails) {
-    registrations_.push_back(register_memory(rail.pd, scrap_.data(), scrap_.size(), {}));
+  for (const auto& rail : mesh.rails) {
+    registrations_.push_back(register_memory(rail->pd(), scrap_.data(), scrap_.size(), {}));
   }
 }
 
@@ -38,7 +38,7 @@ void Proof::accept(Rank peer, const json::Value& offer) {
 }
 
 void Proof::post(Transfer& transfer, uint64_t id) {
-  const Mesh::Connection& connection = mesh_.connections.at(transfer.peer)[transfer.index];
+  const Connection& connection = mesh_.connections.at(transfer.peer)[transfer.index];
   const size_t rail = transfer.index % mesh_.rails.size();
   const Target& target = targets_.at(transfer.peer);
   ibv_sge local{reinterpret_cast<uintptr_t>(scrap_.data()),
@@ -122,7 +122,7 @@ void Proof::report() const {
     if (silent.empty() || silent.back() != transfer.peer) silent.push_back(transfer.peer);
   }
   if (first == nullptr) return;
-  const Mesh::Connection& connection = mesh_.connections.at(first->peer)[first->index];
+  const Connection& connection = mesh_.connections.at(first->peer)[first->index];
   throw Error(RDZV_VERBS, fmt::format("a first transfer from {}:{} to {} ({}{}) failed: {}. "
                                       "`rdma-rendezvous check` finds the cause",
                                       connection.local.device, connection.local.port,

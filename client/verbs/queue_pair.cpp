@@ -8,6 +8,7 @@
 
 #include "client/verbs/attributes.hpp"
 #include "client/verbs/compare.hpp"
+#include "client/verbs/surroundings.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::verbs {
@@ -50,18 +51,56 @@ int resolving(const Tuning& tuning, Attempt attempt) {
   const Time deadline = monotonic_now() + tuning.answer_timeout;
   while (true) {
     const int error = attempt();
-    if (error != ETIMEDOUT || monotonic_now() >= deadline) return error;
+    if ((error != ETIMEDOUT && error != ENOBUFS) || monotonic_now() >= deadline) return error;
     std::this_thread::sleep_for(10ms);
   }
 }
 
-const char* advice(int error, const Endpoint& local) {
-  if (local.link == RDZV_VERBS_INFINIBAND) return "";
-  if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH) return "";
-  return ". Can the one address ping the other? RDMA_RENDEZVOUS_GID_SUBNET chooses the network";
+std::string advice(int error, const Endpoint& remote) {
+  if (remote.link == RDZV_VERBS_INFINIBAND) return "";
+  if (error == ETIMEDOUT || error == ENOBUFS)
+    return ". " + resolving_advice(remote, lacks_neighbour_entry(error, remote));
+  if (error != ENETUNREACH && error != EHOSTUNREACH) return "";
+  return ". Is there a route between them? RDMA_RENDEZVOUS_GID_SUBNET chooses the network";
 }
 
 }  // namespace
+
+bool lacks_neighbour_entry(int error, const Endpoint& remote) {
+  return error == ENOBUFS ||
+         (error == ETIMEDOUT && neighbour_table(gid_of(remote).is_v4()).nearly_full());
+}
+
+// A container cannot see how full the table is, so that cause is always named.
+std::string resolving_advice(const Endpoint& remote, bool table_is_full) {
+  const NeighbourTable table = neighbour_table(gid_of(remote).is_v4());
+  return fmt::format(
+      "{}: each peer on a port's link needs an entry, and all ports of a host share {}. The sysctl "
+      "{} raises that",
+      table_is_full ? "The kernel's table of neighbours is full"
+                    : "Check the cables, VLANs and routes. In a large job, the kernel's table of "
+                      "neighbours may be full",
+      table.limit, table.setting);
+}
+
+std::optional<ibv_qp_attr> callers_settings(ibv_qp& qp) {
+  if (qp.state != IBV_QPS_INIT) return std::nullopt;
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr unused{};
+  const int mask = IBV_QP_PORT | IBV_QP_PKEY_INDEX | (qp.qp_type == IBV_QPT_UD ? IBV_QP_QKEY : 0);
+  if (const int error = ibv_query_qp(&qp, &attributes, mask, &unused))
+    throw Error(RDZV_VERBS, "ibv_query_qp failed: " + errno_text(error));
+  return attributes;
+}
+
+void reset(ibv_qp& qp) {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
+  if (const int error = ibv_modify_qp(&qp, &attributes, IBV_QP_STATE)) {
+    throw Error(RDZV_VERBS,
+                fmt::format("cannot reset queue pair {} on {}: {}", qp.qp_num,
+                            ibv_get_device_name(qp.context->device), errno_text(error)));
+  }
+}
 
 Endpoint describe(const ibv_qp& qp, Endpoint port) {
   if (!is_connectable(qp) && qp.qp_type != IBV_QPT_UD) {
@@ -86,14 +125,16 @@ void connect(ibv_qp& qp, const Endpoint& local, const Endpoint& remote, const Tu
   }
   require_fresh(qp, local);
   require_reachable(local, remote);
-  for (Transition& step : transitions(qp.qp_type, local, remote, tuning)) {
+  std::array steps = transitions(qp.qp_type, local, remote, tuning);
+  if (qp.state == IBV_QPS_INIT && !tuning.access_given) steps[0].mask &= ~IBV_QP_ACCESS_FLAGS;
+  for (Transition& step : steps) {
     const int error =
         resolving(tuning, [&] { return ibv_modify_qp(&qp, &step.attributes, step.mask); });
     if (error == 0) continue;
     const bool resolves = step.attributes.qp_state == IBV_QPS_RTR;
     throw Error(RDZV_VERBS, fmt::format("cannot move the queue pair from {} to {} into {}: {}{}",
                                         location(local), location(remote), step.state,
-                                        errno_text(error), resolves ? advice(error, local) : ""));
+                                        errno_text(error), resolves ? advice(error, remote) : ""));
   }
 }
 
@@ -123,7 +164,7 @@ ibv_ah* create_ah(ibv_pd& pd, const Endpoint& local, const Endpoint& remote, con
   if (handle != nullptr) return handle;
   throw Error(RDZV_VERBS,
               fmt::format("cannot create an address handle from {} to {}: {}{}", location(local),
-                          location(remote), errno_text(error), advice(error, local)));
+                          location(remote), errno_text(error), advice(error, remote)));
 }
 
 }  // namespace rdzv::verbs

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/verbs/conference.hpp"
+#include "client/verbs/collective.hpp"
 
 namespace rdzv::verbs {
 
@@ -24,11 +24,22 @@ rdzv_verbs_region GivenRegions::at(size_t index) const {
           region.length, region.rkey};
 }
 
+std::vector<rdzv_verbs_region> GivenRegions::all_in(const ibv_pd* pd) const {
+  check_addresses();
+  std::vector<rdzv_verbs_region> all;
+  for (size_t i = 0; i < count; i++) {
+    if (domain(i) != pd)
+      throw Error(RDZV_INVALID_ARGUMENT, fmt::format("region {} is not registered in pd", i));
+    all.push_back(at(i));
+  }
+  return all;
+}
+
 RegionsByRail sort_by_rail(const Mesh& mesh, const GivenRegions& given) {
   given.check_addresses();
   RegionsByRail sorted(mesh.rails.size());
   for (size_t i = 0; i < given.count; i++) {
-    const auto rail = std::ranges::find(mesh.rails, given.domain(i), &Mesh::Rail::pd);
+    const auto rail = std::ranges::find(mesh.rails, given.domain(i), &Rail::pd);
     if (rail == mesh.rails.end()) {
       throw Error(RDZV_INVALID_ARGUMENT,
                   fmt::format("region {} is not registered in a protection domain of the mesh", i));
@@ -39,20 +50,18 @@ RegionsByRail sort_by_rail(const Mesh& mesh, const GivenRegions& given) {
 }
 
 std::map<Rank, RegionsByRail> share(rdzv_job* job, const Mesh& mesh, const GivenRegions& given) {
-  Conference conference(job, {"share", "share the regions"});
+  Collective collective(job, {"share", "share the regions"});
   std::map<Rank, std::string> offers;
-  conference.attempt([&] {
-    if (rdzv_job_rank(job) != mesh.rank || rdzv_job_size(job) != mesh.size) {
-      throw Error(RDZV_INVALID_ARGUMENT, "the job is not the one that made this mesh");
-    }
+  collective.attempt([&] {
+    mesh.require_own(job);
     const std::string mine = fields::array_of(sort_by_rail(mesh, given),
                                               [](const auto& regions) { return to_json(regions); });
     for (const Rank peer : mesh.peers) offers[peer] = mine;
   });
-  conference.confer({});
+  collective.tell_all(collective.marked({}));
 
   std::map<Rank, RegionsByRail> shown;
-  for (const auto& [peer, text] : conference.tell_each(offers)) {
+  for (const auto& [peer, text] : collective.tell_each(offers)) {
     for (const json::Value& regions : json::parse(text).children)
       shown[peer].push_back(parse_regions(regions));
   }

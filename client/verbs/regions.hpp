@@ -15,12 +15,19 @@ struct GivenRegions {
   const uint64_t* addresses;
   size_t address_count;
 
+  static GivenRegions of(const rdzv_verbs_options& options) {
+    return {options.regions, options.region_count, options.region_addresses,
+            options.region_address_count};
+  }
+
   void check_addresses() const;
   // Null if that region is.
   const ibv_pd* domain(size_t index) const {
     return regions == nullptr || regions[index] == nullptr ? nullptr : regions[index]->pd;
   }
   rdzv_verbs_region at(size_t index) const;
+  // They must all be registered there.
+  std::vector<rdzv_verbs_region> all_in(const ibv_pd* pd) const;
 };
 
 using RegionsByRail = std::vector<std::vector<rdzv_verbs_region>>;

@@ -16,7 +16,7 @@
 namespace rdzv::verbs {
 namespace {
 
-constexpr size_t kFirstOptionsSize = offsetof(rdzv_verbs_options, max_inline) + sizeof(int32_t);
+constexpr size_t kShortestOptions = offsetof(rdzv_verbs_options, max_inline) + sizeof(int32_t);
 constexpr size_t kImplausibleSize = 4096;
 
 template <class T>
@@ -74,6 +74,40 @@ uint64_t parse_decimal_or_hex(std::string_view text, uint64_t most) {
   throw ParseError(fmt::format("{} is not a whole number from 0 to {}", quote(text), most));
 }
 
+bool read_switch(const Variables& variables, const char* name, bool fallback) {
+  parse_first({given(variables(name), name)}, [&](const Given& g) {
+    const std::string_view text = trim(g.text);
+    if (text != "0" && text != "1") throw ParseError(quote(text) + " is neither 0 nor 1");
+    fallback = text == "1";
+  });
+  return fallback;
+}
+
+void check_flags(uint64_t flags) {
+  constexpr uint64_t kOrderings = RDZV_VERBS_RELAXED_ORDERING | RDZV_VERBS_STRICT_ORDERING;
+  constexpr uint64_t kKnown =
+      RDZV_VERBS_PROVE | RDZV_VERBS_CHANNEL | RDZV_VERBS_DMABUF | RDZV_VERBS_NO_PROBE | kOrderings;
+  if ((flags & ~kKnown) != 0) {
+    throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
+  }
+  if ((flags & kOrderings) == kOrderings) {
+    throw Error(RDZV_INVALID_ARGUMENT, "the options ask for both relaxed and strict ordering");
+  }
+}
+
+std::optional<Dmabuf> read_dmabuf(const rdzv_verbs_options& options) {
+  if ((options.flags & RDZV_VERBS_DMABUF) == 0) {
+    if (options.dmabuf_fd <= 0 && options.dmabuf_offset == 0) return std::nullopt;
+    throw Error(RDZV_INVALID_ARGUMENT, "the options name a dma-buf, but lack RDZV_VERBS_DMABUF");
+  }
+  if (options.dmabuf_fd < 0 || options.dmabuf_fd > INT32_MAX) {
+    throw Error(
+        RDZV_INVALID_ARGUMENT,
+        fmt::format("the option dmabuf_fd is {}, which is no descriptor", options.dmabuf_fd));
+  }
+  return Dmabuf{static_cast<int>(options.dmabuf_fd), options.dmabuf_offset};
+}
+
 }  // namespace
 
 uint16_t parse_pkey(std::string_view text) {
@@ -86,7 +120,7 @@ rdzv_verbs_options read_options(const rdzv_verbs_options* given) {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   if (given == nullptr) return options;
   const size_t size = given->struct_size;
-  if (size < kFirstOptionsSize || size % alignof(rdzv_verbs_options) != 0 ||
+  if (size < kShortestOptions || size % alignof(rdzv_verbs_options) != 0 ||
       size > kImplausibleSize) {
     throw Error(
         RDZV_INVALID_ARGUMENT,
@@ -122,11 +156,13 @@ Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
   if (index.text.empty() && subnet.text.empty()) {
     index = variable("RDMA_RENDEZVOUS_GID_INDEX");
     subnet = variable("RDMA_RENDEZVOUS_GID_SUBNET");
+    wish.gid_index_of_site = true;
   }
   parse_first({index}, [&](const Given& g) { wish.gid_index = parse_number(g.text, UINT8_MAX); });
   parse_first({subnet}, [&](const Given& g) { wish.subnet = Subnet::parse(g.text); });
   wish.subnet_text = trim(subnet.text);
   wish.partition = read_partition(options, variables);
+  if (options.gpu != nullptr) wish.gpu = options.gpu;
   return wish;
 }
 
@@ -177,14 +213,21 @@ Tuning read_tuning(const rdzv_verbs_options& options, const Variables& variables
   take(tuning.traffic_class, options.traffic_class, "traffic_class");
   take(tuning.hop_limit, options.hop_limit, "hop_limit");
   take(tuning.access, options.access, "access");
-  if (options.answer_timeout_ms != 0) tuning.answer_timeout = from_ms(options.answer_timeout_ms);
+  tuning.access_given = options.access != -1;
+  tuning.answer_timeout_given = options.answer_timeout_ms != 0;
+  if (tuning.answer_timeout_given) tuning.answer_timeout = from_ms(options.answer_timeout_ms);
+  check_flags(options.flags);
+  const auto has = [&](uint64_t flag) { return (options.flags & flag) != 0; };
+  tuning.relaxed_ordering = has(RDZV_VERBS_RELAXED_ORDERING) ||
+                            (!has(RDZV_VERBS_STRICT_ORDERING) &&
+                             read_switch(variables, "RDMA_RENDEZVOUS_RELAXED_ORDERING", false));
+  tuning.probe = !has(RDZV_VERBS_NO_PROBE) && read_switch(variables, "RDMA_RENDEZVOUS_PROBE", true);
+  tuning.dmabuf = read_dmabuf(options);
   return tuning;
 }
 
 Shape read_shape(const rdzv_verbs_options& options) {
-  if ((options.flags & ~uint64_t{RDZV_VERBS_PROVE | RDZV_VERBS_CHANNEL}) != 0) {
-    throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
-  }
+  check_flags(options.flags);
   const auto count = [](uint32_t value, const char* name, uint32_t most) {
     if (value <= most) return std::max(value, 1U);
     throw Error(RDZV_INVALID_ARGUMENT,

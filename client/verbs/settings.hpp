@@ -32,12 +32,19 @@ struct Wish {
   std::vector<DeviceName> devices;
   std::string device_source;  // who asked for those, for messages
   std::optional<unsigned> gid_index;
+  bool gid_index_of_site = false;  // from the variable, which may have been meant for other ports
   std::optional<Subnet> subnet;
   std::string subnet_text;
   PartitionWish partition;
+  std::string gpu;  // a PCI address
 };
 
 constexpr uint8_t kDefaultReadDepth = 16;
+
+struct Dmabuf {
+  int fd;
+  uint64_t offset;
+};
 
 struct Tuning {
   uint32_t mtu = 4096;
@@ -51,7 +58,12 @@ struct Tuning {
   uint8_t hop_limit = 255;
   uint16_t pkey_index = 0;  // not from the options: it depends on the port's table
   unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+  bool access_given = false;
+  bool relaxed_ordering = false;
+  std::optional<Dmabuf> dmabuf;  // what the buffer is a part of
   Duration answer_timeout = 10s;
+  bool answer_timeout_given = false;
+  bool probe = true;
 
   bool zero_based() const { return (access & IBV_ACCESS_ZERO_BASED) != 0; }
 };
@@ -65,7 +77,7 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-constexpr uint32_t kMostRails = 64;
+constexpr uint32_t kMostRails = RDZV_VERBS_MAX_RAILS;
 constexpr uint32_t kMostQueuePairs = 1024;
 
 using Variables = std::function<const char*(const char*)>;
@@ -75,7 +87,7 @@ uint16_t parse_pkey(std::string_view text);
 
 // These throw Error.
 
-// The caller's struct, of whichever release, as this release's. It may be null.
+// The caller's struct, which may be shorter or longer, at this library's size. It may be null.
 rdzv_verbs_options read_options(const rdzv_verbs_options* given);
 // `ibdev` is the network file's, or empty.
 Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
@@ -89,7 +101,7 @@ ibv_qp_cap read_capacity(const rdzv_verbs_options& options);
 // With the job's "ibdev" and this process's variables. `job` may be null.
 Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job);
 
-// This rank's place among those of its host, if its launcher tells. `job` may be null.
+// This process's position on its host, if that is known yet. `job` may be null.
 std::optional<uint32_t> launchers_local_rank(const rdzv_job* job);
 
 }  // namespace rdzv::verbs

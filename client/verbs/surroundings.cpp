@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -26,15 +27,21 @@ Address default_gid(const unsigned char* mac) {
            0xfe, mac[3], mac[4], mac[5]}};
 }
 
-std::optional<std::vector<Address>> own_gids() {
+// Each with the length of its network's prefix.
+std::optional<std::vector<Subnet>> own_gids() {
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) return std::nullopt;
-  std::vector<Address> gids;
+  std::vector<Subnet> gids;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     if (const auto address = Address::from_sockaddr(entry->ifa_addr)) {
-      gids.push_back(address->with_port(0));
+      const Address mask = Address::from_sockaddr(entry->ifa_netmask).value_or(Address{});
+      unsigned bits = address->is_v4() ? kMappedPrefix : 0;
+      for (size_t byte = bits / 8; byte < mask.ip.size(); byte++)
+        bits += std::popcount(mask.ip.at(byte));
+      gids.push_back({address->with_port(0), bits});
     } else if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_PACKET) {
-      gids.push_back(default_gid(reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr)->sll_addr));
+      gids.push_back(
+          {default_gid(reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr)->sll_addr), 64});
     }
   }
   freeifaddrs(list);
@@ -138,8 +145,12 @@ void mark_foreign_gids(std::vector<Port>& ports) {
   const auto own = own_gids();
   if (!own) return;
   for (Port& port : ports) {
-    for (Gid& gid : port.gids)
-      gid.foreign = port.ethernet && std::ranges::count(*own, gid.address) == 0;
+    if (!port.ethernet) continue;
+    for (Gid& gid : port.gids) {
+      const auto found = std::ranges::find(*own, gid.address, &Subnet::base);
+      gid.foreign = found == own->end();
+      gid.prefix = gid.foreign ? 0 : found->bits;
+    }
   }
 }
 
@@ -150,6 +161,7 @@ void locate(std::vector<Port>& ports) {
   for (Port& port : ports) {
     if (port.number == 0) continue;
     port.near = names_any_cpu(device_attribute(port.device, "device/local_cpulist"), cpus);
+    port.place = pci_place(fmt::format("/sys/class/infiniband/{}/device", port.device));
     // Such as "2.5 Gb/sec (1X SDR)". A stream reads it the same in every C locale.
     std::istringstream rate(
         device_attribute(port.device, fmt::format("ports/{}/rate", port.number)));
@@ -168,6 +180,17 @@ std::string device_attribute(const std::string& device, const std::string& path)
   std::string line;
   std::getline(std::ifstream(fmt::format("/sys/class/infiniband/{}/{}", device, path)), line);
   return line;
+}
+
+NeighbourTable neighbour_table(bool ipv4) {
+  const char* family = ipv4 ? "ipv4" : "ipv6";
+  NeighbourTable table{.setting = fmt::format("net.{}.neigh.default.gc_thresh3", family)};
+  std::ifstream setting(fmt::format("/proc/sys/net/{}/neigh/default/gc_thresh3", family));
+  if (uint64_t limit = 0; setting >> limit) table.limit = limit;
+  std::ifstream statistics(ipv4 ? "/proc/net/stat/arp_cache" : "/proc/net/stat/ndisc_cache");
+  std::string heading;
+  std::getline(statistics, heading) >> std::hex >> table.entries;
+  return table;
 }
 
 std::string routed_network(const std::vector<Route>& routes, const Address& address) {

@@ -16,6 +16,17 @@ void locate(std::vector<Port>& ports);
 // The first line of a file under /sys/class/infiniband/DEVICE, or "".
 std::string device_attribute(const std::string& device, const std::string& path);
 
+// The kernel's table of neighbours, which all ports and namespaces of a host share. Each RoCE peer
+// on a port's own link needs an entry.
+struct NeighbourTable {
+  uint64_t limit = 1024;  // gc_thresh3, which a container cannot read, or else its default
+  uint64_t entries = 0;
+  std::string setting;  // the sysctl's whole name
+
+  bool nearly_full() const { return 10 * entries >= 9 * limit; }
+};
+NeighbourTable neighbour_table(bool ipv4);
+
 // The rest is pure.
 
 struct Route {

@@ -15,6 +15,11 @@ VALUE(RDZV_VERBS_NO_PSN, 2U);
 VALUE(RDZV_VERBS_DATAGRAM, 4U);
 VALUE(RDZV_VERBS_PROVE, 1U);
 VALUE(RDZV_VERBS_CHANNEL, 2U);
+VALUE(RDZV_VERBS_DMABUF, 4U);
+VALUE(RDZV_VERBS_RELAXED_ORDERING, 8U);
+VALUE(RDZV_VERBS_STRICT_ORDERING, 16U);
+VALUE(RDZV_VERBS_NO_PROBE, 32U);
+VALUE(RDZV_VERBS_MAX_RAILS, 64);
 
 struct released_rdzv_verbs_options {
   size_t struct_size;
@@ -53,6 +58,9 @@ struct released_rdzv_verbs_options {
   uint32_t queue_pairs;
   uint64_t send_ops;
   uint64_t flags;
+  const char* gpu;
+  int64_t dmabuf_fd;
+  uint64_t dmabuf_offset;
 };
 MAY_GROW(rdzv_verbs_options);
 MEMBER(rdzv_verbs_options, struct_size);
@@ -91,6 +99,9 @@ MEMBER(rdzv_verbs_options, rails);
 MEMBER(rdzv_verbs_options, queue_pairs);
 MEMBER(rdzv_verbs_options, send_ops);
 MEMBER(rdzv_verbs_options, flags);
+MEMBER(rdzv_verbs_options, gpu);
+MEMBER(rdzv_verbs_options, dmabuf_fd);
+MEMBER(rdzv_verbs_options, dmabuf_offset);
 
 struct released_rdzv_verbs_region {
   uint64_t address;
@@ -173,6 +184,9 @@ struct released_rdzv_verbs_rail {
   struct ibv_cq* cq;
   struct ibv_mr* mr;
   struct ibv_comp_channel* channel;
+  const char* why;
+  uint32_t send_depth;
+  uint32_t recv_depth;
 };
 MAY_GROW(rdzv_verbs_rail);
 MEMBER(rdzv_verbs_rail, struct_size);
@@ -181,6 +195,9 @@ MEMBER(rdzv_verbs_rail, pd);
 MEMBER(rdzv_verbs_rail, cq);
 MEMBER(rdzv_verbs_rail, mr);
 MEMBER(rdzv_verbs_rail, channel);
+MEMBER(rdzv_verbs_rail, why);
+MEMBER(rdzv_verbs_rail, send_depth);
+MEMBER(rdzv_verbs_rail, recv_depth);
 
 const char* rdzv_verbs_link_name(rdzv_verbs_link link);
 rdzv_code rdzv_verbs_endpoint_to_json(const rdzv_verbs_endpoint* endpoint, char** json,
@@ -257,3 +274,13 @@ const rdzv_verbs_endpoint* rdzv_verbs_peer_remote(const rdzv_verbs_peer* peer, s
 const rdzv_verbs_rail* rdzv_verbs_peer_rail(const rdzv_verbs_peer* peer);
 rdzv_connection* rdzv_verbs_peer_connection(const rdzv_verbs_peer* peer);
 void rdzv_verbs_peer_free(rdzv_verbs_peer* peer);
+
+/* Since 1.2 */
+rdzv_code rdzv_verbs_choose(rdzv_job* job, const rdzv_verbs_options* options,
+                            rdzv_verbs_device** devices, rdzv_error** error);
+const rdzv_verbs_rail* rdzv_verbs_device_rail(const rdzv_verbs_device* device);
+rdzv_code rdzv_verbs_connect_peer(rdzv_job* job, struct ibv_qp* qp, uint32_t peer,
+                                  const rdzv_verbs_options* options, rdzv_verbs_endpoint* remote,
+                                  rdzv_error** error);
+rdzv_code rdzv_verbs_reconnect(rdzv_job* job, rdzv_verbs_mesh* mesh, uint32_t peer,
+                               rdzv_error** error);

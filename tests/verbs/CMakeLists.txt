@@ -1,5 +1,5 @@
-add_executable(verbs-unit-tests assignment_test.cpp attributes_test.cpp compare_test.cpp
-  endpoint_test.cpp port_choice_test.cpp settings_test.cpp)
+add_executable(verbs-unit-tests attributes_test.cpp compare_test.cpp
+  endpoint_test.cpp gpus_test.cpp placement_test.cpp port_choice_test.cpp settings_test.cpp)
 target_link_libraries(verbs-unit-tests PRIVATE rdzv_verbs rdma_rendezvous_verbs rdzv_doctest)
 add_test(NAME verbs.unit COMMAND verbs-unit-tests)
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "client/verbs/choice/host_ports.hpp"
 #include "client/verbs/surroundings.hpp"
 #include "tests/verbs/samples.hpp"
 
@@ -28,6 +29,11 @@ Port fabric(const char* device, unsigned number, uint16_t lid, ibv_port_state st
           .lid = lid,
           .gids = {{1, RDZV_VERBS_INFINIBAND, ip("fe80::b")},
                    {0, RDZV_VERBS_INFINIBAND, ip("fe80::a")}}};
+}
+
+// The port of a process that has no peer to ask.
+std::string alone(const std::vector<Port>& ports, const Wish& wish, uint32_t position = 0) {
+  return port_name(*HostPorts(ports, wish).best(position).port);
 }
 
 TEST_CASE("the routable IPv4 entry of RoCE v2 wins in every order of the table") {
@@ -78,13 +84,30 @@ TEST_CASE("InfiniBand takes GID 0") {
   CHECK(choose_gid(port, {}).problem.empty());
 }
 
-TEST_CASE("LID 0 blames the subnet manager, unless the link is down") {
+TEST_CASE("a GID index holds only on ports where it means something") {
+  Port port = fabric("mlx5_0", 1, 7, IBV_PORT_ACTIVE);
+  port.gids.push_back({3, RDZV_VERBS_INFINIBAND, ip("fe80::")});
+  CHECK(choose_gid(port, {.gid_index = 1}).gid.address == ip("fe80::b"));
+  for (const unsigned index : {3, 4}) {
+    CHECK(choose_gid(port, {.gid_index = index}).gid.address == ip("fe80::a"));
+    CHECK(choose_gid(port, {.gid_index = index}).problem.empty());
+  }
+  const Port other_vendors = ethernet({v2(0, "fe80::1"), v2(1, "10.0.0.1")});
+  CHECK(choose_gid(other_vendors, {.gid_index = 3, .gid_index_of_site = true}).gid.index == 1);
+  CHECK(choose_gid(other_vendors, {.gid_index = 0, .gid_index_of_site = true}).gid.index == 0);
+}
+
+TEST_CASE("INIT or no LID blames the subnet manager, unless the link is down") {
+  for (const uint16_t lid : {7, 65535})
+    check_mentions(choose_gid(fabric("a", 1, lid, IBV_PORT_INIT), {}).problem, "no subnet manager");
   check_mentions(choose_gid(fabric("a", 1, 0, IBV_PORT_INIT), {}).problem, "no subnet manager");
   check_mentions(choose_gid(fabric("a", 1, 0, IBV_PORT_ACTIVE), {}).problem, "no subnet manager");
   check_mentions(choose_gid(fabric("a", 1, 0, IBV_PORT_DOWN), {}).problem, "state is DOWN");
 }
 
-TEST_CASE("the best port is a usable one: InfiniBand, else the best GID, else the first") {
+TEST_CASE(
+    "of equally fast ports the best is a usable one: InfiniBand, else the best GID, else the "
+    "first") {
   std::vector<Port> ports{{.device = "broken", .fault = "opening it failed"},
                           ethernet({v2(0, "10.0.0.1")}, "down"),
                           ethernet({v2(0, "fe80::1")}, "unconfigured"),
@@ -92,22 +115,22 @@ TEST_CASE("the best port is a usable one: InfiniBand, else the best GID, else th
                           ethernet({v2(0, "10.1.0.2")}, "second"),
                           fabric("ib", 1, 0, IBV_PORT_INIT)};
   ports[1].state = IBV_PORT_DOWN;
-  CHECK(choose_port(ports, {}).port->device == "first");
-  CHECK(choose_port(ports, {.devices = {{"second"}}}).port->device == "second");
+  CHECK(alone(ports, {}) == "first:1");
+  CHECK(alone(ports, {.devices = {{"second"}}}) == "second:1");
   ports.push_back(fabric("ib", 2, 5, IBV_PORT_ACTIVE));
-  CHECK(choose_port(ports, {}).port == &ports.back());
-  CHECK(choose_port(ports, {.subnet = Subnet::parse("10.1.0.0/16")}).port->device == "second");
+  CHECK(alone(ports, {}) == "ib:2");
+  CHECK(alone(ports, {.subnet = Subnet::parse("10.1.0.0/16")}) == "second:1");
 }
 
 TEST_CASE("a device or port that is asked for is never swapped for another") {
   const std::vector<Port> ports{fabric("ib", 1, 0, IBV_PORT_DOWN),
                                 fabric("ib", 2, 5, IBV_PORT_ACTIVE)};
   check_mentions(error_of([&] {
-                   choose_port(ports, {{{"ib", 1}}});
+                   alone(ports, {{{"ib", 1}}});
                  }).message,
                  "ib:1 cannot be used: its state is DOWN");
   check_mentions(error_of([&] {
-                   choose_port(ports, {{{"ib", 3}}, "the option"});
+                   alone(ports, {{{"ib", 3}}, "the option"});
                  }).message,
                  "the option asks for the RDMA device \"ib:3\", but there is only ib:1, ib:2");
 }
@@ -145,47 +168,25 @@ TEST_CASE("a rank takes the entry of a list by its local rank, even one that is 
                                 fabric("b", 1, 2, IBV_PORT_DOWN),
                                 fabric("c", 1, 3, IBV_PORT_ACTIVE)};
   const Wish wish{{{"c"}, {"a"}, {"b"}}};
-  CHECK(choose_port(ports, wish, 0).port->device == "c");
-  CHECK(choose_port(ports, wish, 4).port->device == "a");
-  check_mentions(error_of([&] { choose_port(ports, wish, 2); }).message, "b:1 cannot be used");
+  CHECK(alone(ports, wish, 0) == "c:1");
+  CHECK(alone(ports, wish, 4) == "a:1");
+  check_mentions(error_of([&] { alone(ports, wish, 2); }).message, "b:1 cannot be used");
   const Wish both_ports{{{"a", 1}, {"b", 1}, {"a", 2}}};
   CHECK(narrowed_to("a", both_ports, 2).devices == std::vector<DeviceName>{{"a", 2}});
   CHECK(narrowed_to("c", both_ports, 2).devices.empty());
 }
 
-TEST_CASE("on their own, ranks spread over the fast and near ports of one network") {
-  std::vector<Port> ports;
-  for (const char* name : {"slow", "far", "one", "other-network", "two"}) {
+TEST_CASE("on their own, ranks spread over the fast and near ports, of whichever kind") {
+  std::vector<Port> ports{fabric("slow", 1, 5, IBV_PORT_ACTIVE)};
+  for (const char* name : {"far", "one", "two"}) {
     ports.push_back(ethernet({v2(0, "10.0.0.1")}, name));
-    ports.back().gids[0].network = "10.0.0.0/16";
     ports.back().rate_mbps = 400'000;
   }
   ports[0].rate_mbps = 100'000;
   ports[1].near = false;
-  ports[3].gids[0].network = "10.1.0.0/16";
-  CHECK(choose_port(ports, {}, 0).port->device == "one");
-  CHECK(choose_port(ports, {}, 1).port->device == "two");
-  CHECK(choose_port(ports, {}, 2).port->device == "one");
-  for (Port& port : ports) port.gids[0].solitary = true;
-  CHECK(choose_port(ports, {}, 0).port == choose_port(ports, {}, 1).port);
-}
-
-TEST_CASE("a port's network is the widest that its own interface has a route to") {
-  const auto own = [](const char* address, uint32_t interface) {
-    return Route{Subnet::parse(address), interface, true};
-  };
-  const std::vector<Route> routes{own("172.16.0.1", 2),
-                                  own("172.18.0.1", 3),
-                                  own("10.0.0.1", 4),
-                                  {Subnet::parse("172.16.0.0/31"), 2},
-                                  {Subnet::parse("172.16.0.0/12"), 2, false, true},
-                                  {Subnet::parse("172.18.0.0/15"), 3},
-                                  {Subnet::parse("192.168.0.0/16"), 4}};
-  CHECK(routed_network(routes, ip("172.16.0.1")) == "172.16.0.0/12");
-  CHECK(routed_network(routes, ip("172.18.0.1")) == "172.18.0.0/15");
-  CHECK(routed_network(routes, ip("10.0.0.1")).empty());
-  CHECK_FALSE(is_on_link(routes, ip("172.16.0.1"), ip("172.18.0.1")));
-  CHECK(is_on_link(routes, ip("172.18.0.1"), ip("172.19.0.1")));
+  CHECK(alone(ports, {}, 0) == "one:1");
+  CHECK(alone(ports, {}, 1) == "two:1");
+  CHECK(alone(ports, {}, 2) == "one:1");
 }
 
 TEST_CASE("a device is near if its list of CPUs names one of ours") {

@@ -48,7 +48,7 @@ TEST_CASE("a site's defaults hold unless an option is given, even an option of 0
   CHECK_FALSE(wish(options, "", site).partition.key);
 }
 
-TEST_CASE("the options of release 1.0 are read without what lies past their end") {
+TEST_CASE("shorter options are read without what lies past their end") {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   options.struct_size = offsetof(rdzv_verbs_options, pkey);
   options.rails = 7;
@@ -59,7 +59,7 @@ TEST_CASE("too many rails and an unknown flag are refused") {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   options.rails = UINT32_MAX;
   check_mentions(error_of([&] { read_shape(options); }).message, "rails is 4294967295");
-  options.flags = 4;
+  options.flags = 1U << 31;
   CHECK(error_of([&] { read_shape(options); }).code == RDZV_UNSUPPORTED);
 }
 
@@ -116,7 +116,7 @@ TEST_CASE("options of an implausible size are refused unread") {
   CHECK(error_of([&] { read_options(&options); }).code == RDZV_INVALID_ARGUMENT);
 }
 
-TEST_CASE("a later release's options are taken only while its new members are unset") {
+TEST_CASE("longer options are taken only while their new members are unset") {
   struct {
     rdzv_verbs_options known = RDZV_VERBS_OPTIONS_INIT;
     uint64_t later = 0;

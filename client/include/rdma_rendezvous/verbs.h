@@ -1,9 +1,11 @@
 /* From the ranks of a job to connected queue pairs. Link with rdma-rendezvous-verbs.
  *
  * rdzv_verbs_connect_all does everything in one call. An application that makes its own queue pairs
- * uses rdzv_verbs_describe, exchanges the endpoints, and calls rdzv_verbs_connect.
+ * gets its device from rdzv_verbs_choose. Then it calls rdzv_verbs_connect_peer, or else uses
+ * rdzv_verbs_describe, exchanges the endpoints, and calls rdzv_verbs_connect.
  *
- * The rules of rendezvous.h on errors, ownership and threads hold here too. `options` may always be
+ * The rules of rendezvous.h on errors, ownership and threads hold here too, except that a call may
+ * run threads, which take no signals and end before it returns. `options` may always be
  * NULL. A failure of the device has the code RDZV_VERBS. Later releases add members at the end of
  * each struct that has a struct_size, so start from its _INIT macro. */
 #ifndef RDMA_RENDEZVOUS_VERBS_H
@@ -83,8 +85,8 @@ typedef struct rdzv_verbs_options {
   struct ibv_cq* send_cq;
   struct ibv_cq* recv_cq;
   struct ibv_srq* srq;
-  int32_t send_depth; /* work requests for each queue pair; 64 */
-  int32_t recv_depth; /* 64 */
+  int32_t send_depth; /* work requests for each queue pair; 64, or as many as fit the device */
+  int32_t recv_depth; /* the same */
   int32_t max_sge;    /* 1 */
   int32_t max_inline; /* 0 */
 
@@ -92,7 +94,8 @@ typedef struct rdzv_verbs_options {
    * RDMA_RENDEZVOUS_PKEY, or else the port's first key that makes it a full member. */
   uint32_t pkey;
   /* How long to wait for a RoCE peer's address to resolve, and for an answer to RDZV_VERBS_PROVE.
-   * The default is 10 s. In rdzv_verbs_connect_all, half of the job's timeout bounds it too. */
+   * The default is 10 s, and 1.5 s while ports are probed. In rdzv_verbs_connect_all, half of the
+   * job's timeout bounds it too. */
   uint32_t answer_timeout_ms;
 
   /* The rest is only for rdzv_verbs_connect_all. All ranks must agree on `rails`, `queue_pairs` and
@@ -102,7 +105,16 @@ typedef struct rdzv_verbs_options {
   uint32_t queue_pairs; /* for each peer, on each rail; 1 */
   uint64_t send_ops;    /* IBV_QP_EX_WITH_ flags: make queue pairs for ibv_qp_to_qp_ex */
   uint64_t flags;
+
+  /* The PCI address of this rank's GPU, such as "0000:1b:00.0". The default is the one at the
+   * rank's position on its host, among those that CUDA_VISIBLE_DEVICES or a relative shows. */
+  const char* gpu;
+  /* With RDZV_VERBS_DMABUF, the buffer is `buffer_size` bytes of this dma-buf from this offset. */
+  int64_t dmabuf_fd;
+  uint64_t dmabuf_offset;
 } rdzv_verbs_options;
+
+#define RDZV_VERBS_MAX_RAILS 64
 
 /* Flags of the options. */
 
@@ -111,11 +123,22 @@ typedef struct rdzv_verbs_options {
 #define RDZV_VERBS_PROVE 1U
 /* Give each completion queue that the mesh makes a completion channel. */
 #define RDZV_VERBS_CHANNEL 2U
+/* Register a dma-buf. Local and remote requests address it from `buffer`, which is usually the
+ * GPU's pointer, or from dmabuf_offset if that is NULL. The region's `addr` is that address. */
+#define RDZV_VERBS_DMABUF 4U
+/* Register memory with IBV_ACCESS_RELAXED_ORDERING, or without it. The default is
+ * RDMA_RENDEZVOUS_RELAXED_ORDERING, or else without. With it, writes may land in any order. */
+#define RDZV_VERBS_RELAXED_ORDERING 8U
+#define RDZV_VERBS_STRICT_ORDERING 16U
+/* Take the likeliest ports without testing that they reach each other, as RDMA_RENDEZVOUS_PROBE=0
+ * does. One rank's word holds for all. */
+#define RDZV_VERBS_NO_PROBE 32U
 
-#define RDZV_VERBS_OPTIONS_INIT                                                                   \
-  {                                                                                               \
-    sizeof(rdzv_verbs_options), NULL, NULL, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, NULL, \
-        0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0          \
+#define RDZV_VERBS_OPTIONS_INIT                                                                    \
+  {                                                                                                \
+    sizeof(rdzv_verbs_options), NULL, NULL, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, NULL,  \
+        0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, NULL, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, NULL, 0, \
+        0                                                                                          \
   }
 
 /* Endpoints */
@@ -199,7 +222,7 @@ typedef struct rdzv_verbs_port {
   uint32_t port;       /* 0 if the device cannot be opened */
   uint32_t mtu;
   rdzv_verbs_link link;
-  uint32_t reserved; /* release 1.0 left padding here */
+  uint32_t reserved; /* always 0 */
   uint32_t gid_index;
   uint32_t rate_mbps; /* the link's rate in Mbit/s; 0 if it is not known */
 } rdzv_verbs_port;
@@ -211,17 +234,39 @@ RDZV_API rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options,
 RDZV_API const rdzv_verbs_port* rdzv_verbs_ports_at(const rdzv_verbs_ports* ports, size_t index);
 RDZV_API void rdzv_verbs_ports_free(rdzv_verbs_ports* ports);
 
-/* Opens the device that has the best port for this rank, and allocates a protection domain. `job`
- * supplies the local rank and the network file's "ibdev", and may be NULL. */
+/* A port in use, with what the library holds on its device. */
+typedef struct rdzv_verbs_rail {
+  size_t struct_size;
+  const rdzv_verbs_endpoint* port; /* with no queue pair and no regions */
+  struct ibv_pd* pd;
+  struct ibv_cq* cq;                /* NULL if the options gave both */
+  struct ibv_mr* mr;                /* of the options' buffer, or NULL */
+  struct ibv_comp_channel* channel; /* of `cq`, with RDZV_VERBS_CHANNEL; otherwise NULL */
+  const char* why;                  /* why it is this port, in words */
+  uint32_t send_depth;              /* of each queue pair that the library made */
+  uint32_t recv_depth;
+} rdzv_verbs_rail;
+
+/* Chooses this rank's ports as rdzv_verbs_connect_all does, opens their devices, and allocates a
+ * protection domain on each. Every rank of the job calls it, and if one fails, all do. `devices`
+ * has room for one device for each of the options' `rails`. The option `peers` says which ranks
+ * must reach each other. While a device is open, rdzv_verbs_describe takes its port and address. */
+RDZV_API rdzv_code rdzv_verbs_choose(rdzv_job* job, const rdzv_verbs_options* options,
+                                     rdzv_verbs_device** devices, rdzv_error** error);
+/* The same for a process on its own: it takes the fastest port near its GPU, and cannot know
+ * whether that reaches anybody. `job` supplies the position on the host and the network file's
+ * "ibdev", and may be NULL. */
 RDZV_API rdzv_code rdzv_verbs_open(const rdzv_job* job, const rdzv_verbs_options* options,
                                    rdzv_verbs_device** device, rdzv_error** error);
 /* Its `context` member is the open device. */
 RDZV_API struct ibv_pd* rdzv_verbs_device_pd(const rdzv_verbs_device* device);
+/* Its port and why. It has no queues and no memory. */
+RDZV_API const rdzv_verbs_rail* rdzv_verbs_device_rail(const rdzv_verbs_device* device);
 /* Destroy all that uses the protection domain first. NULL is fine. */
 RDZV_API void rdzv_verbs_close(rdzv_verbs_device* device);
 
-/* ibv_reg_mr with the options' `access`, and an error that explains the memlock limit. Release
- * *region with ibv_dereg_mr.
+/* ibv_reg_mr with the options' `access`, ordering and dma-buf, and an error that explains the
+ * memlock limit or a GPU's pointer. Release *region with ibv_dereg_mr.
  *
  * With IBV_ACCESS_ZERO_BASED, here or for a mesh's buffer, the memory must start on a page
  * boundary, and both local and remote requests address it from 0. */
@@ -232,13 +277,15 @@ RDZV_API rdzv_code rdzv_verbs_register(struct ibv_pd* pd, void* address, size_t 
 /* Queue pairs that the application made, of type RC, UC or UD */
 
 /* Chooses a port and a GID on the queue pair's device, draws a PSN, and fills in *endpoint, with no
- * regions. `job` supplies the network file's "ibdev", and may be NULL. */
+ * regions. A queue pair in INIT keeps its port, partition and Q_Key, unless an option or a variable
+ * names others. `job` supplies the network file's "ibdev", and may be NULL. */
 RDZV_API rdzv_code rdzv_verbs_describe(const rdzv_job* job, struct ibv_qp* qp,
                                        const rdzv_verbs_options* options,
                                        rdzv_verbs_endpoint* endpoint, rdzv_error** error);
 
 /* Takes an RC or UC queue pair from RESET or INIT to RTS. `local` is the description that the peer
- * was given. Send nothing until the peer has connected too: call rdzv_barrier.
+ * was given. One in INIT keeps its access flags, unless the option `access` is set. Send nothing
+ * until the peer has connected too: call rdzv_barrier.
  *
  * The options' `mtu` and `read_depth` lower what the endpoints agree on, but the peer is not told.
  * So give both ends the same `mtu` here, or give it to rdzv_verbs_describe, where one is enough.
@@ -246,6 +293,14 @@ RDZV_API rdzv_code rdzv_verbs_describe(const rdzv_job* job, struct ibv_qp* qp,
 RDZV_API rdzv_code rdzv_verbs_connect(struct ibv_qp* qp, const rdzv_verbs_endpoint* local,
                                       const rdzv_verbs_endpoint* remote,
                                       const rdzv_verbs_options* options, rdzv_error** error);
+
+/* Describes an RC or UC queue pair, swaps endpoints with rank `peer`, connects, and returns once
+ * every rank has done so. Every rank of the job calls it, and `peer` must name this rank in turn; a
+ * rank that has no peer passes a `qp` of NULL. The endpoint shows the options' `regions`. `remote`
+ * may be NULL. It probes and fails as rdzv_verbs_connect_all does. */
+RDZV_API rdzv_code rdzv_verbs_connect_peer(rdzv_job* job, struct ibv_qp* qp, uint32_t peer,
+                                           const rdzv_verbs_options* options,
+                                           rdzv_verbs_endpoint* remote, rdzv_error** error);
 
 /* Takes a UD queue pair from RESET or INIT to RTS, with the Q_Key in `local`. rdzv_verbs_describe
  * draws that at random; to use another, change it before the endpoint is exchanged. */
@@ -261,9 +316,9 @@ RDZV_API rdzv_code rdzv_verbs_create_ah(struct ibv_pd* pd, const rdzv_verbs_endp
 /* All in one call */
 
 /* Makes reliable queue pairs for each peer, connects them, and returns once every rank of the job
- * has done so. Every rank calls it, and the job's timeout holds for each of its three to five
- * exchanges. If `pd` is NULL the mesh opens devices of its own, and the ranks of a host spread over
- * the ports that reach their peers. Otherwise `pd` decides the device.
+ * has done so. Every rank calls it, and the job's timeout holds for each of its exchanges, which
+ * are usually five. If `pd` is NULL the mesh opens devices of its own: each rank gets the fastest
+ * port near its GPU that datagrams show to reach its peers. Otherwise `pd` decides the device.
  *
  * If one rank fails, all do, and nothing stays allocated. That rank gets its own error and the
  * others RDZV_PEER_FAILED, with its rank and its reason. Ranks whose ports cannot reach each other
@@ -299,15 +354,16 @@ RDZV_API struct ibv_qp* rdzv_verbs_mesh_qp_at(const rdzv_verbs_mesh* mesh, uint3
 RDZV_API const rdzv_verbs_endpoint* rdzv_verbs_mesh_remote_at(const rdzv_verbs_mesh* mesh,
                                                               uint32_t peer, size_t index);
 
-/* A port that a mesh uses, with what the mesh holds on its device. */
-typedef struct rdzv_verbs_rail {
-  size_t struct_size;
-  const rdzv_verbs_endpoint* port; /* with no queue pair and no regions */
-  struct ibv_pd* pd;
-  struct ibv_cq* cq;                /* NULL if the options gave both */
-  struct ibv_mr* mr;                /* of the options' buffer, or NULL */
-  struct ibv_comp_channel* channel; /* of `cq`, with RDZV_VERBS_CHANNEL; otherwise NULL */
-} rdzv_verbs_rail;
+/* Resets all queue pairs to one peer and connects them again, on the same ports, after a fault has
+ * put one in the error state. That peer calls it too, within the job's timeout, and no other rank
+ * does. The ibv_qp pointers and the regions stay the same. Requests and receives that were posted
+ * are dropped, perhaps with their completions. If it fails, both may call it again.
+ *
+ * `job` is the one that made the mesh. The two meet in its store, under a key that starts with
+ * "rdma-rendezvous/". Errors: TIMEOUT; MISMATCH if the ports do not reach each other; PEER_FAILED;
+ * VERBS; UNSUPPORTED in a pairwise job. */
+RDZV_API rdzv_code rdzv_verbs_reconnect(rdzv_job* job, rdzv_verbs_mesh* mesh, uint32_t peer,
+                                        rdzv_error** error);
 
 /* NULL past the last. Acknowledge every event of a channel before the mesh is freed. */
 RDZV_API const rdzv_verbs_rail* rdzv_verbs_mesh_rail(const rdzv_verbs_mesh* mesh, size_t index);

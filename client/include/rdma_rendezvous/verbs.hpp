@@ -12,6 +12,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <rdma_rendezvous/rendezvous.hpp>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@
 #include <vector>
 
 namespace rdma_rendezvous {
-inline namespace v1_1 {
+inline namespace v1_2 {
 namespace verbs {
 
 // The ranks to connect to: a list such as {1, 2}, which may be empty, or Peers::all().
@@ -79,6 +80,11 @@ struct Options {
   uint64_t send_ops = 0;
   bool prove = false;
   bool channel = false;
+  std::string gpu{};
+  int dmabuf_fd = -1;
+  uint64_t dmabuf_offset = 0;
+  std::optional<bool> relaxed_ordering{};
+  bool probe = true;
 
   // It points into this object.
   rdzv_verbs_options to_c() const {
@@ -121,7 +127,17 @@ struct Options {
     c.rails = rails;
     c.queue_pairs = queue_pairs;
     c.send_ops = send_ops;
-    c.flags = (prove ? RDZV_VERBS_PROVE : 0) | (channel ? RDZV_VERBS_CHANNEL : 0);
+    c.flags = (prove ? RDZV_VERBS_PROVE : 0) | (channel ? RDZV_VERBS_CHANNEL : 0) |
+              (probe ? 0 : RDZV_VERBS_NO_PROBE);
+    if (relaxed_ordering) {
+      c.flags |= *relaxed_ordering ? RDZV_VERBS_RELAXED_ORDERING : RDZV_VERBS_STRICT_ORDERING;
+    }
+    c.gpu = gpu.c_str();
+    if (dmabuf_fd >= 0) {
+      c.flags |= RDZV_VERBS_DMABUF;
+      c.dmabuf_fd = dmabuf_fd;
+      c.dmabuf_offset = dmabuf_offset;
+    }
     return c;
   }
 };
@@ -213,26 +229,29 @@ inline std::vector<Port> list_ports(const Options& options = {}) {
                                                                              rdzv_verbs_ports_free);
   std::vector<Port> ports;
   while (const rdzv_verbs_port* port = rdzv_verbs_ports_at(list, ports.size())) {
-    rdzv_verbs_port known{};  // an older library's is shorter
-    std::memcpy(&known, port, std::min(sizeof known, port->struct_size));
-    ports.push_back({known.device, known.state, known.gid, known.problem, known.port, known.mtu,
-                     known.link, rdzv_verbs_link_name(known.link), known.gid_index,
-                     known.rate_mbps});
+    ports.push_back({port->device, port->state, port->gid, port->problem, port->port, port->mtu,
+                     port->link, rdzv_verbs_link_name(port->link), port->gid_index,
+                     port->rate_mbps});
   }
   return ports;
 }
 
-// An open device and a protection domain.
+// An open device and a protection domain. In a job, get one from `choose`.
 class Device {
  public:
   explicit Device(const Options& options = {}) { open(nullptr, options); }
-  // Honours the local rank and the network file's "ibdev".
+  // Honours the position on the host and the network file's "ibdev".
   explicit Device(const Job& job, const Options& options = {}) { open(job.get(), options); }
 
+  static Device adopt(rdzv_verbs_device* owned) { return {owned, rdzv_verbs_close}; }
+
+  const rdzv_verbs_rail& rail() const { return *rdzv_verbs_device_rail(device_.get()); }
   ibv_pd* pd() const { return rdzv_verbs_device_pd(device_.get()); }
   ibv_context* context() const { return pd()->context; }
 
  private:
+  Device(rdzv_verbs_device* owned, void (*close)(rdzv_verbs_device*)) : device_(owned, close) {}
+
   void open(const rdzv_job* job, const Options& options) {
     const rdzv_verbs_options c = options.to_c();
     rdzv_verbs_device* device = nullptr;
@@ -243,6 +262,23 @@ class Device {
   std::unique_ptr<rdzv_verbs_device, void (*)(rdzv_verbs_device*)> device_{nullptr,
                                                                            rdzv_verbs_close};
 };
+
+// See rdzv_verbs_choose. Every rank calls it, and gets a device for each of the options' rails.
+inline std::vector<Device> choose_rails(Job& job, const Options& options = {}) {
+  const rdzv_verbs_options c = options.to_c();
+  std::vector<rdzv_verbs_device*> opened(
+      std::clamp<size_t>(options.rails, 1, RDZV_VERBS_MAX_RAILS));
+  std::vector<Device> devices;
+  devices.reserve(opened.size());
+  detail::call(rdzv_verbs_choose, job.get(), &c, opened.data());
+  for (rdzv_verbs_device* device : opened) devices.push_back(Device::adopt(device));
+  return devices;
+}
+
+// The same, for the device of the first rail.
+inline Device choose(Job& job, const Options& options = {}) {
+  return std::move(choose_rails(job, options).front());
+}
 
 using Memory = std::unique_ptr<ibv_mr, int (*)(ibv_mr*)>;
 
@@ -271,6 +307,14 @@ inline void connect(ibv_qp* qp, const Endpoint& local, const Endpoint& remote,
                     const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   detail::call(rdzv_verbs_connect, qp, &local, &remote, &c);
+}
+
+// See rdzv_verbs_connect_peer. Every rank calls it, and gets its peer's endpoint.
+inline Endpoint connect_peer(Job& job, ibv_qp* qp, Rank peer, const Options& options = {}) {
+  const rdzv_verbs_options c = options.to_c();
+  Endpoint remote;
+  detail::call(rdzv_verbs_connect_peer, job.get(), qp, peer, &c, &remote);
+  return remote;
 }
 
 // For a queue pair of type UD.
@@ -345,6 +389,11 @@ class Mesh {
     return Shared(shared);
   }
 
+  // See rdzv_verbs_reconnect. That peer calls it too, and no other rank.
+  void reconnect(Job& job, Rank peer) {
+    detail::call(rdzv_verbs_reconnect, job.get(), get(), peer);
+  }
+
   // These three are those of rail 0.
   ibv_pd* pd() const { return rdzv_verbs_mesh_pd(get()); }
   ibv_cq* cq() const { return rdzv_verbs_mesh_cq(get()); }
@@ -382,7 +431,7 @@ inline void decline(Job& job, const std::string& reason) {
 }
 
 }  // namespace verbs
-}  // namespace v1_1
+}  // namespace v1_2
 
 template <>
 struct Codec<verbs::Endpoint> {

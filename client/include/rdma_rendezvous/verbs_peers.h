@@ -1,10 +1,11 @@
 /* Connected queue pairs between two processes that meet by name in a store, with no job. Link with
  * rdma-rendezvous-verbs. The rules of verbs.h hold here too; docs/programs/verbs.md has an example.
  *
- * `pd` decides the device; if it is NULL, the best one is opened. Of the options, those that
- * rdzv_verbs_connect_all takes apply, except `peers`, `rails` and RDZV_VERBS_PROVE. Both sides must
- * give the same `queue_pairs`. `pd`, and the options' buffer, regions, completion queues and srq,
- * must outlive the listener and every peer. Use a listener from one thread at a time. */
+ * `pd` decides the device. If it is NULL, each pair of processes gets its best ports that datagrams
+ * show to reach each other, so a listener's peers may be on different devices. Of the options,
+ * those that rdzv_verbs_connect_all takes apply, except `peers`, `rails` and RDZV_VERBS_PROVE. Both
+ * sides must give the same `queue_pairs`. `pd`, and the options' buffer, regions, completion queues
+ * and srq, must outlive the listener and every peer. Use a listener from one thread at a time. */
 #ifndef RDMA_RENDEZVOUS_VERBS_PEERS_H
 #define RDMA_RENDEZVOUS_VERBS_PEERS_H
 
@@ -18,7 +19,7 @@ extern "C" {
 typedef struct rdzv_verbs_listener rdzv_verbs_listener;
 typedef struct rdzv_verbs_peer rdzv_verbs_peer;
 
-/* Takes `name` as an owned key, and registers the options' buffer once for all of its peers. */
+/* Takes `name` as an owned key, and registers the options' buffer once for each device in use. */
 RDZV_API rdzv_code rdzv_verbs_listen(rdzv_store* store, const char* name, struct ibv_pd* pd,
                                      const rdzv_verbs_options* options,
                                      rdzv_verbs_listener** listener, rdzv_error** error);
@@ -38,7 +39,8 @@ RDZV_API void rdzv_verbs_listener_free(rdzv_verbs_listener* listener);
  * A process that also listens passes its own listener, and otherwise NULL. Those who dial it are
  * then answered during the wait, so two that dial each other at once do not wait for each other.
  * Each of the two ends up with two peers: the one that it dialled, and one to accept.
- * Errors: PEER_FAILED, with the reason, if the other side refuses or goes; VERBS. */
+ * Errors: PEER_FAILED, with the reason, if the other side refuses or goes; MISMATCH if no port
+ * reaches one of its ports; VERBS. */
 RDZV_API rdzv_code rdzv_verbs_dial(rdzv_store* store, const char* name, struct ibv_pd* pd,
                                    const rdzv_verbs_options* options,
                                    rdzv_verbs_listener* own_listener, rdzv_verbs_peer** peer,

@@ -11,7 +11,7 @@
 #include <rdma_rendezvous/verbs.hpp>
 
 namespace rdma_rendezvous {
-inline namespace v1_1 {
+inline namespace v1_2 {
 namespace verbs {
 
 // Connected queue pairs to one other process. Destroying it tells that process.
@@ -91,5 +91,5 @@ inline Peer dial(Store& store, const std::string& name, const Options& options =
 }
 
 }  // namespace verbs
-}  // namespace v1_1
+}  // namespace v1_2
 }  // namespace rdma_rendezvous

@@ -1,8 +1,8 @@
 // The C functions of verbs_peers.h. No exception passes this file.
 #include <rdma_rendezvous/verbs_peers.h>
 
+#include "client/verbs/by_name/dial.hpp"
 #include "client/verbs/guard.hpp"
-#include "client/verbs/peers.hpp"
 
 namespace verbs = rdzv::verbs;
 using verbs::guard;
@@ -18,8 +18,8 @@ rdzv_code rdzv_verbs_listen(rdzv_store* store, const char* name, ibv_pd* pd,
                             rdzv_error** error) {
   return guard(error, [&] {
     *required(listener, "listener") = nullptr;
-    *listener = new rdzv_verbs_listener(required(store, "store"), required(name, "name"),
-                                        std::make_shared<verbs::Side>(pd, options));
+    *listener =
+        new rdzv_verbs_listener(required(store, "store"), required(name, "name"), pd, options);
   });
 }
 
@@ -41,9 +41,8 @@ rdzv_code rdzv_verbs_dial(rdzv_store* store, const char* name, ibv_pd* pd,
                           rdzv_verbs_peer** peer, rdzv_error** error) {
   return guard(error, [&] {
     *required(peer, "peer") = nullptr;
-    *peer =
-        new rdzv_verbs_peer{verbs::dial(required(store, "store"), required(name, "name"),
-                                        std::make_shared<verbs::Side>(pd, options), own_listener)};
+    *peer = new rdzv_verbs_peer{
+        verbs::dial(required(store, "store"), required(name, "name"), pd, options, own_listener)};
   });
 }
 
@@ -55,7 +54,9 @@ const rdzv_verbs_endpoint* rdzv_verbs_peer_remote(const rdzv_verbs_peer* peer, s
   return index < peer->pairs.size() ? &peer->pairs[index].remote : nullptr;
 }
 
-const rdzv_verbs_rail* rdzv_verbs_peer_rail(const rdzv_verbs_peer* peer) { return &peer->shown; }
+const rdzv_verbs_rail* rdzv_verbs_peer_rail(const rdzv_verbs_peer* peer) {
+  return &peer->rail->shown();
+}
 
 rdzv_connection* rdzv_verbs_peer_connection(const rdzv_verbs_peer* peer) {
   return peer->connection.get();
