@@ -44,13 +44,8 @@ std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
   return text;
 }
 
-void set_draining(const DrainOptions& options, bool on) try {
+void set_draining(const DrainOptions& options, bool on) {
   Query(options.socket, local::Drain{on}).next<local::StatusReply>();
-} catch (const Error& error) {
-  if (error.code != RDZV_UNSUPPORTED) throw;
-  throw Error(error.code,
-              "the local daemon is too old to refuse jobs. Upgrade it; until then, "
-              "--wait-only waits for its jobs to end");
 }
 
 void wait_until_idle(const DrainOptions& options) {

@@ -90,9 +90,7 @@ struct Gauge {
   std::string value;
 };
 
-// A daemon of release 1.0 gives none of these, and a zero would be a guess.
-std::vector<Gauge> later_gauges(const Metrics& metrics) {
-  if (metrics.release.empty()) return {};
+std::vector<Gauge> derived_gauges(const Metrics& metrics) {
   return {{"waiting_jobs", "Jobs in which a local rank is in a call.",
            std::to_string(metrics.waiting_jobs)},
           {"oldest_wait_seconds", "How long the oldest of those calls has lasted.",
@@ -126,7 +124,6 @@ class Exposition {
 };
 
 void add_identity(const Metrics& metrics, Exposition& out) {
-  if (metrics.release.empty()) return;
   out.family("build_info", "The daemon's release.", "gauge");
   out.sample("1", label("version", metrics.release));
   out.family("key_info", "The cluster keys that the daemon accepts. It dials with one.", "gauge");
@@ -159,7 +156,7 @@ std::string as_text(const Metrics& metrics) {
     out.family(scalar.name, scalar.help, scalar.name.ends_with("_total") ? "counter" : "gauge");
     out.sample(std::to_string(metrics.*scalar.value));
   }
-  for (const Gauge& gauge : later_gauges(metrics)) {
+  for (const Gauge& gauge : derived_gauges(metrics)) {
     out.family(gauge.name, gauge.help, "gauge");
     out.sample(gauge.value);
   }
@@ -169,13 +166,11 @@ std::string as_text(const Metrics& metrics) {
 std::string as_json(const Metrics& metrics) {
   using Members = std::vector<std::pair<std::string_view, std::string>>;
   Members members{{"up", "1"}};
-  if (!metrics.release.empty()) {
-    std::vector<std::string> keys;
-    keys.reserve(metrics.key_ids.size());
-    for (const std::string& id : metrics.key_ids) keys.push_back(json::string(id));
-    members.emplace_back("build_info", json::object({{"version", json::string(metrics.release)}}));
-    members.emplace_back("key_info", json::array(keys));
-  }
+  std::vector<std::string> keys;
+  keys.reserve(metrics.key_ids.size());
+  for (const std::string& id : metrics.key_ids) keys.push_back(json::string(id));
+  members.emplace_back("build_info", json::object({{"version", json::string(metrics.release)}}));
+  members.emplace_back("key_info", json::array(keys));
   for (const Labelled& family : kLabelled) {
     Members counts;
     for (const Count& count : metrics.*family.counts) {
@@ -194,7 +189,7 @@ std::string as_json(const Metrics& metrics) {
   for (const Scalar& scalar : kScalars) {
     members.emplace_back(scalar.name, std::to_string(metrics.*scalar.value));
   }
-  for (const Gauge& gauge : later_gauges(metrics)) members.emplace_back(gauge.name, gauge.value);
+  for (const Gauge& gauge : derived_gauges(metrics)) members.emplace_back(gauge.name, gauge.value);
   return json::object(members) + '\n';
 }
 
