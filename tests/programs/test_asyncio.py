@@ -8,7 +8,8 @@ import threading
 from datetime import timedelta
 
 import pytest
-from harness import BUILD, PATIENCE, SOURCE
+from harness import BUILD, PATIENCE, SOURCE, wait_until
+from harness.wire import network_file
 
 os.environ["RDMA_RENDEZVOUS_LIBRARY"] = str(BUILD / "lib/librdma-rendezvous.so.1")
 sys.path.insert(0, str(SOURCE / "client/python"))
@@ -94,6 +95,31 @@ def test_a_later_call_that_is_cancelled_fails_the_other_ranks(socket):
         return failure.value.ranks
 
     assert run(main()) == (0,)
+
+
+@pytest.mark.parametrize("kind", ["first", "later", "pairwise"])
+def test_a_retry_of_a_call_that_completed_unseen_never_meets_the_next(cluster, kind):
+    a, b = cluster.daemons("a", "b")
+    where = {"job": "j", "size": 2, "root": "a"}
+    if kind == "pairwise":
+        where = {"network": network_file([a, b])}
+
+    async def main():
+        slow, other = (aio.join(rank=r, socket=h.socket, **where) for r, h in enumerate([a, b]))
+        if kind == "later":
+            await asyncio.gather(slow.exchange(0), other.exchange(1))
+        unseen = await started(slow.exchange("qp0"))
+        # The loop stands still, so the task cannot take its result.
+        assert other.blocking.exchange("qp1") == ["qp0", "qp1"]
+        calls = 2 if kind == "later" else 1
+        wait_until(lambda: a.metric("calls_total") == calls, "the result to be sent")
+        await cancel(unseen)
+        ahead = asyncio.ensure_future(other.exchange("mr1"))
+        with pytest.raises(rdzv.Cancelled):
+            await slow.exchange("qp0")
+        ahead.cancel()
+
+    run(main())
 
 
 def test_a_second_call_at_once_is_refused_and_a_close_ends_the_first(socket):

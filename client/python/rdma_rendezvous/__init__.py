@@ -106,6 +106,7 @@ class _Handle:
         self.pointer = c_void_p()
         self._lock = threading.RLock()
         self._watch_lock = threading.RLock()  # held while it waits, but never for long
+        self._block_lock = threading.Lock()
         notices: list[tuple[int, bytes]] = parent._notices if parent else []
         self._notices: list[tuple[int, bytes]] = notices
         self.on_notice: Any = (
@@ -123,6 +124,13 @@ class _Handle:
     def attempt(self, function: Any, *arguments: object) -> int:
         error = c_void_p()
         return self.check(self.call(function, *arguments, byref(error)), error)
+
+    def block(self, function: Any, *arguments: object) -> None:
+        """Like attempt(), for a function that waits in C. cancel() and close() end it."""
+        with self._block_lock:
+            error = c_void_p()
+            code = function(self.call(lambda pointer: pointer), *arguments, byref(error))
+        self.check(code, error)
 
     def watch(self, function: Any, *arguments: object) -> None:
         """Like attempt(), but other threads' calls go on meanwhile."""
@@ -158,16 +166,19 @@ class _Handle:
                 _lib.rdzv_cancel(self.pointer)
 
     def abandon_call(self) -> None:
-        """Ends the call under way, if there is one. A cancel with none would end the next."""
+        """Cancels a call whose outcome the program will not see, even if that has arrived. If the
+        call is over, the cancel ends the next, so a retry never meets the others' next call."""
         with self._lock:
-            if self.pointer and _lib.rdzv_finish(self.pointer, None, None) == _abi.PENDING:
+            if self.pointer:
                 _lib.rdzv_cancel(self.pointer)
                 _lib.rdzv_finish(self.pointer, None, None)
 
     def close(self) -> None:
         with self._lock:
             pointer, self.pointer = self.pointer, c_void_p()
-        with self._watch_lock:
+        if pointer and self._block_lock.locked():
+            _lib.rdzv_cancel(pointer)
+        with self._watch_lock, self._block_lock:
             _lib.rdzv_leave(pointer)
 
 
@@ -354,8 +365,7 @@ class Job:
             raise
         except BaseException:
             # Ctrl-C, a handler's exception or a cancelled task. The others must not wait for us.
-            if not result:
-                self._handle.abandon_call()
+            self._handle.abandon_call()
             raise
         finally:
             if result:
