@@ -33,7 +33,7 @@ rdzv_code start_exchange(rdzv_job* job, const rdzv_kind& kind, const void* data,
                          rdzv_error** error) {
   return guarded(error, [&] {
     require_pointer(job, "job");
-    job->start(rdzv::exchange_call(*job, kind, data, size));
+    job->start(rdzv::exchange_call(job->participant(), kind, data, size));
     return RDZV_OK;
   });
 }
@@ -56,17 +56,19 @@ rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** er
 
 void rdzv_leave(rdzv_job* job) { delete job; }
 
-uint32_t rdzv_job_rank(const rdzv_job* job) { return job->rank(); }
+uint32_t rdzv_job_rank(const rdzv_job* job) { return job->participant().rank(); }
 
-uint32_t rdzv_job_size(const rdzv_job* job) { return job->size(); }
+uint32_t rdzv_job_size(const rdzv_job* job) { return job->participant().size(); }
 
-const char* rdzv_job_name(const rdzv_job* job) { return job->name().c_str(); }
+const char* rdzv_job_name(const rdzv_job* job) { return job->participant().name().c_str(); }
 
 rdzv_protocol rdzv_job_protocol(const rdzv_job* job) {
-  return job->is_pairwise() ? RDZV_PAIRWISE : RDZV_MESH;
+  return job->participant().is_pairwise() ? RDZV_PAIRWISE : RDZV_MESH;
 }
 
-const char* rdzv_job_device(const rdzv_job* job) { return job->device().c_str(); }
+const char* rdzv_job_device(const rdzv_job* job) {
+  return job->participant().plan().device.c_str();
+}
 
 int64_t rdzv_job_timeout_ms(const rdzv_job* job) { return rdzv::to_ms(job->timeout()); }
 
@@ -81,6 +83,13 @@ rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error
       throw rdzv::Error(RDZV_INVALID_ARGUMENT, "a step's label cannot be empty");
     }
     job->set_step(label != nullptr ? label : "");
+    return RDZV_OK;
+  });
+}
+
+void rdzv_job_warn(rdzv_job* job, const char* text) {
+  guarded(nullptr, [&] {
+    if (job != nullptr && text != nullptr) job->participant().notify(RDZV_WARNING, text);
     return RDZV_OK;
   });
 }
@@ -127,7 +136,7 @@ rdzv_code rdzv_start_exchange_each(rdzv_job* job, const rdzv_part* parts, size_t
                                    rdzv_error** error) {
   return guarded(error, [&] {
     require_pointer(job, "job");
-    job->start(rdzv::each_call(*job, parts, count));
+    job->start(rdzv::each_call(job->participant(), parts, count));
     return RDZV_OK;
   });
 }

@@ -13,7 +13,7 @@ namespace {
 // Keeps a call within a frame. The daemon's own limit, max-payload, is normally far lower.
 constexpr size_t kTooLarge = size_t{1} << 31;
 
-// Release 1.0's options end with `context`.
+// The shortest options that a program can have been built with end with `context`.
 constexpr size_t kFirstOptionsSize = offsetof(rdzv_options, context) + sizeof(void*);
 
 Error too_large() {
@@ -71,15 +71,15 @@ rdzv_options read_options(const rdzv_options* given) {
   return options;
 }
 
-local::Call exchange_call(const JobClient& job, const rdzv_kind& kind, const void* data,
+local::Call exchange_call(const Participant& job, const rdzv_kind& kind, const void* data,
                           size_t size) {
   if (size >= kTooLarge) throw too_large();
-  local::Call call{.operation = Operation::kExchange};
+  local::Call call{.operation = Operation::kExchange, .is_value = true};
   call.parts.push_back({job.rank(), read_kind(kind), Bytes(std::string(payload_at(data, size)))});
   return call;
 }
 
-local::Call each_call(const JobClient& job, const rdzv_part* parts, size_t count) {
+local::Call each_call(const Participant& job, const rdzv_part* parts, size_t count) {
   if (job.is_pairwise()) {
     throw Error(RDZV_UNSUPPORTED,
                 fmt::format("the pairwise protocol has no per-peer exchange. If every rank uses "

@@ -3,7 +3,7 @@
 
 #include <rdma_rendezvous/rendezvous.h>
 
-#include "client/library/job_client.hpp"
+#include "client/library/participant.hpp"
 #include "proto/local.hpp"
 
 namespace rdzv {
@@ -16,8 +16,8 @@ Duration read_wait(int64_t wait_ms);
 // This release's options, from those of a caller built against any release.
 rdzv_options read_options(const rdzv_options* given);
 
-local::Call exchange_call(const JobClient& job, const rdzv_kind& kind, const void* data,
+local::Call exchange_call(const Participant& job, const rdzv_kind& kind, const void* data,
                           size_t size);
-local::Call each_call(const JobClient& job, const rdzv_part* parts, size_t count);
+local::Call each_call(const Participant& job, const rdzv_part* parts, size_t count);
 
 }  // namespace rdzv

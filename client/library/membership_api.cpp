@@ -8,7 +8,7 @@ namespace {
 // What `read` gives for the job's place, or `otherwise` if it has none that can be read.
 template <class Value, class Read>
 Value from_place(const rdzv_job* job, Value otherwise, Read read) try {
-  const std::shared_ptr<const rdzv::Place> place = job->place();
+  const std::shared_ptr<const rdzv::Place> place = job->participant().place();
   return place ? read(*place) : otherwise;
 } catch (const std::exception&) {
   return otherwise;
@@ -39,20 +39,25 @@ rdzv_code give_job(rdzv_job* job, rdzv_job** next, rdzv_error** error, Start sta
 }  // namespace
 
 int64_t rdzv_job_local_rank(const rdzv_job* job) {
-  return from_place(job, or_unknown(job->plan().local_rank), [](const rdzv::Place& place) {
-    return int64_t{place.host_of(place.rank()).ranks.count_below(place.rank())};
-  });
+  return from_place(job, or_unknown(job->participant().plan().local_rank),
+                    [](const rdzv::Place& place) { return int64_t{place.local_rank()}; });
 }
 
 int64_t rdzv_job_local_size(const rdzv_job* job) {
-  return from_place(job, or_unknown(job->plan().local_size), [](const rdzv::Place& place) {
-    return std::ssize(place.host_of(place.rank()).pids);
-  });
+  return from_place(
+      job, or_unknown(job->participant().plan().local_size),
+      [](const rdzv::Place& place) { return std::ssize(place.host_of(place.rank()).pids); });
+}
+
+int64_t rdzv_job_position(const rdzv_job* job) try {
+  return or_unknown(job->participant().position());
+} catch (const std::exception&) {
+  return -1;
 }
 
 const char* rdzv_job_host(const rdzv_job* job, uint32_t rank) {
   return from_place<const char*>(job, nullptr, [&](const rdzv::Place& place) {
-    return rank < job->size() ? place.host_of(rank).daemon.name.c_str() : nullptr;
+    return rank < job->participant().size() ? place.host_of(rank).daemon.name.c_str() : nullptr;
   });
 }
 
@@ -61,11 +66,11 @@ const char* rdzv_job_root(const rdzv_job* job) {
                                  [](const rdzv::Place& place) { return place.root().c_str(); });
 }
 
-uint32_t rdzv_job_rounds(const rdzv_job* job) { return job->rounds(); }
+uint32_t rdzv_job_rounds(const rdzv_job* job) { return job->participant().rounds(); }
 
 int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank) {
   return from_place<int64_t>(job, -1, [&](const rdzv::Place& place) {
-    return rank < job->size() ? or_unknown(place.previous_rank(rank)) : -1;
+    return rank < job->participant().size() ? or_unknown(place.previous_rank(rank)) : -1;
   });
 }
 

@@ -44,6 +44,17 @@ const Place::Read& Place::read() const {
   return read_.emplace(std::move(fresh));
 }
 
+const std::string& Place::root() const {
+  const std::lock_guard lock(reading_);
+  return roots_.front();
+}
+
+void Place::set_root(const std::string& root) const {
+  const std::lock_guard lock(reading_);
+  const auto known = std::ranges::find(roots_, root);
+  known == roots_.end() ? roots_.push_front(root) : roots_.splice(roots_.begin(), roots_, known);
+}
+
 std::optional<Rank> Place::previous_rank(Rank rank) const {
   if (!split_from_.empty()) return split_from_[rank];
   const auto& descent = roster().descent;
@@ -58,12 +69,12 @@ std::shared_ptr<const Place> Place::in_successor(const Bytes& roster) const {
   const std::optional<Rank> rank = follows ? next.descent->rank_of(rank_) : std::nullopt;
   if (!rank) throw Error(RDZV_INTERNAL, "the daemon gave a successor that this rank is not in");
   const bool same_root = next.root.name == this->roster().root.name;
-  return std::make_shared<Place>(roster, *rank, same_root ? root_ : next.root.label());
+  return std::make_shared<Place>(roster, *rank, same_root ? root() : next.root.label());
 }
 
 // Every member works out the same roster, so no daemon need be asked.
-std::shared_ptr<const Place> Place::in_subgroup(const ResultTable& payloads,
-                                                mesh::Round round) const {
+std::shared_ptr<const Place> Place::in_subgroup(const ResultTable& payloads, mesh::Round round,
+                                                uint32_t nth) const {
   std::vector<Choice> choices;
   RankSet odd;
   for (Rank rank = 0; rank < payloads.count(); rank++) {
@@ -88,11 +99,12 @@ std::shared_ptr<const Place> Place::in_subgroup(const ResultTable& payloads,
   Roster part = roster().select(members);
   part.id =
       std::stoull(digest(fmt::format("{} {} {}", roster().id, round, color)), nullptr, 16) | 1;
-  part.job = name_with_secret(
-      fmt::format("{}/{}", public_name(part.job).substr(0, kLongestParentName), color),
-      digest_of(part.job));
+  part.job =
+      name_with_secret(fmt::format("{}/{}{}", public_name(part.job).substr(0, kLongestParentName),
+                                   color, nth > 1 ? fmt::format(".{}", nth) : ""),
+                       digest_of(part.job));
   const Rank rank = std::ranges::find(members, rank_) - members.begin();
-  auto place = std::make_shared<Place>(encode_roster(part), rank, root_);
+  auto place = std::make_shared<Place>(encode_roster(part), rank, root());
   place->split_from_ = std::move(members);
   return place;
 }

@@ -21,11 +21,12 @@ constexpr size_t kLongestPath = sizeof(sockaddr_un::sun_path) - 1;
 
 }  // namespace
 
-DaemonLink::DaemonLink(std::string path) : path_(std::move(path)), input_(new char[kReadSize]) {
-  if (path_.size() > kLongestPath) {
+DaemonLink::DaemonLink(std::string socket)
+    : LocalLink(std::move(socket)), input_(new char[kReadSize]) {
+  if (path().size() > kLongestPath) {
     throw Error(RDZV_INVALID_ARGUMENT,
                 fmt::format("the socket path {} is too long: it has {} bytes, and Linux allows {}",
-                            quote(path_), path_.size(), kLongestPath));
+                            quote(path()), path().size(), kLongestPath));
   }
 }
 
@@ -44,7 +45,7 @@ int DaemonLink::try_connect() {
   Fd attempt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!attempt) throw Error(RDZV_IO, "cannot make a socket: " + errno_text(errno));
   sockaddr_un address{.sun_family = AF_UNIX};
-  path_.copy(address.sun_path, kLongestPath);
+  path().copy(address.sun_path, kLongestPath);
   // A Unix socket connects at once or not at all; EAGAIN means that the backlog is full.
   if (::connect(attempt.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
     return errno;
@@ -53,50 +54,14 @@ int DaemonLink::try_connect() {
   return 0;
 }
 
-Error DaemonLink::unreachable(int cause) const {
-  const std::string what = "cannot reach the local daemon at " + printable(path_);
-  if (cause == EACCES || cause == EPERM) {
-    return {RDZV_DENIED,
-            fmt::format("{}: {}. Check the permissions of the socket and its directories", what,
-                        errno_text(cause))};
-  }
-  if (cause == EAGAIN) {
-    return {RDZV_NO_DAEMON,
-            what + ": it accepts no more connections. Is rdma-rendezvousd stopped or overloaded?"};
-  }
-  return {RDZV_NO_DAEMON,
-          fmt::format("{}: {}. Is rdma-rendezvousd running? Start it with `systemctl start "
-                      "rdma-rendezvousd`. With no root, launch each rank through `rdma-rendezvous "
-                      "exec --private --`, or use `rdma-rendezvous run` for a job on one host",
-                      what, errno_text(cause))};
-}
-
-Error DaemonLink::malformed(std::string_view cause) const {
-  return {RDZV_NO_DAEMON,
-          fmt::format("cannot understand the daemon at {}: {}. Is that rdma-rendezvousd's socket?",
-                      printable(path_), cause)};
-}
-
-Error DaemonLink::error_of(const local::Failure& failure) const {
-  return failure.error.code > RDZV_PENDING ? failure.error : malformed("a failure has no cause");
-}
-
 void DaemonLink::close() {
   if (socket_) shutdown(socket_.get(), SHUT_RDWR);
   socket_.reset();
   memfd_.reset();
-  has_spoken_ = lost_ = write_failed_ = false;
-  output_.clear();
-  frames_ = {};
-  replies_.clear();
+  LocalLink::close();
 }
 
 short DaemonLink::events() const { return output_.empty() ? POLLIN : POLLIN | POLLOUT; }
-
-void DaemonLink::queue(const local::Request& request) {
-  if (!std::exchange(has_spoken_, true)) queue(local::Hello{});
-  for (Bytes& piece : local::encode(request).pieces()) output_.push_back(std::move(piece));
-}
 
 void DaemonLink::flush() {
   while (!output_.empty()) {
@@ -142,14 +107,7 @@ bool DaemonLink::read() {
     return false;
   }
   keep_descriptors(message);
-  try {
-    std::string_view input(input_.get(), count);
-    while (const std::optional<Bytes> body = frames_.read(input, UINT32_MAX)) {
-      if (auto reply = local::decode_reply(*body)) replies_.push_back(std::move(*reply));
-    }
-  } catch (const ParseError& cause) {
-    throw malformed(cause.what());
-  }
+  take_input({input_.get(), static_cast<size_t>(count)});
   return true;
 }
 
@@ -166,29 +124,6 @@ void DaemonLink::keep_descriptors(msghdr& message) {
     throw Error(RDZV_IO,
                 "cannot receive the result: this process has no descriptor left. Raise ulimit -n");
   }
-}
-
-std::optional<local::Reply> DaemonLink::next(local::RequestId id, bool only_answers) {
-  while (!replies_.empty()) {
-    local::Reply reply = std::move(replies_.front());
-    replies_.pop_front();
-    const auto* answer = std::get_if<local::Answer>(&reply);
-    if (answer == nullptr && !only_answers) return reply;
-    if (answer == nullptr || answer->id != id) continue;
-    try {
-      if (std::optional<local::Reply> inner = local::unwrap(*answer)) return inner;
-    } catch (const ParseError& cause) {
-      throw malformed(cause.what());
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<local::Reply> DaemonLink::next_as_sent() {
-  if (replies_.empty()) return std::nullopt;
-  local::Reply reply = std::move(replies_.front());
-  replies_.pop_front();
-  return reply;
 }
 
 ResultBuffer DaemonLink::open_result(const local::Result& result) {

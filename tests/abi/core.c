@@ -333,3 +333,7 @@ rdzv_code rdzv_connection_reply(rdzv_connection* connection, rdzv_value value, r
 rdzv_code rdzv_connection_confirm(rdzv_connection* connection, rdzv_error** error);
 void rdzv_connection_close(rdzv_connection* connection, const char* reason);
 void rdzv_connection_free(rdzv_connection* connection);
+
+/* Since 1.2 */
+int64_t rdzv_job_position(const rdzv_job* job);
+void rdzv_job_warn(rdzv_job* job, const char* text);

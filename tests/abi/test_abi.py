@@ -54,11 +54,13 @@ def test_a_library_exports_exactly_the_recorded_functions(record, soname, versio
     listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
     symbols = [line.split()[1:] for line in listing.splitlines()]
     exported = {name for kind, name in symbols if kind != "A"}
-    added = (HERE / record).read_text().partition("/* Since 1.1 */")[2]
-    assert exported == {
-        f"{name}@@{version.replace('1.0', '1.1') if f'{name}(' in added else version}"
-        for name in functions_in(HERE / record)
-    }
+    text = (HERE / record).read_text()
+
+    def node_of(name):
+        since = re.findall(r"/\* Since (1\.\d+) \*/", text.partition(f"{name}(")[0])
+        return version.replace("1.0", since[-1]) if since else version
+
+    assert exported == {f"{name}@@{node_of(name)}" for name in functions_in(HERE / record)}
     assert f"[{soname}]" in subprocess.check_output(["readelf", "-d", library], text=True)
 
 

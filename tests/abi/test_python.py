@@ -30,13 +30,13 @@ def fnv(text):
 
 
 def test_libraries_agree_on_a_subgroup_with_no_daemon_to_ask(host):
-    """Rank 1 plays a library of release 1.1 that calls split(None). A job's id names its store."""
+    """Each works out its id, which names its store."""
     ranks = [rdzv.join("job", rank=r, size=2, socket=host.socket, timeout=30) for r in range(2)]
     with ThreadPoolExecutor(2) as pool:
         parent, _ = pool.map(rdzv.Job.store, ranks)
-        payloads = pool.submit(ranks[1].exchange, b"split -1 0", step="split")
+        colorless = pool.submit(ranks[1].split, None)
         part = ranks[0].split(5, key=-7)
-    assert payloads.result() == [b"split 5 -7", b"split -1 0"]
+    assert colorless.result() is None
     assert part.name == "job/5"
     assert int(part.store().name, 16) == fnv(f"{int(parent.name, 16)} 3 5") | 1
 

@@ -12,9 +12,6 @@ void fuzz(std::string_view input) {
       return Bytes(mesh::encode_carried(message).flatten());
     });
     check_round_trip(
-        body, [](const Bytes& bytes) { return std::optional(mesh::decode_batch(bytes)); },
-        [](const auto& batch) { return Bytes(mesh::encode_batch(batch).flatten()); });
-    check_round_trip(
         body, [](const Bytes& bytes) { return std::optional(rdzv::decode_roster(bytes)); },
         [](const rdzv::Roster& roster) {
           require(roster.placement().size() == roster.size, "a sound roster places every rank");

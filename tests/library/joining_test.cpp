@@ -112,3 +112,24 @@ TEST_CASE("the local rank is known from a certain placement") {
   CHECK(!Job("job", 1, 2).local_rank());
   CHECK(Job::from_network(network_file(3), 2).local_rank() == 2U);
 }
+
+TEST_CASE("a process keeps its position on its host when a subgroup renumbers it") {
+  on_ranks(3, [](Job& job) {
+    CHECK(rdzv_job_position(job.get()) == -1);
+    const Job reversed = job.split(0, -int64_t{job.rank()}).value();
+    CHECK(rdzv_job_local_rank(reversed.get()) == 2 - job.rank());
+    CHECK(rdzv_job_position(job.get()) == job.rank());
+    CHECK(rdzv_job_position(reversed.get()) == job.rank());
+  });
+}
+
+TEST_CASE("a library on top can warn through the job") {
+  std::vector<std::string> warnings;
+  Options options{"job", 0, 1};
+  options.on_notice = [&](rdzv_notice notice, const char* text) {
+    if (notice == RDZV_WARNING) warnings.emplace_back(text);
+  };
+  const Job job(options);
+  rdzv_job_warn(job.get(), "a port is down");
+  CHECK(warnings == std::vector<std::string>{"a port is down"});
+}

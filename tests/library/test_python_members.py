@@ -78,3 +78,29 @@ job.barrier()
         [1, 2, [root, [2, 0]]],
         [1, 2, None],
     ]
+
+
+def test_the_row_and_the_column_of_two_splits_have_names_of_their_own(cluster):
+    (a,) = cluster.daemons("a")
+    script = """
+row, column = job.split(rank // 2), job.split(rank % 2)
+row.barrier()
+column.barrier()
+job.barrier()
+if rank == 0:
+    try:
+        row.barrier()
+    except rdma_rendezvous.Cancelled:
+        pass
+print(json.dumps([row.name, column.name, column.exchange(rank)]))
+job.barrier()
+"""
+    ranks = [start(a, r, 4, script) for r in range(4)]
+    a.wait_for_job("job/0", state="waiting", rounds=1)
+    a.cli("cancel", "job/0").expect(0)
+    assert results(ranks) == [
+        ["job/0", "job/0.2", [0, 2]],
+        ["job/0", "job/1.2", [1, 3]],
+        ["job/1", "job/0.2", [0, 2]],
+        ["job/1", "job/1.2", [1, 3]],
+    ]

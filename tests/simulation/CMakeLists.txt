@@ -1,8 +1,9 @@
-add_library(rdzv_simulation OBJECT heap.cpp network.cpp node.cpp process.cpp trace.cpp world.cpp)
-target_link_libraries(rdzv_simulation PUBLIC rdzv_core)
+add_library(rdzv_simulation OBJECT client_link.cpp heap.cpp network.cpp node.cpp process.cpp
+  trace.cpp watcher.cpp world.cpp)
+target_link_libraries(rdzv_simulation PUBLIC rdzv_core rdzv_participant)
 
 # A program that runs seeds, but for its scenarios.
-add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp watcher.cpp)
+add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp)
 target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
 add_subdirectory(store)
 

@@ -47,19 +47,43 @@ void Cluster::warm_up() {
 }
 
 Job Cluster::draw_job(size_t slot, bool pairwise) {
-  // Two users share each name.
-  Job job{fmt::format("job{}", slot / 2), static_cast<Uid>(1000 + slot % 2), pairwise, any_host()};
-  if (pairwise) job.name = fmt::format("ports{}", next_port_ += 100);
+  Job job{fmt::format("job{}", slot / 2), 1000, pairwise, any_host()};
+  const bool is_twin = slot % 2 == 1;
+  if (difference_ == Difference::kUser) job.uid += is_twin ? 1 : 0;
+  if (pairwise) {
+    job.name = fmt::format("ports{}", next_port_ += 100);
+  } else {
+    if (difference_ == Difference::kSecret && (is_twin || world.chance(50))) {
+      job.digest.assign(kDigestLength, is_twin ? 'b' : 'a');
+    }
+    if (difference_ == Difference::kStep && (is_twin || world.chance(50))) {
+      job.step = is_twin ? "mr" : "qp";
+    }
+    job.labels = world.chance(30);
+  }
   job.host_of.resize(1 + world.below(pairwise ? 5 : 2 * hosts));
   for (HostId& host : job.host_of) host = any_host();
-  job.calls.resize(1 + world.below(4));
-  for (Operation& call : job.calls) {
-    if (!pairwise && world.chance(50)) call = world.one_of({Operation::kEach, Operation::kBarrier});
-  }
+  job.calls = draw_calls(pairwise);
   job.longest_pause = world.one_of<Duration>({0us, 10ms, 2s});
   job.knows_placement = world.chance(30) || style.trees;
   if ((style.trees || style.warm) && world.chance(80)) job.root = usual_root_;
   return job;
+}
+
+std::vector<Operation> Cluster::draw_calls(bool pairwise) {
+  std::vector<Operation> calls(1 + world.below(4));
+  for (Operation& call : calls) {
+    if (!pairwise && world.chance(50)) call = world.one_of({Operation::kEach, Operation::kBarrier});
+  }
+  return calls;
+}
+
+void Cluster::add_activities(Job& job) {
+  if (job.pairwise) return;
+  job.watches = world.chance(30);
+  if (!world.chance(35)) return;
+  job.split = {world.below(job.calls.size()), static_cast<uint32_t>(1 + world.below(3)),
+               world.chance(50), draw_calls(false)};
 }
 
 Job Cluster::draw_shared_job() {
@@ -79,6 +103,13 @@ Script Cluster::script_for(const Job& job, Rank rank) {
   }
   script.recovery = job.recovery;
   script.held_before = job.held_before;
+  script.digest = job.digest;
+  script.step = job.step;
+  script.labels = job.labels;
+  script.retries = job.retries;
+  script.watches = job.watches && world.chance(60);
+  script.stays = job.stays;
+  script.split = job.split;
   const std::string root =
       world.one_of({Network::name_of(job.root), Network::name_of(job.root),
                     Network::name_of(job.root) + ".example", Network::address_of(job.root).host()});
@@ -105,10 +136,17 @@ Placement Cluster::list_for(const Job& job) {
 }
 
 Process& Cluster::launch(HostId host, Script script, Duration delay) {
-  Process& process =
-      processes.emplace_back(world, network, nodes[host], host, referee, std::move(script));
-  process.on_successor = [this, &process](Script next) {
-    process.next = &launch(process.host(), std::move(next), 0us);
+  return adopt(
+      processes.emplace_back(world, network, nodes[host], host, referee, std::move(script)), delay);
+}
+
+Process& Cluster::adopt(Process& process, Duration delay) {
+  process.offspring = [this](Script script, const Process& parent,
+                             std::shared_ptr<const Place> place) -> Process& {
+    const HostId host = parent.host();
+    return adopt(processes.emplace_back(world, network, nodes[host], host, referee,
+                                        std::move(script), &parent, std::move(place)),
+                 0us);
   };
   world.after(delay, [&process] { process.start(); });
   return process;
@@ -147,7 +185,7 @@ void Cluster::cause_fault(Duration longest) {
   const Duration span =
       world.chance(50) ? world.up_to(longest) : Duration(world.below(longest.count()));
   Process& process = processes[processes.size() - 1 - world.below(processes.size())];
-  switch (world.below(10)) {
+  switch (world.below(11)) {
     case 0: return process.kill();
     case 1: return process.cancel();
     case 2:
@@ -161,6 +199,9 @@ void Cluster::cause_fault(Duration longest) {
       network.cut(host, other);
       return world.after(span, [this, host, other] { network.heal(host, other); });
     }
+    case 8:
+      if (!process.pairwise() && world.chance(30)) return cancel_job(host, process.script());
+      return process.cancel();
     default: return cause_hiccup();
   }
 }
@@ -173,6 +214,16 @@ void Cluster::ambush(uint64_t count, std::function<void()> fault) {
     const Duration hop = weather.latency + weather.jitter / 4 + weather.local_jitter / 4;
     world.after(Duration(world.below(12 * hop.count())), fault);
   };
+}
+
+void Cluster::cancel_job(HostId host, const Script& script) {
+  const std::string& name = std::get<MeshRank>(script.member).job;
+  world.trace("fault", fmt::format("{} is cancelled on node{}", name, host));
+  ClientLink& link = commands_.emplace_back(world, network, nodes[host], script.uid, 0, [] {});
+  if (link.try_connect() != 0) return;
+  link.queue(local::Cancel{name_with_secret(name, script.digest), script.uid});
+  link.flush();
+  world.after(1s, [&link] { link.close(); });
 }
 
 void Cluster::restart_daemon(HostId host, Duration downtime) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tests/simulation/referee.hpp"
-#include "tests/simulation/watcher.hpp"
 
 namespace rdzv::sim {
 
@@ -18,6 +17,13 @@ struct Job {
   bool knows_placement = false;
   std::optional<Operation> recovery;
   std::optional<size_t> held_before;
+  std::string digest;
+  std::string step;
+  bool labels = false;
+  bool retries = false;
+  bool watches = false;
+  bool stays = false;
+  std::optional<Split> split;
 
   uint32_t size() const { return host_of.size(); }
 };
@@ -25,7 +31,7 @@ struct Job {
 struct Style {
   // There are many hosts, every mesh job has a list of them, and trees are narrow and so deep.
   bool trees = false;
-  // One root has just run a job on all hosts, so first calls there bring their payloads.
+  // One root has just run a job on all hosts, so the links to it are up.
   bool warm = false;
 };
 
@@ -41,6 +47,8 @@ class Cluster {
   Job draw_job(size_t slot, bool pairwise);
   // A mesh job of at least two ranks.
   Job draw_shared_job();
+  // By chance, has the ranks of a mesh job watch for losses, and split.
+  void add_activities(Job& job);
   Script script_for(const Job& job, Rank rank);
   Process& launch(HostId host, Script script, Duration delay);
   Process& launch(const Job& job, Rank rank, Duration delay);
@@ -53,6 +61,8 @@ class Cluster {
   void cause_fault(Duration longest);
   // Aims up to `count` faults at the moments after calls, when messages are under way.
   void ambush(uint64_t count, std::function<void()> fault);
+  // As `rdma-rendezvous cancel` does on that host, for the job that this script joins.
+  void cancel_job(HostId host, const Script& script);
   void restart_daemon(HostId host, Duration downtime);
   void cut_power(HostId host, Duration span);
   // Splits `side` from the other hosts.
@@ -70,13 +80,20 @@ class Cluster {
   Referee referee;
   std::deque<Node> nodes;
   std::deque<Process> processes;
-  std::deque<Watcher> watchers;
 
  private:
   Metrics metrics_of(Node& node);
 
+  std::vector<Operation> draw_calls(bool pairwise);
   Placement list_for(const Job& job);
+  Process& adopt(Process& process, Duration delay);
 
+  // What sets apart two jobs that have one name.
+  enum class Difference : uint8_t { kUser, kSecret, kStep };
+
+  Difference difference_ =
+      world.one_of({Difference::kUser, Difference::kSecret, Difference::kStep});
+  std::deque<ClientLink> commands_;
   HostId usual_root_ = 0;
   uint16_t next_port_ = 10000;
 };

@@ -14,7 +14,7 @@ constexpr Duration kSettle = 3s;
 
 inline void require(bool holds, const Process& process, std::string_view expected) {
   if (holds) return;
-  const auto& error = process.error();
+  const std::optional<Error> error = process.error();
   throw Violation(fmt::format(
       "{} should {}, but completed {} calls and got: {}", process.title(), expected,
       process.completed(),
@@ -24,11 +24,12 @@ inline void require(bool holds, const Process& process, std::string_view expecte
 inline void require_success(const Ranks& ranks) {
   for (const Process* rank : ranks) {
     require(rank->completed() == rank->script().calls.size(), *rank, "succeed");
+    if (rank->subgroup != nullptr) require_success({rank->subgroup});
   }
 }
 
 inline void require_blame(const Process& process, rdzv_code code, const RankSet& ranks) {
-  const auto& error = process.error();
+  const std::optional<Error> error = process.error();
   require(error && error->code == code && error->ranks == ranks, process,
           fmt::format("get \"{}\" for {}", code_name(code), ranks.text()));
 }

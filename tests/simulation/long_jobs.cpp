@@ -146,7 +146,7 @@ void watchers_learn_every_loss(Cluster& cluster) {
     } else if (fate == 1) {
       expected.left.append(rank->rank());
     } else if (fate < 5) {
-      cluster.watchers.emplace_back(world, cluster.network, cluster.nodes[rank->host()], *rank);
+      rank->watch();
     }
   }
   world.run_for(world.up_to(20s));
@@ -154,17 +154,38 @@ void watchers_learn_every_loss(Cluster& cluster) {
   for (const Rank rank : expected.died.list()) ranks[rank]->kill();
   for (const Rank rank : expected.left.list()) ranks[rank]->release();
   world.run_for(dead_host != cluster.hosts ? 25s : calm ? 1s : 5s);
-  for (Watcher& watcher : cluster.watchers) {
+  for (const Process* rank : ranks) {
+    if (rank->watcher() == nullptr) continue;
     // Only a daemon that saw a rank go can know that it left.
-    const Losses& seen = watcher.losses();
+    const Losses& seen = rank->watcher()->losses();
     const bool exact = calm && dead_host != job.root;
     require(exact ? seen == expected
                   : seen.all() == expected.all() && seen.host_lost == expected.host_lost,
-            watcher.rank(), fmt::format("learn [{}], not [{}]", expected.text(), seen.text()));
-    watcher.stop();
+            *rank, fmt::format("learn [{}], not [{}]", expected.text(), seen.text()));
   }
   for (Process* rank : ranks) rank->kill();
   let_faults_pass(cluster);
+}
+
+void a_cancel_ends_one_job(Cluster& cluster) {
+  World& world = cluster.world;
+  const Job job = draw_long_job(cluster);
+  Job twin = cluster.draw_job(1, false);
+  twin.step.clear();
+  twin.digest.assign(kDigestLength, 'b');
+  twin.held_before = twin.calls.size();
+  twin.calls.push_back(Operation::kExchange);
+  const Ranks ranks = launch_until_held(cluster, job);
+  const Ranks others = launch_until_held(cluster, twin);
+  release(cluster, {ranks.begin() + 1 + std::ssize(ranks) / 3, ranks.end()}, 100ms);
+  world.run_for(world.up_to(kSettle));
+  cluster.cancel_job(any_host_of(cluster, job), ranks[0]->script());
+  world.run_for(kSettle);
+  release(cluster, ranks, 100ms);
+  release(cluster, others, 100ms);
+  cluster.await_ranks();
+  for (const Process* rank : ranks) require_blame(*rank, RDZV_CANCELLED, {});
+  require_success(others);
 }
 
 void survivors_shrink(Cluster& cluster) {
@@ -234,6 +255,7 @@ void recoveries_under_any_fault(Cluster& cluster) {
       cluster, world.one_of({Operation::kShrink, Operation::kShrink, Operation::kReplace}));
   job.timeout = world.one_of<Duration>({3s, 3s, 25s, 25s});
   job.longest_pause = std::min<Duration>(job.longest_pause, 500ms);
+  cluster.add_activities(job);
   const Ranks ranks = launch_until_held(cluster, job);
   const auto span = world.one_of<Duration>({100ms, 300ms, 5s, 30s});
   const auto fault = [&cluster] { cluster.cause_fault(15s); };

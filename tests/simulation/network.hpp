@@ -15,11 +15,11 @@ namespace rdzv::sim {
 using HostId = size_t;
 
 struct Segment {
-  enum class Kind { kBytes, kTable, kAccepted, kRefused, kUnreachable, kEnd };
+  enum class Kind { kBytes, kAccepted, kRefused, kUnreachable, kEnd };
 
   Kind kind = Kind::kBytes;
   std::string bytes;
-  std::shared_ptr<const Rope> table;  // a result, which is never copied
+  std::shared_ptr<const Rope> table;  // comes with the bytes, as a descriptor would
   Time due;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "proto/local.hpp"
 #include "tests/simulation/trace.hpp"
 
 namespace rdzv::sim {
@@ -192,8 +193,9 @@ void Node::perform(const action::SendFile& send) {
   const auto end = ends_.find(send.handle);
   if (end == ends_.end()) return;
   open_writes_.erase(send.handle);
-  writes_.push_back(
-      {end->second, {.kind = Segment::Kind::kTable, .table = files_.at(send.file).table}});
+  Rope frame = local::encode(local::Result{});
+  if (send.request != 0) frame = local::answer_frame(send.request, std::move(frame));
+  writes_.push_back({end->second, {.bytes = frame.flatten(), .table = files_.at(send.file).table}});
 }
 
 void Node::perform(const action::Compute& computation) {

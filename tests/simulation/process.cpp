@@ -2,261 +2,245 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 namespace rdzv::sim {
 namespace {
 
-constexpr Duration kBackstop = 450ms;
-constexpr Duration kFirstPause = 1ms;
-constexpr Duration kLongestPause = 100ms;
-constexpr unsigned kMostAttempts = 3;
+// Of a first call, or at a successor.
+constexpr size_t kMostRetries = 3;
+
+Script with_pid(World& world, Script script) {
+  if (script.pid == 0) script.pid = 1 + (world.random() >> 42);
+  return script;
+}
+
+Participant new_participant(World& world, LocalLink& link, const Script& script) {
+  JobPlan plan{.member = script.member, .step = script.step, .digest = script.digest};
+  if (script.local_size != 0) plan.local_size = script.local_size;
+  Participant::Caller caller{Wording(RDZV_CALLER_PYTHON), [&world] { return world.random(); }};
+  if (script.pid % 2 == 0) caller.notify = [](rdzv_notice, const std::string&) {};
+  return {link, std::move(plan), std::move(caller), script.enters};
+}
+
+std::string name_of(const Roster& roster) {
+  return fmt::format("{}#{:x}", public_name(roster.job), roster.id);
+}
 
 }  // namespace
 
 Process::Process(World& world, Network& network, Node& node, HostId host, Observer& observer,
-                 Script script)
+                 Script script, const Process* parent, std::shared_ptr<const Place> place)
     : world_(world),
       network_(network),
       node_(node),
       host_(host),
       observer_(observer),
-      script_(std::move(script)),
-      ticket_(world.random()) {
-  if (script_.pid == 0) script_.pid = 1 + (ticket_ >> 42);
+      script_(with_pid(world, std::move(script))),
+      link_(world, network, node, script_.uid, script_.pid, [this] { poll(); }),
+      participant_(parent ? Participant(link_, parent->participant_, place)
+                          : new_participant(world, link_, script_)),
+      job_name_(participant_.name()),
+      place_(std::move(place)) {
   node_.running_pids.insert(script_.pid);
-}
-
-Rank Process::rank() const {
-  return std::visit([](const auto& member) { return member.rank; }, script_.member);
-}
-
-const std::string& Process::job_name() const {
-  return pairwise() ? std::get<PairwiseRank>(script_.member).file
-                    : std::get<MeshRank>(script_.member).job;
+  if (!script_.digest.empty()) job_name_ += " with secret " + script_.digest.substr(0, 1);
+  if (!script_.step.empty()) job_name_ += " at " + script_.step;
+  if (parent == nullptr) return;
+  job_name_ = name_of(place_->roster());
+  called_at_ = world_.now();
+  participant_.announce();
 }
 
 std::string Process::title() const {
-  return fmt::format("rank {} of {} (uid {}, {}, process {:x})", rank(), job_name(), script_.uid,
-                     Network::name_of(host_), ticket_ >> 48);
+  return fmt::format("rank {} of {} (uid {}, {}, process {})", rank(), job_name_, script_.uid,
+                     Network::name_of(host_), script_.pid);
+}
+
+std::optional<Error> Process::error() const {
+  return errors_.empty() ? std::nullopt : std::optional(errors_.back());
 }
 
 void Process::start() {
   if (!network_.powered(host_)) return kill();
   if (ended_) return;
-  if (script_.enters) return begin({Operation::kEnter});
-  if (!roster()) return call();
-  called_at_ = world_.now();
-  if (connect()) flush();
+  if (!place_) return call();
+  observer_.on_roster(*this);
+  if (script_.watches) watch();
   later(world_.up_to(script_.longest_pause), &Process::call);
 }
 
 void Process::kill() {
-  if (ended_) return;
-  if (world_.tracing()) world_.trace(title(), "is killed");
-  exit(std::nullopt);
+  if (!ended_) {
+    if (world_.tracing()) world_.trace(title(), "is killed");
+    exit();
+  }
+  Process* const origin = std::exchange(origin_, nullptr);
+  for (Process* other : {next, subgroup, origin}) {
+    if (other != nullptr) other->kill();
+  }
 }
 
 void Process::cancel() {
-  if (call_) fail({RDZV_CANCELLED, "cancelled"});
+  if (!ended_ && is_calling()) drive([this] { participant_.cancel(); });
 }
 
 void Process::release() {
-  const bool is_held = std::exchange(script_.held_before, std::nullopt) == completed_;
-  if (is_held && !ended_) later(0us, &Process::call);
+  const bool is_held = std::exchange(script_.held_before, std::nullopt) == completed();
+  if (is_held) later(0us, &Process::call);
+}
+
+void Process::watch() {
+  if (watcher_ || ended_) return;
+  watcher_ = std::make_unique<Watcher>(world_, network_, node_, script_.uid, script_.pid, place_,
+                                       [this] { observer_.on_losses(*this); });
 }
 
 void Process::call() {
-  if (script_.held_before == completed_ || call_) return;
-  if (completed_ == script_.calls.size()) {
-    if (!script_.stays) exit(local::Leave{});
-    return;
+  if (script_.held_before == completed() || is_calling() || (place_ && !errors_.empty())) return;
+  if (completed() == script_.calls.size()) {
+    if (script_.stays) return;
+    participant_.leave();
+    return exit();
   }
-  if (world_.tracing()) world_.trace(title(), fmt::format("makes call {}", completed_));
-  if (pairwise()) committed_ = false;
-  begin({.operation = operation(), .parts = observer_.on_call(*this)});
+  if (world_.tracing()) world_.trace(title(), fmt::format("makes call {}", completed()));
+  const bool is_first = !place_ && !script_.enters;
+  if (script_.labels && !is_first) participant_.set_step(fmt::format("step {}", completed()));
+  std::vector<Part> parts = observer_.on_call(*this);
+  begin([&] {
+    if (splits()) {
+      const Split& split = script_.split.value();
+      return participant_.start_split(split.color_of(rank()), split.key_of(rank()), script_.timeout,
+                                      world_.now());
+    }
+    participant_.start({.operation = operation(), .parts = std::move(parts)}, script_.timeout,
+                       world_.now());
+  });
 }
 
 void Process::recover() {
   if (world_.tracing()) world_.trace(title(), "asks for a successor");
-  id_++;
-  begin({.operation = script_.recovery.value(), .commitment = commitment_});
+  recovering_ = true;
+  begin([this] {
+    participant_.start_succession(script_.recovery.value(), script_.timeout, world_.now());
+  });
 }
 
-void Process::begin(local::Call call) {
-  serial_++;
+void Process::begin(const std::function<void()>& start) {
   called_at_ = world_.now();
-  pause_ = kFirstPause;
-  call.timeout_ms = to_ms(script_.timeout);
-  call.wants_progress = ticket_ % 2 == 0;
-  call_ = std::move(call);
-  later(script_.timeout + kBackstop, &Process::on_backstop);
-  send_call();
+  drive([&] {
+    start();
+    participant_.dispatch(world_.now());
+  });
 }
 
-bool Process::connect() {
-  end_ = node_.connect(script_.uid, script_.pid);
-  if (end_ == nullptr) return false;
-  end_->receive = [this](const Segment& segment) { on_segment(segment); };
-  frames_ = {};
-  late_replies_ = false;
-  send(local::Hello{});
-  if (script_.roster) {
-    send(local::Rejoin{*script_.roster, rank(), static_cast<mesh::Round>(completed_)});
-    if (abandoned_) send(*abandoned_);
-  } else if (pairwise()) {
-    send(local::JoinPairwise{std::get<PairwiseRank>(script_.member)});
-  } else {
-    local::JoinMesh join{std::get<MeshRank>(script_.member), ticket_, true, script_.local_size};
-    join.quick = true;
-    join.exposed_at = exposed_at_;
-    send(std::move(join));
+void Process::drive(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    note_place();
+    participant_.give_up(error);
+    return fail(error);
   }
-  return true;
+  if (!is_calling()) return;
+  const Time wake = link_.is_ready() ? world_.now() : participant_.wake_time();
+  if (wake == alarm_) return;
+  world_.at(alarm_ = wake, [this, wake] {
+    if (wake != alarm_) return;
+    alarm_ = {};
+    poll();
+  });
 }
 
-void Process::send_call() {
-  if (!call_) return;
-  if (end_ == nullptr) {
-    if (world_.now() >= called_at_ + script_.timeout) return fail({RDZV_NO_DAEMON, "no daemon"});
-    if (!connect()) return back_off();
-  }
-  call_->elapsed_ms = std::min<uint64_t>((world_.now() - called_at_) / 1ms, call_->timeout_ms - 1);
-  id_ == 0 ? send(*call_) : send(local::tag(*call_, id_));
-  flush();
+// Between calls the library reads nothing.
+void Process::poll() {
+  if (ended_ || !is_calling()) return;
+  bool done = false;
+  drive([&] {
+    done = participant_.advance(world_.now(), true).has_value();
+    note_place();
+  });
+  if (done) recovering_ ? on_successor() : on_result();
 }
 
-void Process::send(const local::Request& request) { unsent_ += local::encode(request).flatten(); }
-
-void Process::flush() { network_.send(*end_, {.bytes = std::exchange(unsent_, {})}, world_.now()); }
-
-void Process::on_segment(const Segment& segment) {
-  if (segment.kind == Segment::Kind::kEnd) return on_lost();
-  if (segment.kind == Segment::Kind::kTable) {
-    if (!late_replies_) on_result(segment.table);
-    return;
+void Process::note_place() {
+  if (place_ || !(place_ = participant_.place())) return;
+  if (script_.enters) {
+    script_.held_before.reset();
+    job_name_ = name_of(place_->roster());
+    observer_.on_successor(*this, nullptr, place_->roster());
   }
-  for (std::string_view rest = segment.bytes; !ended_;) {
-    const std::optional<Bytes> body = frames_.read(rest, SIZE_MAX);
-    if (!body) return;
-    std::optional<local::Reply> reply = local::decode_reply(*body);
-    if (const auto* answer = reply ? std::get_if<local::Answer>(&*reply) : nullptr) {
-      if (answer->id != id_ || !call_) continue;
-      reply = local::unwrap(*answer);
-    } else if (late_replies_) {
-      continue;
-    }
-    if (!reply) throw Violation(title() + " got an unknown reply");
-    on_reply(*reply);
-  }
+  observer_.on_roster(*this);
+  if (script_.watches) watch();
 }
 
-void Process::on_reply(const local::Reply& reply) {
-  if (std::holds_alternative<local::Committed>(reply)) {
-    committed_ = true;
-  } else if (const auto* exposed = std::get_if<local::Exposed>(&reply)) {
-    exposed_at_ = exposed->at;
-  } else if (std::holds_alternative<local::Withheld>(reply)) {
-    exposed_at_ = 0;
-  } else if (const auto* members = std::get_if<local::Members>(&reply)) {
-    script_.roster = decode_roster(members->roster);
-  } else if (const auto* result = std::get_if<local::Result>(&reply)) {
-    on_result(std::make_shared<const Rope>(result->table));
-  } else if (const auto* successor = std::get_if<local::Successor>(&reply)) {
-    take_successor(*successor);
-  } else if (const auto* failure = std::get_if<local::Failure>(&reply)) {
-    if (!call_) throw Violation(title() + " got an error between calls: " + failure->error.message);
-    fail(failure->error);
-  }
-}
-
-void Process::take_successor(const local::Successor& successor) {
-  Roster next_roster = decode_roster(successor.roster);
-  if (!successor.decided) {
-    if (!commitment_) commitment_ = {next_roster.id, successor.roster};
-    call_.value().commitment = commitment_;
-    id_++;
-    return send_call();
-  }
-  observer_.on_successor(*this, successor.roster);
-  Script script = script_;
-  auto& member = std::get<MeshRank>(script.member);
-  member.job = fmt::format("{}#{:x}", next_roster.job, next_roster.id >> 48);
-  member.size = next_roster.size;
-  if (!script_.enters) member.rank = next_roster.descent.value().rank_of(rank()).value();
-  script.enters = false;
-  script.held_before.reset();
-  script.roster = std::move(next_roster);
-  if (world_.tracing()) world_.trace(title(), "goes on in " + member.job);
-  on_successor(std::move(script));
-  exit(local::Leave{});
-}
-
-void Process::on_result(const SharedTable& table) {
-  if (!call_) throw Violation(title() + " got a result between calls");
+void Process::on_result() {
   if (world_.tracing()) world_.trace(title(), fmt::format("completes call {}", completed_));
-  observer_.on_result(*this, table);
-  call_.reset();
-  committed_ = true;
+  if (!pairwise() && !place_) throw Violation(title() + " got a result, but no roster");
+  const SharedTable table = link_.take_table();
+  if (!splits()) {
+    observer_.on_result(*this, table);
+  } else if (std::shared_ptr<const Place> place = participant_.take_next_place()) {
+    observer_.on_subgroup(*this, place.get());
+    Script script = script_;
+    script.calls = script_.split->calls;
+    script.held_before = script_.split->held_before;
+    script.split.reset();
+    script.enters = false;
+    subgroup = &offspring(std::move(script), *this, std::move(place));
+    subgroup->origin_ = this;
+  } else {
+    observer_.on_subgroup(*this, nullptr);
+  }
   completed_++;
-  serial_++;
+  errors_.clear();
   later(world_.up_to(script_.longest_pause), &Process::call);
 }
 
-// Between calls the library notices nothing, but its next call comes to the same end.
-void Process::on_lost() {
-  network_.close(*std::exchange(end_, nullptr));
-  if ((pairwise() || roster()) && !call_) return;
-  if (!committed_ || roster()) return back_off();
-  if (completed_ < script_.calls.size()) fail({RDZV_NO_DAEMON, "lost the daemon"});
-}
-
-void Process::back_off() {
-  later(std::min(pause_, called_at_ + script_.timeout - world_.now()), &Process::send_call);
-  pause_ = std::min(2 * pause_, kLongestPause);
-}
-
-void Process::on_backstop() {
-  if (!node_.paused_since(called_at_)) {
-    throw Violation(title() + " got no answer by its deadline, though its daemon was running");
-  }
-  fail({RDZV_NO_DAEMON, "the daemon does not answer"});
+void Process::on_successor() {
+  std::shared_ptr<const Place> place = participant_.take_next_place();
+  observer_.on_successor(*this, roster(), place->roster());
+  if (world_.tracing()) world_.trace(title(), "goes on in " + name_of(place->roster()));
+  Script script = script_;
+  script.enters = false;
+  script.held_before.reset();
+  next = &offspring(std::move(script), *this, std::move(place));
+  next->origin_ = origin_;
+  participant_.leave();
+  exit();
 }
 
 void Process::fail(const Error& error) {
   if (world_.tracing()) world_.trace(title(), "fails: " + error.message);
-  error_ = error;
-  if (!roster()) return exit(local::Leave{error.code == RDZV_CANCELLED});
-  if (!abandoned_) abandoned_ = {static_cast<mesh::Round>(completed_), error};
-  if (end_ != nullptr) {
-    late_replies_ = true;
-    send(*abandoned_);
-    flush();
+  if (world_.now() >= called_at_ + script_.timeout + Participant::kBackstop &&
+      !node_.paused_since(called_at_)) {
+    throw Violation(title() + " got no answer by its deadline, though its daemon was running");
   }
-  if (!script_.recovery || attempts_++ == kMostAttempts) return exit(local::Leave{});
-  call_.reset();
-  serial_++;
-  later(world_.up_to(script_.longest_pause), &Process::recover);
+  errors_.push_back(error);
+  const bool again = errors_.size() <= kMostRetries;
+  if (again && place_ && script_.recovery) {
+    const Duration busy = recovering_ ? 0us : script_.checkpoint;
+    return later(busy + world_.up_to(script_.longest_pause), &Process::recover);
+  }
+  if (again && !place_ && script_.retries) {
+    return later(world_.up_to(script_.longest_pause), &Process::call);
+  }
+  if (place_ && script_.stays) return;
+  participant_.leave();
+  exit();
 }
 
-void Process::exit(std::optional<local::Leave> last_words) {
-  if (end_ == nullptr && last_words && roster()) connect();
-  if (end_ != nullptr && last_words) {
-    send(*last_words);
-    flush();
-  }
+void Process::exit() {
+  if (watcher_) watcher_->stop();
+  link_.close();
   node_.running_pids.erase(node_.running_pids.find(script_.pid));
-  if (end_ != nullptr) network_.close(*end_);
-  call_.reset();
   ended_ = true;
   ended_at_ = world_.now();
   if (on_exit) on_exit();
 }
 
 void Process::later(Duration delay, void (Process::*step)()) {
-  world_.after(delay, [this, step, serial = serial_] {
-    if (!ended_ && serial_ == serial) (this->*step)();
+  world_.after(delay, [this, step] {
+    if (!ended_) (this->*step)();
   });
 }
 

@@ -11,15 +11,8 @@
 namespace rdzv::sim {
 namespace {
 
-uint32_t size_of(const Process& process) {
-  const auto& member = process.script().member;
-  return process.pairwise() ? std::get<PairwiseRank>(member).hosts.size()
-                            : std::get<MeshRank>(member).size;
-}
-
 bool same_job(const Process& a, const Process& b) {
-  return a.job_name() == b.job_name() && a.script().uid == b.script().uid &&
-         size_of(a) == size_of(b);
+  return a.job_name() == b.job_name() && a.script().uid == b.script().uid && a.size() == b.size();
 }
 
 // A per-peer exchange leaves some pairs out.
@@ -43,12 +36,15 @@ std::string Referee::payload(size_t serial, Rank destination) const {
 }
 
 std::vector<Part> Referee::on_call(const Process& process) {
-  const size_t serial = latest_call_[&process] = calls_.size();
+  const size_t serial = calls_.size();
+  const size_t previous = std::exchange(latest_call_[&process], serial);
   // Now and then one that travels in several pieces, or that fills a link's window.
   size_t padding = world_.below(100);
   if (world_.below(300) == 0) padding = 70'000;
-  if (world_.below(5000) == 0 && size_of(process) <= 4) padding = 1'200'000;
-  serial_of_[&calls_.emplace_back(Call{&process, process.completed(), padding})] = serial;
+  if (world_.below(5000) == 0 && process.size() <= 4) padding = 1'200'000;
+  Call& call = calls_.emplace_back(Call{&process, process.completed(), padding});
+  call.first = call.round == 0 ? &call : calls_[previous].first;
+  serial_of_[&call] = serial;
   if (after_call) after_call();
 
   const Rank rank = process.rank();
@@ -56,7 +52,7 @@ std::vector<Part> Referee::on_call(const Process& process) {
     return {{0, kind_of(process), Bytes(payload(serial, 0))}};
   }
   std::vector<Part> parts;
-  for (Rank to = 0; process.operation() == Operation::kEach && to < size_of(process); to++) {
+  for (Rank to = 0; process.operation() == Operation::kEach && to < process.size(); to++) {
     if (!addresses(rank, to, process.completed())) continue;
     parts.push_back({to, kind_of(process), Bytes(payload(serial, to))});
   }
@@ -66,46 +62,77 @@ std::vector<Part> Referee::on_call(const Process& process) {
 void Referee::on_result(const Process& process, const SharedTable& table) {
   results_++;
   if (process.operation() == Operation::kBarrier) return check_barrier(process);
-  Company<Call> calls = identify(process, *table);
+  Company calls = identify(process, *table);
   const Call* own = &calls_[latest_call_.at(&process)];
   const Call* shown = std::exchange(calls[process.rank()], own);
   insist(shown == nullptr || shown == own, process, "its own entry is another call's");
   if (process.pairwise() && pairwise_rounds_can_mix) return;
 
-  Company<Process> processes;
-  for (const Call* call : calls) processes.push_back(call ? call->process : nullptr);
+  Company members;
+  for (const Call* call : calls) members.push_back(call ? call->first : nullptr);
   for (const Call* call : calls) {
     if (call == nullptr) continue;
     insist(call->round == own->round, process, "rounds are mixed");
     insist(merge(calls_[serial_of_.at(call)].company, calls), process,
            "it disagrees with another rank's result");
-    insist(merge(members_[call->process], processes), process, "the job's members have changed");
+    insist(merge(members_[call->first], members), process, "the job's members have changed");
   }
 }
 
-void Referee::on_successor(const Process& process, const Bytes& roster) {
-  const Roster next = decode_roster(roster);
+void Referee::on_roster(const Process& process) {
+  Roster roster = *process.roster();
+  roster.root.addresses.clear();  // each host lists first the one that it uses
+  const Bytes bytes = encode_roster(roster);
+  insist(rosters_.try_emplace(roster.id, bytes.view()).first->second == bytes.view(), process,
+         "it has another view of its job");
+  insist(seated_.try_emplace({roster.id, process.rank()}, &process).second, process,
+         "another process has its rank");
+}
+
+void Referee::on_subgroup(const Process& process, const Place* subgroup) {
+  results_++;
+  check_barrier(process);
+  const Split& split = process.script().split.value();
+  const int64_t color = split.color_of(process.rank());
+  std::vector<Rank> expected;
+  for (Rank rank = 0; color != RDZV_NO_COLOR && rank < process.size(); rank++) {
+    if (split.color_of(rank) == color) expected.push_back(rank);
+  }
+  if (split.shuffles) std::reverse(expected.begin(), expected.end());
+  std::vector<Rank> members;
+  for (Rank rank = 0; subgroup != nullptr && rank < subgroup->roster().size; rank++) {
+    members.push_back(subgroup->previous_rank(rank).value());
+  }
+  insist(members == expected, process, "its subgroup has other members");
+  insist(subgroup == nullptr || members[subgroup->rank()] == process.rank(), process,
+         "it has another's rank in its subgroup");
+}
+
+void Referee::on_successor(const Process& process, const Roster* parent, const Roster& next) {
   const Roster::Descent& descent = next.descent.value();
-  const std::string& first = successors_.try_emplace(descent.parent, roster.view()).first->second;
-  insist(decode_roster(Bytes(first)).id == next.id, process, "its job has a second successor");
-  insist(first == roster.view(), process, "it has another view of the successor");
-  std::optional<Rank> rank = process.rank();
-  if (const auto& parent = process.roster()) {
-    insist(descent.parent == parent->id, process, "that is the successor of another job");
-    insist(2 * descent.survivors.count() > parent->size, process, "a minority went on");
-    insist(descent.rounds <= process.completed() && process.completed() <= descent.rounds + 1,
-           process, "the successor is wrong about the rounds that were completed");
-    rank = descent.rank_of(process.rank());
-  }
-  insist(rank && seated_.try_emplace({next.id, *rank}, &process).second, process,
-         "it has no rank of its own in the successor");
+  insist(successors_.try_emplace(descent.parent, next.id).first->second == next.id, process,
+         "its job has a second successor");
+  if (parent == nullptr) return;
+  insist(descent.parent == parent->id, process, "that is the successor of another job");
+  insist(2 * descent.survivors.count() > parent->size, process, "a minority went on");
+  insist(descent.rounds <= process.completed() && process.completed() <= descent.rounds + 1,
+         process, "the successor is wrong about the rounds that were completed");
 }
 
-Referee::Company<Referee::Call> Referee::identify(const Process& process, const Rope& table) const {
+void Referee::on_losses(const Process& process) {
+  const Losses& losses = process.watcher()->losses();
+  for (const Rank rank : Losses{losses.died, losses.left}.all().list()) {
+    const auto member = seated_.find({process.roster()->id, rank});
+    insist(member == seated_.end() || member->second->ended(), process,
+           fmt::format("it is told that {}, but rank {} is still there", losses.text(), rank));
+  }
+}
+
+Referee::Company Referee::identify(const Process& process, const Rope& table) const {
   const std::string bytes = table.flatten();
   const ResultTable entries(bytes);
   const bool each = process.operation() == Operation::kEach;
-  Company<Call> calls(size_of(process));
+  Company calls(process.size());
   size_t expected = 0;
   for (Rank rank = 0; rank < calls.size(); rank++) {
     if (each && !addresses(rank, process.rank(), process.completed())) continue;
@@ -126,20 +153,19 @@ Referee::Company<Referee::Call> Referee::identify(const Process& process, const 
 }
 
 void Referee::check_barrier(const Process& process) const {
-  const auto members = members_.find(&process);
-  std::vector<bool> entered(size_of(process));
+  const auto members = members_.find(calls_[latest_call_.at(&process)].first);
+  std::vector<bool> entered(process.size());
   for (const Call& call : calls_) {
     const Process& other = *call.process;
     if (call.round != process.completed() || !same_job(other, process)) continue;
-    const Process* member = members == members_.end() ? nullptr : members->second[other.rank()];
-    if (member == nullptr || member == &other) entered[other.rank()] = true;
+    const Call* member = members == members_.end() ? nullptr : members->second[other.rank()];
+    if (member == nullptr || member == call.first) entered[other.rank()] = true;
   }
   insist(std::count(entered.begin(), entered.end(), false) == 0, process,
          "it passed a barrier that another rank had not entered");
 }
 
-template <class Who>
-bool Referee::merge(Company<Who>& known, const Company<Who>& seen) {
+bool Referee::merge(Company& known, const Company& seen) {
   known.resize(seen.size());
   for (size_t rank = 0; rank < seen.size(); rank++) {
     if (seen[rank] == nullptr) continue;

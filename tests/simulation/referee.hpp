@@ -1,6 +1,7 @@
 // Checks agreement at each result, which is the only step that can break it. Every call gives
 // payloads that no other call gives, so a result shows exactly which calls it was made of.
-// It also checks that a job has at most one successor, of which all members hold the same view.
+// It also checks that a job has at most one successor, that the members of a successor or a
+// subgroup hold the same view of it, and that no live rank is reported to have gone.
 #pragma once
 
 #include <unordered_map>
@@ -15,7 +16,10 @@ class Referee : public Process::Observer {
 
   std::vector<Part> on_call(const Process& process) override;
   void on_result(const Process& process, const SharedTable& table) override;
-  void on_successor(const Process& process, const Bytes& roster) override;
+  void on_roster(const Process& process) override;
+  void on_subgroup(const Process& process, const Place* subgroup) override;
+  void on_successor(const Process& process, const Roster* parent, const Roster& next) override;
+  void on_losses(const Process& process) override;
 
   uint64_t results() const { return results_; }
 
@@ -25,29 +29,30 @@ class Referee : public Process::Observer {
 
  private:
   // By rank. Null where it is not known yet.
-  template <class Who>
-  using Company = std::vector<const Who*>;
+  struct Call;
+  using Company = std::vector<const Call*>;
 
   struct Call {
     const Process* process;
     size_t round;
     size_t padding;
-    Company<Call> company;  // the calls that some result has shown it with
+    const Call* first;  // of that attempt at its job, so it stands for the member
+    Company company;    // the calls that some result has shown it with
   };
 
   std::string payload(size_t serial, Rank destination) const;
-  Company<Call> identify(const Process& process, const Rope& table) const;
+  Company identify(const Process& process, const Rope& table) const;
   void check_barrier(const Process& process) const;
-  template <class Who>
-  static bool merge(Company<Who>& known, const Company<Who>& seen);
+  static bool merge(Company& known, const Company& seen);
 
   World& world_;
   std::deque<Call> calls_;  // by serial
   std::unordered_map<const Call*, size_t> serial_of_;
   std::unordered_map<const Process*, size_t> latest_call_;
-  std::unordered_map<const Process*, Company<Process>> members_;
-  std::unordered_map<mesh::JobId, std::string> successors_;        // their rosters, by parent
-  std::map<std::pair<mesh::JobId, Rank>, const Process*> seated_;  // in a successor
+  std::unordered_map<const Call*, Company> members_;         // by first call
+  std::unordered_map<mesh::JobId, mesh::JobId> successors_;  // by parent
+  std::unordered_map<mesh::JobId, std::string> rosters_;
+  std::map<std::pair<mesh::JobId, Rank>, const Process*> seated_;
   uint64_t results_ = 0;
 };
 

@@ -17,7 +17,9 @@ namespace {
 Ranks launch_jobs(Cluster& cluster, Duration spread) {
   Ranks all;
   for (size_t slot = 0, count = 1 + cluster.world.below(4); slot < count; slot++) {
-    const Ranks ranks = cluster.launch(cluster.draw_job(slot, cluster.world.chance(15)), spread);
+    Job job = cluster.draw_job(slot, cluster.world.chance(15));
+    cluster.add_activities(job);
+    const Ranks ranks = cluster.launch(job, spread);
     all.insert(all.end(), ranks.begin(), ranks.end());
   }
   return all;
@@ -61,32 +63,10 @@ void hiccups_cost_no_job(Cluster& cluster) {
   }
 }
 
-// Claims bring their payloads, and a daemon goes while they are on the way or at the root.
-void restarts_in_a_quick_roll_are_invisible(Cluster& cluster) {
-  World& world = cluster.world;
-  const Job job = cluster.draw_shared_job();
-  const Rank last = world.below(job.size());
-  Ranks ranks;
-  for (Rank rank = 0; rank < job.size(); rank++) {
-    if (rank != last) ranks.push_back(&cluster.launch(job, rank, world.up_to(20ms)));
-  }
-  world.run_for(world.up_to(40ms));
-  const HostId host = world.chance(30) ? job.root : job.host_of[world.below(job.size())];
-  Node& node = cluster.nodes[host];
-  host == job.root || world.chance(30) ? node.stop() : node.kill();  // a root's crash may be seen
-  world.run_for(3s);
-  node.kill();
-  node.start();
-  world.run_for(kSettle);
-  ranks.push_back(&cluster.launch(job, last, 0us));
-  cluster.await_ranks();
-  require_success(ranks);
-}
-
 void restarts_in_the_first_roll_are_invisible(Cluster& cluster) {
-  if (cluster.style.warm) return restarts_in_a_quick_roll_are_invisible(cluster);
   World& world = cluster.world;
-  const Job job = cluster.draw_shared_job();
+  Job job = cluster.draw_shared_job();
+  job.retries = world.chance(50);
   const Rank last = world.below(job.size());
   Ranks ranks = launch_without(cluster, job, {last});
   for (uint64_t count = 1 + world.below(3); count > 0; count--) {
@@ -97,8 +77,12 @@ void restarts_in_the_first_roll_are_invisible(Cluster& cluster) {
       world.run_for(downtime + 2s);
     } else {
       Process*& victim = ranks[world.below(ranks.size())];
-      victim->kill();
-      victim = &cluster.launch(job, victim->rank(), world.up_to(1s));
+      if (job.retries) {
+        victim->cancel();
+      } else {
+        victim->kill();
+        victim = &cluster.launch(job, victim->rank(), world.up_to(1s));
+      }
     }
   }
   // A withdrawal that crossed the close would fail the exchange, and is allowed to.
@@ -263,6 +247,8 @@ void anything_goes(Cluster& cluster) {
   for (size_t slot = 0; slot < jobs.size(); slot++) {
     Job& job = jobs[slot] = cluster.draw_job(slot, world.chance(10));
     job.timeout = world.one_of<Duration>({10ms, 300ms, 3s, 25s});
+    job.retries = !job.pairwise && world.chance(30);
+    cluster.add_activities(job);
     const Duration start = world.up_to(span);
     for (Rank rank = 0; rank < job.size(); rank++) {
       keep_restarting(cluster, job, rank, start + world.up_to(span / 4), end);
@@ -316,6 +302,7 @@ constexpr std::array kLongJobs{
     Scenario{"a partition makes at most one successor", a_partition_makes_one_successor},
     Scenario{"outages between calls are invisible", outages_between_calls_are_invisible},
     Scenario{"restarts while ranks wait are invisible", restarts_while_ranks_wait_are_invisible},
+    Scenario{"a cancel ends a job and no other", a_cancel_ends_one_job},
     Scenario{"watchers learn every loss", watchers_learn_every_loss},
 };
 

@@ -4,40 +4,31 @@
 
 namespace rdzv::sim {
 
-Watcher::Watcher(World& world, Network& network, Node& node, const Process& rank)
-    : world_(world), network_(network), node_(node), rank_(rank) {
-  connect();
+Watcher::Watcher(World& world, Network& network, Node& node, Uid uid, uint32_t pid,
+                 std::shared_ptr<const Place> place, std::function<void()> on_news)
+    : world_(world),
+      link_(world, network, node, uid, pid, [this] { poll(); }),
+      tracker_(link_, std::move(place)),
+      on_news_(std::move(on_news)) {
+  tracker_.watch_always();
+  tracker_.start(world.now(), kLongestDuration);
+  world.after(0us, [this] { poll(); });
 }
 
 void Watcher::stop() {
   stopped_ = true;
-  if (end_ != nullptr) network_.close(*std::exchange(end_, nullptr));
+  tracker_.give_up();
 }
 
-void Watcher::connect() {
+void Watcher::poll() try {
   if (stopped_) return;
-  end_ = node_.connect(rank_.script().uid, rank_.script().pid);
-  if (end_ == nullptr) return world_.after(100ms, [this] { connect(); });
-  end_->receive = [this](const Segment& segment) { on_segment(segment); };
-  frames_ = {};
-  const local::Watch watch{rank_.roster(), rank_.rank(), static_cast<uint64_t>(to_ms(60min))};
-  network_.send(*end_,
-                {.bytes = local::encode(local::Hello{}).flatten() + local::encode(watch).flatten()},
-                world_.now());
-}
-
-void Watcher::on_segment(const Segment& segment) {
-  if (segment.kind == Segment::Kind::kEnd) {
-    network_.close(*std::exchange(end_, nullptr));
-    return world_.after(100ms, [this] { connect(); });
-  }
-  std::string_view rest = segment.bytes;
-  while (const std::optional<Bytes> body = frames_.read(rest, SIZE_MAX)) {
-    const std::optional<local::Reply> reply = local::decode_reply(*body);
-    const auto* lost = reply ? std::get_if<local::Lost>(&*reply) : nullptr;
-    if (lost == nullptr) throw Violation(rank_.title() + " cannot watch");
-    losses_.merge(lost->losses);
-  }
+  const Losses known = losses();
+  tracker_.advance(world_.now());
+  if (!link_.is_open()) world_.at(tracker_.redial(), [this] { poll(); });
+  if (losses() != known) on_news_();
+} catch (const Error& error) {
+  error_ = error;
+  stop();
 }
 
 }  // namespace rdzv::sim

@@ -1,31 +1,30 @@
-// A rank's watch for losses, on a connection of its own that follows the daemon through restarts.
+// A rank's watch for losses: the library's LossTracker, used as by an event loop.
 #pragma once
 
-#include "tests/simulation/process.hpp"
+#include "client/library/loss_tracker.hpp"
+#include "tests/simulation/client_link.hpp"
 
 namespace rdzv::sim {
 
 class Watcher {
  public:
-  // The rank must have its roster.
-  Watcher(World& world, Network& network, Node& node, const Process& rank);
+  Watcher(World& world, Network& network, Node& node, Uid uid, uint32_t pid,
+          std::shared_ptr<const Place> place, std::function<void()> on_news);
 
   void stop();
 
-  const Process& rank() const { return rank_; }
-  const Losses& losses() const { return losses_; }
+  const Losses& losses() const { return tracker_.losses(); }
+  // It stops at one.
+  const std::optional<Error>& error() const { return error_; }
 
  private:
-  void connect();
-  void on_segment(const Segment& segment);
+  void poll();
 
   World& world_;
-  Network& network_;
-  Node& node_;
-  const Process& rank_;
-  End* end_ = nullptr;
-  FrameReader frames_;
-  Losses losses_;
+  ClientLink link_;
+  LossTracker tracker_;
+  std::function<void()> on_news_;
+  std::optional<Error> error_;
   bool stopped_ = false;
 };
 

@@ -109,8 +109,11 @@ RDZV_API uint32_t rdzv_job_size(const rdzv_job* job);
  * has completed they are the launcher's word, or -1. */
 RDZV_API int64_t rdzv_job_local_rank(const rdzv_job* job);
 RDZV_API int64_t rdzv_job_local_size(const rdzv_job* job);
-/* The name of a rank's host, and the job's root. NULL until the first call has completed, and in a
- * job that does not last (see "Members" below). */
+/* This process's position on its host: its local rank in the job that it joined, by the launcher's
+ * word if that gave one, or -1 while unknown. Subgroups and successors inherit it unchanged. */
+RDZV_API int64_t rdzv_job_position(const rdzv_job* job);
+/* The name of a rank's host, and the job's root as of the latest call. NULL until the first call
+ * has completed, and in a pairwise job. */
 RDZV_API const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
 RDZV_API const char* rdzv_job_root(const rdzv_job* job);
 /* How many exchanges, barriers and splits this rank has completed. */
@@ -126,9 +129,11 @@ RDZV_API int64_t rdzv_job_timeout_ms(const rdzv_job* job);
 /* For the calls that start from now on. Less than 1 counts as 1. */
 RDZV_API void rdzv_job_set_timeout_ms(rdzv_job* job, int64_t timeout_ms);
 /* Labels the calls that start from now on; NULL ends that. Calls with different labels never meet:
- * first calls wait apart, and later ones fail with MISMATCH. A label on a later call needs daemons
- * of release 1.1. Errors: INVALID_ARGUMENT if it is empty; UNSUPPORTED in a pairwise job. */
+ * first calls wait apart, and later ones fail with MISMATCH.
+ * Errors: INVALID_ARGUMENT if it is empty; UNSUPPORTED in a pairwise job. */
 RDZV_API rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error);
+/* For libraries built on this one: hands a warning to the job's on_notice. */
+RDZV_API void rdzv_job_warn(rdzv_job* job, const char* text);
 
 /* Blocking calls
  *
@@ -177,8 +182,8 @@ RDZV_API void rdzv_cancel(rdzv_job* job);
 /* Members
  *
  * Once its first call has completed, a mesh job lasts: it outlives restarts of its daemons and
- * outages of the network, and only the loss of a rank ends it. A pairwise job does not, nor does
- * one with a daemon or a library of release 1.0 in it. For those, these answer UNSUPPORTED. */
+ * outages of the network, and only the loss of a rank ends it. A pairwise job does not last, and
+ * for it these answer UNSUPPORTED. */
 
 typedef enum rdzv_loss_cause {
   RDZV_DIED = 0,      /* its process ended without leaving */
@@ -267,7 +272,7 @@ RDZV_API void rdzv_error_free(rdzv_error* error);
 RDZV_API const char* rdzv_code_name(rdzv_code code);
 /* The status with which the command-line tool exits for that code. */
 RDZV_API int rdzv_code_exit_status(rdzv_code code);
-/* Such as "1.0.0". */
+/* Such as "1.2.0". */
 RDZV_API const char* rdzv_version(void);
 
 #ifdef __cplusplus

@@ -73,7 +73,7 @@ typedef struct rdzv_entry {
 /* Stores */
 
 /* Connects to the local daemon, retrying for 2 s, and waits until the root has answered.
- * Errors: INVALID_ARGUMENT; UNSUPPORTED if either daemon is too old; DENIED. */
+ * Errors: INVALID_ARGUMENT; DENIED. */
 RDZV_API rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
                                    rdzv_error** error);
 /* Opens the store that only this job's ranks share. The first time, it is two of the job's calls,

@@ -133,7 +133,7 @@ void Client::on_told(const std::shared_ptr<const Error>& loss) {
 }
 
 RequestId Client::send(const Request& request) {
-  link_.queue(local::tag(local::StoreRequest{encode(request)}, ++last_id_, local::kStores));
+  link_.queue(local::tag(local::StoreRequest{encode(request)}, ++last_id_));
   return last_id_;
 }
 
@@ -175,12 +175,7 @@ void Client::send_open() {
 }
 
 void Client::dispatch(const local::Reply& frame) {
-  if (const auto* failure = std::get_if<local::Failure>(&frame)) {
-    if (failure->error.code != RDZV_UNSUPPORTED) throw link_.error_of(*failure);
-    throw Error(RDZV_UNSUPPORTED, fmt::format("the local daemon at {} is too old for stores. "
-                                              "Upgrade rdma-rendezvousd",
-                                              printable(link_.path())));
-  }
+  if (const auto* failure = std::get_if<local::Failure>(&frame)) throw link_.error_of(*failure);
   const auto* answer = std::get_if<local::Answer>(&frame);
   const std::optional<local::Reply> inner = answer != nullptr ? unwrap(*answer) : std::nullopt;
   if (!inner) return;

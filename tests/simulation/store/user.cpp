@@ -96,8 +96,7 @@ std::string StoreUser::draw_key() {
 }
 
 RequestId StoreUser::send(const Request& request) {
-  const local::Request tagged =
-      local::tag(local::StoreRequest{encode(request)}, ++last_id_, local::kStores);
+  const local::Request tagged = local::tag(local::StoreRequest{encode(request)}, ++last_id_);
   run_.network.send(*end_, {.bytes = local::encode(tagged).flatten()}, world_.now());
   return last_id_;
 }
