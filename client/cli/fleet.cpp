@@ -81,6 +81,16 @@ std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
   return ask_all<local::Cancelled>(options, request);
 }
 
+std::vector<HostAnswer<local::PeersFound>> ask(const FleetOptions& options,
+                                               const local::FindPeers& request) {
+  return ask_all<local::PeersFound>(options, request);
+}
+
+std::vector<HostAnswer<local::PeersPage>> ask(const FleetOptions& options,
+                                              const local::ReadPeers& request) {
+  return ask_all<local::PeersPage>(options, request);
+}
+
 std::string unanswered_json(const std::string& host, const Error& error) {
   return json::object({{"host", json::string(host)},
                        {"error", json::string(code_name(error.code))},

@@ -1,4 +1,5 @@
-// Makes a request of several hosts' daemons, through the local one, as `status` and `cancel` do.
+// Makes a request of several hosts' daemons, through the local one, as `status`, `peers` and
+// `cancel` do.
 #pragma once
 
 #include <chrono>
@@ -35,6 +36,10 @@ std::vector<HostAnswer<local::StatusReply>> ask(const FleetOptions& options,
                                                 const local::GetStatus& request);
 std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
                                               const local::Cancel& request);
+std::vector<HostAnswer<local::PeersFound>> ask(const FleetOptions& options,
+                                               const local::FindPeers& request);
+std::vector<HostAnswer<local::PeersPage>> ask(const FleetOptions& options,
+                                              const local::ReadPeers& request);
 
 // {"host", "error", "message"}
 std::string unanswered_json(const std::string& host, const Error& error);

@@ -42,7 +42,7 @@ std::string list_pids(const std::vector<RankProcess>& processes) {
   return processes.size() > kMostPidsShown ? text + ",..." : text;
 }
 
-void print_jobs_by_host(const Answers& answers) {
+void print_jobs_by_host(const Answers& answers, const std::string& name) {
   struct Row {
     const JobStatus* job;
     const std::string* host;
@@ -51,7 +51,7 @@ void print_jobs_by_host(const Answers& answers) {
   for (const auto& answer : answers) {
     for (const JobStatus& job : answer.reply.status.jobs) all.push_back({&job, &answer.host});
   }
-  if (all.empty()) return print("No jobs.\n");
+  if (all.empty()) return print(no_jobs(name));
   std::ranges::stable_sort(all, {}, [](const Row& row) {
     return std::tie(row.job->name, row.job->uid, row.job->has_secret);
   });
@@ -78,11 +78,11 @@ std::vector<StoreStatus> stores_at_their_roots(const Answers& answers) {
 
 }  // namespace
 
-void print_fleet(const Answers& answers) {
+void print_fleet(const Answers& answers, const std::string& name) {
   print_hosts(answers);
   print("\n");
   print_stores(stores_at_their_roots(answers));
-  print_jobs_by_host(answers);
+  print_jobs_by_host(answers, name);
 }
 
 }  // namespace rdzv::cli

@@ -1,6 +1,7 @@
 #include "client/cli/job_status.hpp"
 
 #include "common/json.hpp"
+#include "common/text.hpp"
 
 namespace rdzv::cli {
 namespace {
@@ -54,6 +55,10 @@ std::string label_of(const JobStatus& job) {
   std::string label(job.name);
   if (!job.step.empty()) label.append(" (step ").append(job.step).append(")");
   return job.has_secret ? label + " (protected)" : label;
+}
+
+std::string no_jobs(const std::string& name) {
+  return name.empty() ? "No jobs.\n" : "No job is named " + quote(name) + ".\n";
 }
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }

@@ -17,6 +17,8 @@ std::string format_age(uint64_t age_ms);
 
 // For a table: "train", "train (step qp)" or "train (protected)".
 std::string label_of(const JobStatus& job);
+// The line in place of a table of none. `name` is the one that was asked for, if any.
+std::string no_jobs(const std::string& name);
 std::string or_dash(const std::string& text);
 
 // For json::object.

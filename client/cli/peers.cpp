@@ -1,71 +1,25 @@
 #include <fmt/core.h>
 
-#include "client/cli/job_options.hpp"
-#include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
-#include "client/cli/payload.hpp"
-#include "client/cli/query.hpp"
+#include "client/cli/peers_output.hpp"
 #include "client/cli/secret_option.hpp"
 #include "client/launch/job_plan.hpp"
-#include "common/json.hpp"
-#include "common/text.hpp"
 #include "proto/network_file.hpp"
 
 namespace rdzv::cli {
 namespace {
 
-struct Arguments : DaemonOptions {
+struct Arguments : FleetOptions {
   std::string name;
   std::string step;
   std::string network;
   std::optional<std::string> secret;
+  std::optional<Rank> rank;
+  bool raw = false;
 };
 
-std::optional<std::string> host_of(const Placement& placement, Rank rank) {
-  if (rank >= placement.host_of.size() || placement.host_of[rank] >= placement.hosts.size()) {
-    return std::nullopt;
-  }
-  return placement.hosts[placement.host_of[rank]].host;
-}
-
-std::optional<std::string> endpoint_of(const ResultTable& table, Rank rank) {
-  const auto entry = table.from(rank);
-  if (!entry) return std::nullopt;
-  return payload_json(entry->kind == Kind::kJson, entry->data);
-}
-
-void print_as_json(const local::PeersReply& peers, const ResultTable& table) {
-  std::vector<std::string> hosts;
-  std::vector<std::string> endpoints;
-  for (Rank rank = 0; rank < peers.job.size; rank++) {
-    const auto host = host_of(peers.placement, rank);
-    hosts.push_back(host ? json::string(*host) : "null");
-    endpoints.push_back(endpoint_of(table, rank).value_or("null"));
-  }
-  auto members = json_members(peers.job);
-  members.emplace_back("hosts", json::array(hosts));
-  members.emplace_back("endpoints", json::array(endpoints));
-  print(json::object(members));
-  print("\n");
-}
-
-void print_as_table(const local::PeersReply& peers, const ResultTable& table) {
-  const JobStatus& job = peers.job;
-  const std::string step = job.step.empty() ? "" : ", step " + quote(job.step);
-  print(fmt::format("job {}{}: {}, size {}, {} for {}{}{}\n\n", quote(job.name), step,
-                    protocol_name(job), job.size, state_name(job.state), format_age(job.age_ms),
-                    job.detail.empty() ? "" : ": ", printable(job.detail)));
-  std::vector<std::vector<std::string>> rows{{"RANK", "HOST", "ENDPOINT"}};
-  for (Rank rank = 0; rank < job.size; rank++) {
-    const auto endpoint = endpoint_of(table, rank);
-    rows.push_back({std::to_string(rank), host_of(peers.placement, rank).value_or("-"),
-                    endpoint ? json::minify(*endpoint) : "-"});
-  }
-  print_table(std::move(rows));
-}
-
-int show_peers(const Arguments& arguments) {
-  local::GetPeers request{.job = arguments.name};
+local::FindPeers question_for(const Arguments& arguments) {
+  local::FindPeers request{.job = arguments.name, .latest = arguments.raw};
   if (!arguments.network.empty()) {
     if (!arguments.name.empty()) {
       throw Error(RDZV_INVALID_ARGUMENT, "give either a job's name or --network FILE");
@@ -78,23 +32,42 @@ int show_peers(const Arguments& arguments) {
   }
   request.job =
       name_with_step(name_with_secret(request.job, digest_for(arguments.secret)), arguments.step);
-  Query query(arguments.socket, request);
-  const auto peers = query.next<local::PeersReply>();
-  const ResultBuffer endpoints = query.next_result();
-  (arguments.json ? print_as_json : print_as_table)(peers, endpoints.table());
-  return 0;
+  return request;
+}
+
+// A listing with something missing must not pass for the whole.
+int show_peers(const Arguments& arguments) {
+  const PeerRecords records = gather_records(arguments, question_for(arguments), arguments.rank);
+  if (arguments.json) {
+    print_peers_as_json(records, arguments.rank);
+  } else {
+    print_peers_as_text(records, arguments.rank, arguments.raw);
+  }
+  flush_output();
+  for (const std::string& gap : records.gaps) say(gap);
+  if (!records.unanswered.empty()) {
+    const auto& [host, error] = records.unanswered[0];
+    const size_t more = records.unanswered.size() - 1;
+    say(fmt::format("{}{} gave no answer: {}", host,
+                    more == 0 ? "" : fmt::format(" and {} more", more), error.message));
+  }
+  return records.gaps.empty() && records.unanswered.empty() ? 0 : 1;
 }
 
 void declare(Parser& parser, Arguments& arguments) {
-  parser.describe("Show a job's latest endpoints, by rank",
+  parser.describe("Show the endpoints and queue pairs of a job or a store",
                   "  rdma-rendezvous peers\n"
-                  "  rdma-rendezvous peers train --json\n"
+                  "  rdma-rendezvous peers train --rank 3\n"
+                  "  rdma-rendezvous peers train --hosts 'node[01-16]' --json\n"
                   "  rdma-rendezvous peers --network network.json");
-  parser.text({"NAME", "", "The job; by default your latest on this host"}, arguments.name);
-  parser.text({"--step", "LABEL", "The job whose first call had this label"}, arguments.step);
+  parser.text({"NAME", "", "The job or store; by default your latest"}, arguments.name);
+  parser.number({"--rank", "R", "That rank's queue pairs, with their remote ends"}, arguments.rank,
+                0);
+  parser.flag("--raw", "The latest exchange as it was sent, endpoints or not", arguments.raw);
+  parser.text({"--step", "LABEL", "The exchange that had this label"}, arguments.step);
   parser.text({"--network", "FILE", "The job of this network file"}, arguments.network);
   declare_secret_option(parser, arguments.secret);
-  declare_daemon_options(parser, arguments);
+  declare_fleet_options(parser, arguments);
 }
 
 const Registration kRegistration("peers", declare, show_peers);

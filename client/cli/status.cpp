@@ -14,6 +14,10 @@ namespace {
 
 using Members = std::vector<std::pair<std::string_view, std::string>>;
 
+struct Arguments : FleetOptions {
+  std::string name;
+};
+
 const char* security_name(Security security) {
   switch (security) {
     case Security::kClosed: return "closed";
@@ -82,8 +86,8 @@ void print_daemon(const Status& status) {
   }
 }
 
-void print_jobs(const std::vector<JobStatus>& jobs) {
-  if (jobs.empty()) return print("No jobs.\n");
+void print_jobs(const std::vector<JobStatus>& jobs, const std::string& name) {
+  if (jobs.empty()) return print(no_jobs(name));
   std::vector<std::vector<std::string>> rows{{"JOB", "UID", "PROTOCOL", "SIZE", "ROOT", "STATE",
                                               "AGE", "ROUNDS", "LOCAL", "MISSING", "DETAIL"}};
   for (const JobStatus& job : jobs) {
@@ -112,11 +116,12 @@ void print_links(const std::vector<LinkStatus>& links) {
 }
 
 // A listing with a host missing must not pass for the whole.
-int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers, bool as_json) {
-  if (as_json) {
+int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers,
+               const Arguments& arguments) {
+  if (arguments.json) {
     print(json::object({{"hosts", json::array(map_to_text(answers, host_json))}}) + '\n');
   } else {
-    print_fleet(answers);
+    print_fleet(answers, arguments.name);
   }
   const auto silent =
       std::ranges::count_if(answers, [](auto& each) { return each.error.has_value(); });
@@ -126,9 +131,20 @@ int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers, bool 
   return 1;
 }
 
-int show_status(const FleetOptions& arguments) {
-  const auto answers = ask(arguments, local::GetStatus{});
-  if (arguments.names_hosts()) return show_hosts(answers, arguments.json);
+// With its subgroups, which are named as in "train/0".
+void keep_only(const std::string& name, Status& status) {
+  std::erase_if(status.jobs, [&](const JobStatus& job) {
+    return job.name != name && !job.name.starts_with(name + '/');
+  });
+  std::erase_if(status.stores, [&](const StoreStatus& store) { return store.name != name; });
+}
+
+int show_status(const Arguments& arguments) {
+  auto answers = ask(arguments, local::GetStatus{});
+  if (!arguments.name.empty()) {
+    for (auto& answer : answers) keep_only(arguments.name, answer.reply.status);
+  }
+  if (arguments.names_hosts()) return show_hosts(answers, arguments);
   const Status& status = answers.at(0).reply.status;
   if (arguments.json) {
     print(json::object(status_members(status)) + '\n');
@@ -136,17 +152,18 @@ int show_status(const FleetOptions& arguments) {
   }
   print_daemon(status);
   print("\n");
-  print_jobs(status.jobs);
+  print_jobs(status.jobs, arguments.name);
   print("\n");
   print_stores(status.stores);
   print_links(status.links);
   return 0;
 }
 
-void declare(Parser& parser, FleetOptions& arguments) {
+void declare(Parser& parser, Arguments& arguments) {
   parser.describe("Show the jobs of this host or of a cluster, and who they wait for",
                   "  rdma-rendezvous status\n"
-                  "  rdma-rendezvous status --hosts 'node[01-16]' --json");
+                  "  rdma-rendezvous status train --hosts 'node[01-16]' --json");
+  parser.text({"NAME", "", "Only this job, with its subgroups, or this store"}, arguments.name);
   declare_fleet_options(parser, arguments);
 }
 
