@@ -75,6 +75,7 @@ void JobClient::drive(Step step) {
     link_.watch(interest());
   } catch (const std::exception& cause) {
     link_.wakeup.watch({});
+    pairs_.reset();
     participant_.give_up(cause);
     throw;
   }
@@ -82,7 +83,9 @@ void JobClient::drive(Step step) {
 
 void JobClient::start(local::Call request) {
   require_owner();
+  std::optional<ExchangedPairs> pairs = ExchangedPairs::of(participant_, request);
   participant_.start(std::move(request), timeout(), monotonic_now());
+  pairs_ = std::move(pairs);
   dispatch();
 }
 
@@ -124,7 +127,12 @@ ResultBuffer JobClient::wait() {
 
 std::optional<ResultBuffer> JobClient::advance(bool read_all) {
   if (link_.wakeup.take_cancel()) participant_.cancel();
-  return participant_.advance(monotonic_now(), read_all);
+  std::optional<ResultBuffer> result = participant_.advance(monotonic_now(), read_all);
+  if (result && pairs_) {
+    pairs_->show(participant_, result->table());
+    pairs_.reset();
+  }
+  return result;
 }
 
 Interest JobClient::interest() const {

@@ -9,6 +9,7 @@
 #include "client/library/loss_watch.hpp"
 #include "client/library/mismatch.hpp"
 #include "client/library/participant.hpp"
+#include "client/library/shown_pairs.hpp"
 
 namespace rdzv {
 
@@ -60,6 +61,7 @@ class JobClient {
   Participant participant_;
   std::atomic<Duration> timeout_;
   std::shared_ptr<const Origin::Job> origin_;
+  std::optional<ExchangedPairs> pairs_;  // of the call under way
   std::unique_ptr<LossWatch> watch_;
   std::atomic<LossWatch*> watching_ = nullptr;
 };

@@ -67,6 +67,7 @@ class Participant {
 
   // For the calls that start from now on. Empty takes it back.
   void set_step(std::string label);
+  const std::string& step() const { return step_; }
   void start(local::Call request, Duration timeout, Time now);
   void start_split(int64_t color, int64_t key, Duration timeout, Time now);
   void start_succession(Operation operation, Duration timeout, Time now);

@@ -337,3 +337,15 @@ void rdzv_connection_free(rdzv_connection* connection);
 /* Since 1.2 */
 int64_t rdzv_job_position(const rdzv_job* job);
 void rdzv_job_warn(rdzv_job* job, const char* text);
+rdzv_code rdzv_job_show_queue_pairs(rdzv_job* job, const rdzv_queue_pairs* list, size_t count,
+                                    int replace_all, rdzv_error** error);
+
+struct released_rdzv_queue_pairs {
+  uint32_t peer;
+  const char* local;
+  const char* remote;
+};
+FIXED(rdzv_queue_pairs);
+MEMBER(rdzv_queue_pairs, peer);
+MEMBER(rdzv_queue_pairs, local);
+MEMBER(rdzv_queue_pairs, remote);

@@ -241,6 +241,21 @@ RDZV_API int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
 /* After a shrink or a replace, the rounds of the old job that every survivor completed; else -1. */
 RDZV_API int64_t rdzv_job_previous_rounds(const rdzv_job* job);
 
+/* The queue pairs that this rank has with one peer. Each end is the JSON of an endpoint, or of an
+ * array of them, in the same order on both sides. */
+typedef struct rdzv_queue_pairs {
+  uint32_t peer;
+  const char* local;
+  const char* remote;
+} rdzv_queue_pairs;
+
+/* Tells the local daemon of them, without their regions, for `rdma-rendezvous peers --rank`. They
+ * take the place of those that this rank has with the same peers, or with `replace_all` of all. It
+ * is no collective call, and gives up after a second's silence. rdzv_verbs_connect_all and a
+ * per-peer exchange of endpoints do this themselves. */
+RDZV_API rdzv_code rdzv_job_show_queue_pairs(rdzv_job* job, const rdzv_queue_pairs* list,
+                                             size_t count, int replace_all, rdzv_error** error);
+
 /* Results */
 
 /* The number of parts. After rdzv_exchange it is the job's size, and part r is rank r's. */
