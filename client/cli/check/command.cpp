@@ -40,8 +40,8 @@ Plan read_plan(const Arguments& arguments) {
   }
   if (arguments.quick && arguments.rounds)
     throw Error(RDZV_INVALID_ARGUMENT, "--quick is --rounds 1; give only one of them");
-  return {arguments.bandwidth, arguments.quick ? 1 : arguments.rounds.value_or(kDefaultRounds),
-          arguments.tolerance};
+  return {arguments.all_devices, arguments.bandwidth,
+          arguments.quick ? 1 : arguments.rounds.value_or(kDefaultRounds), arguments.tolerance};
 }
 
 void write_file(const std::string& path, const std::string& text, std::ios::openmode mode) {
@@ -72,7 +72,7 @@ int run(const Arguments& arguments) {
   const Plan plan = read_plan(arguments);
   Team team(arguments);
   Adapters adapters(team.job().get(), arguments.verbs.to_c());
-  Session session(team, adapters);
+  Session session(team, adapters, plan);
   session.greet();
 
   const bool leads = team.rank() == team.leader();
@@ -85,7 +85,7 @@ int run(const Arguments& arguments) {
   // The leader prints before the others hear the verdict, since a launcher may end the whole job as
   // soon as one rank exits with a failure.
   std::string mine = "null";
-  if (std::optional<Fabric> fabric = session.run(arguments.all_devices, plan)) {
+  if (std::optional<Fabric> fabric = session.run()) {
     fabric->missing = team.missing();
     fabric->missing_message = team.why_missing();
     const Report report(*fabric);

@@ -49,12 +49,12 @@ struct PortFacts {
   Endpoint address = RDZV_VERBS_ENDPOINT_INIT;
   std::string state;  // "ACTIVE", "DOWN" and so on, or "ABSENT"
   std::string problem;
-  std::string network;
+  std::string pci_address;
   std::string model;
   std::string firmware;
   uint32_t rate_mbps = 0;
+  uint32_t fabric = 0;  // equal for ports whose datagrams reach each other; 0 if it is not known
   bool near = true;
-  bool solitary = false;  // see verbs::Gid
   bool emulated = false;
   bool wanted = true;     // --device does not leave it out
   bool required = false;  // --device names it
@@ -66,9 +66,13 @@ struct Inventory {
   std::string host;
   std::string problem;  // why a job could use no port here
   std::vector<PortFacts> ports;
-  std::vector<uint32_t> eligible;  // the ports that a job would choose from, or had to give up on
-  bool listed = false;             // by a list of devices
-  std::optional<uint32_t> local_rank;
+  // The rest names ports by their *slot*, which is their index there.
+  std::vector<uint32_t> culprits;        // those that the problem is about
+  std::optional<uint32_t> first_choice;  // what a job would take if all ports reached each other
+  std::optional<uint32_t> chosen;        // what it takes
+  bool listed = false;                   // the user's list of devices leaves it no other
+  std::string refusal;                   // why a job gets no ports; only the leader's has it
+  std::string warning;
 };
 
 enum class Verdict : uint8_t {
@@ -94,7 +98,8 @@ struct Port {
   std::string host;
   PortFacts facts;
   std::optional<size_t> tester;  // the one that stands for it, if any uses it
-  bool guest = false;            // it had no rail of its own, and may not belong on this one
+  bool astray = false;           // its datagrams did not reach the rest of its rail
+  std::string reached_rail;      // but those of this one
 
   Verdict verdict = Verdict::kUntested;
   bool blamed = false;  // the fault is known to lie with this port
@@ -158,6 +163,7 @@ struct Fabric {
   Coverage reach;
   std::optional<Coverage> speed;
   std::vector<std::string> mismatches;
+  std::string refusal;             // of connect_all
   std::vector<std::string> notes;  // they do not fail the check
   RankSet missing;
   std::string missing_message;

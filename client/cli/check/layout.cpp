@@ -3,39 +3,23 @@
 #include <algorithm>
 #include <set>
 
-#include "client/verbs/assignment.hpp"
-
 namespace rdzv::check {
 namespace {
-
-verbs::Applicant to_applicant(const Inventory& inventory) {
-  verbs::Applicant applicant{
-      .host = inventory.host, .listed = inventory.listed, .local_rank = inventory.local_rank};
-  if (!inventory.problem.empty()) return applicant;
-  for (const uint32_t slot : inventory.eligible) {
-    const PortFacts& port = inventory.ports.at(slot);
-    applicant.candidates.push_back({port.address, port.solitary ? "" : port.network, port.rate_mbps,
-                                    port.near, port.problem.empty()});
-  }
-  return applicant;
-}
 
 class Layout {
  public:
   Layout(const std::map<Rank, Inventory>& inventories, bool all_devices)
       : inventories_(inventories) {
     fabric_.all_devices = all_devices;
-    for (const auto& entry : inventories) hosts_.insert(entry.second.host);
-    fabric_.host_count = hosts_.size();
+    std::set<std::string_view> hosts;
+    for (const auto& entry : inventories) hosts.insert(entry.second.host);
+    fabric_.host_count = hosts.size();
   }
 
   Fabric run() {
     fabric_.all_devices ? test_every_port() : test_as_a_job_would();
     add_other_ports();
-    if (fabric_.all_devices) {
-      find_rails(fabric_);
-      expect_what_other_hosts_have();
-    }
+    if (fabric_.all_devices) find_rails(fabric_);
     return std::move(fabric_);
   }
 
@@ -81,37 +65,67 @@ class Layout {
     fabric_.testers.push_back({.rank = rank, .host = inventory.host, .problem = problem});
   }
 
+  // For a rank that has no port on the others' fabric: the one that should have been there.
+  static uint32_t missing_link(const Inventory& inventory, uint32_t first_choice,
+                               const std::set<std::string>& chosen_names,
+                               const std::set<uint32_t>& working_fabrics) {
+    const auto suspicion = [&](uint32_t slot) {
+      const PortFacts& port = inventory.ports.at(slot);
+      return std::tuple(
+          !working_fabrics.contains(port.fabric) && chosen_names.contains(port.name()),
+          slot == first_choice, port.problem.empty());
+    };
+    uint32_t best = first_choice;
+    for (uint32_t slot = 0; slot < inventory.ports.size() && !inventory.listed; slot++) {
+      if (suspicion(slot) > suspicion(best)) best = slot;
+    }
+    return best;
+  }
+
   void test_as_a_job_would() {
-    std::vector<verbs::Applicant> applicants;
-    applicants.reserve(inventories_.size());
-    for (const auto& entry : inventories_) applicants.push_back(to_applicant(entry.second));
-    const auto assignment = verbs::assign_ports(applicants, 1);
+    std::set<std::string> chosen_names;
+    std::map<uint32_t, std::string_view> first_hosts;  // by fabric
+    std::set<uint32_t> working_fabrics;
+    for (const auto& [rank, inventory] : inventories_) {
+      if (inventory.chosen) chosen_names.insert(inventory.ports.at(*inventory.chosen).name());
+      for (const PortFacts& port : inventory.ports) {
+        if (port.fabric != 0 &&
+            first_hosts.emplace(port.fabric, inventory.host).first->second != inventory.host)
+          working_fabrics.insert(port.fabric);
+      }
+      if (fabric_.refusal.empty()) fabric_.refusal = inventory.refusal;
+      if (fabric_.notes.empty() && !inventory.warning.empty())
+        fabric_.notes.push_back(inventory.warning);
+    }
     Rail& rail = fabric_.rails.emplace_back();
     for (const auto& [rank, inventory] : inventories_) {
-      const std::vector<size_t>& taken = assignment[rail.testers.size()];
       rail.testers.push_back(fabric_.testers.size());
-      if (taken.empty()) {
-        add_bystander(rank, inventory.eligible);
+      if (!inventory.first_choice) {
+        add_bystander(rank, inventory.culprits);
         continue;
       }
-      const uint32_t slot = inventory.eligible[taken[0]];
+      const uint32_t slot = inventory.chosen ? *inventory.chosen
+                                             : missing_link(inventory, *inventory.first_choice,
+                                                            chosen_names, working_fabrics);
       inventory.ports[slot].problem.empty() ? add_tester(rank, slot) : add_bystander(rank, {slot});
     }
   }
 
   // A port goes to a rank that is near it, and then to the one that has the fewest.
   void test_every_port() {
-    using Identity = std::tuple<std::string, std::string, std::array<uint8_t, 16>>;
-    std::map<Identity, std::vector<std::pair<Rank, uint32_t>>> viewers;
+    std::map<size_t, std::vector<std::pair<Rank, uint32_t>>> viewers;  // by port
     std::set<Rank> able;
     for (const auto& [rank, inventory] : inventories_) {
       for (uint32_t slot = 0; slot < inventory.ports.size(); slot++) {
         const PortFacts& port = inventory.ports[slot];
         if (!port.wanted || !port.problem.empty()) continue;
-        viewers[{inventory.host, port.name(), verbs::gid_of(port.address).ip}].emplace_back(rank,
-                                                                                            slot);
+        viewers[port_index(inventory.host, port)].emplace_back(rank, slot);
         able.insert(rank);
       }
+    }
+    for (const size_t port : find_private_ports(fabric_.ports)) {
+      viewers.erase(port);
+      fabric_.ports[port].detail = "private to the host, like the ports that manage NVLink";
     }
     std::map<Rank, std::set<uint32_t>> slots;
     for (const auto& entry : viewers) {
@@ -123,7 +137,7 @@ class Layout {
     }
     for (const auto& [rank, inventory] : inventories_) {
       for (const uint32_t slot : slots[rank]) add_tester(rank, slot);
-      if (!able.contains(rank)) add_bystander(rank, inventory.eligible);
+      if (!able.contains(rank)) add_bystander(rank, inventory.culprits);
     }
   }
 
@@ -143,48 +157,7 @@ class Layout {
     }
   }
 
-  // An adapter's second port often has no cable, so a port that does not work is a fault only if
-  // its namesakes on other hosts do.
-  void expect_what_other_hosts_have() {
-    std::map<std::string, std::set<std::string>> working;  // the hosts, by the port's name
-    std::map<std::string, size_t> wanted;                  // by host
-    for (const Port& port : fabric_.ports) {
-      if (port.tester) working[port.facts.name()].insert(port.host);
-      if (port.facts.wanted) wanted[port.host]++;
-    }
-    for (Port& port : fabric_.ports) {
-      if (port.facts.problem.empty() || !port.facts.wanted) continue;
-      const size_t elsewhere = working[port.facts.name()].size();
-      if (port.facts.required || (elsewhere > 0 && 2 * elsewhere >= hosts_.size() - 1))
-        port.blamed = true;
-    }
-
-    std::vector<size_t> counts;
-    counts.reserve(wanted.size());
-    for (const auto& entry : wanted) counts.push_back(entry.second);
-    const size_t usual = most_common(counts);
-    for (const auto& [name, hosts] : working) {
-      if (2 * hosts.size() <= hosts_.size()) continue;
-      const Endpoint namesake =
-          fabric_.ports[known_[*hosts.begin()][name].begin()->second].facts.address;
-      for (const std::string& host : hosts_) {
-        if (wanted[host] >= usual || known_[host].contains(name) || known_[host].contains("") ||
-            known_[host].contains(namesake.device))
-          continue;
-        PortFacts facts{.state = "ABSENT",
-                        .problem =
-                            "most hosts have it, and this one does not. Look for the adapter in "
-                            "lspci and dmesg"};
-        verbs::set_names(facts.address, host, namesake.device);
-        facts.address.port = namesake.port;
-        fabric_.ports[port_index(host, facts)].blamed = true;
-        wanted[host]++;
-      }
-    }
-  }
-
   const std::map<Rank, Inventory>& inventories_;
-  std::set<std::string> hosts_;
   // The index of each port, by host, name and GID.
   std::map<std::string, std::map<std::string, std::map<std::array<uint8_t, 16>, size_t>>> known_;
   Fabric fabric_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "client/cli/check/fabric.hpp"
 
@@ -12,7 +13,10 @@ namespace rdzv::check {
 // is tested by one rank of its host.
 Fabric lay_out(const std::map<Rank, Inventory>& inventories, bool all_devices);
 
-// Sorts the testers of all devices into rails.
+// The ports that are not meant to leave their host, such as those that manage NVLink.
+std::set<size_t> find_private_ports(const std::vector<Port>& ports);
+
+// Sorts the testers of all devices into rails, and blames the ports that are missing from one.
 void find_rails(Fabric& fabric);
 
 }  // namespace rdzv::check

@@ -13,12 +13,12 @@ std::string encode_port(const PortFacts& port) {
   return json::object({{"address", verbs::to_json(port.address)},
                        {"state", json::string(port.state)},
                        {"problem", json::string(port.problem)},
-                       {"network", json::string(port.network)},
+                       {"pci", json::string(port.pci_address)},
                        {"model", json::string(port.model)},
                        {"firmware", json::string(port.firmware)},
                        {"rate", std::to_string(port.rate_mbps)},
+                       {"fabric", std::to_string(port.fabric)},
                        {"near", boolean(port.near)},
-                       {"solitary", boolean(port.solitary)},
                        {"emulated", boolean(port.emulated)},
                        {"wanted", boolean(port.wanted)},
                        {"required", boolean(port.required)}});
@@ -28,12 +28,12 @@ PortFacts decode_port(const json::Value& port) {
   return {.address = verbs::parse_endpoint(required(port, "address")),
           .state = printable(text(port, "state")),
           .problem = printable(text(port, "problem")),
-          .network = printable(text(port, "network")),
+          .pci_address = printable(text(port, "pci")),
           .model = printable(text(port, "model")),
           .firmware = printable(text(port, "firmware")),
           .rate_mbps = static_cast<uint32_t>(number(port, "rate", UINT32_MAX)),
+          .fabric = static_cast<uint32_t>(number(port, "fabric", UINT32_MAX)),
           .near = flag(port, "near"),
-          .solitary = flag(port, "solitary"),
           .emulated = flag(port, "emulated"),
           .wanted = flag(port, "wanted"),
           .required = flag(port, "required")};
@@ -48,26 +48,37 @@ T cell(const json::Value& row, size_t index, T most) {
 }  // namespace
 
 std::string encode(const Inventory& inventory) {
-  return json::object(
-      {{"host", json::string(inventory.host)},
-       {"problem", json::string(inventory.problem)},
-       {"ports", array_of(inventory.ports, encode_port)},
-       {"eligible", json::numbers(inventory.eligible)},
-       {"listed", boolean(inventory.listed)},
-       {"local_rank", inventory.local_rank ? std::to_string(*inventory.local_rank) : "null"}});
+  const auto slot = [](std::optional<uint32_t> value) {
+    return value ? std::to_string(*value) : "null";
+  };
+  return json::object({{"host", json::string(inventory.host)},
+                       {"problem", json::string(inventory.problem)},
+                       {"ports", array_of(inventory.ports, encode_port)},
+                       {"culprits", json::numbers(inventory.culprits)},
+                       {"first_choice", slot(inventory.first_choice)},
+                       {"chosen", slot(inventory.chosen)},
+                       {"listed", boolean(inventory.listed)},
+                       {"refusal", json::string(inventory.refusal)},
+                       {"warning", json::string(inventory.warning)}});
 }
 
 Inventory decode_inventory(const std::string& encoded) {
   const json::Value object = json::parse(encoded);
+  const auto slot = [&](const char* key) -> std::optional<uint32_t> {
+    if (member(object, key) == nullptr) return std::nullopt;
+    return number(object, key, UINT32_MAX);
+  };
   Inventory inventory{.host = printable(text(object, "host")),
                       .problem = printable(text(object, "problem")),
-                      .listed = flag(object, "listed")};
+                      .first_choice = slot("first_choice"),
+                      .chosen = slot("chosen"),
+                      .listed = flag(object, "listed"),
+                      .refusal = printable(text(object, "refusal")),
+                      .warning = printable(text(object, "warning"))};
   for (const json::Value& port : required(object, "ports").children)
     inventory.ports.push_back(decode_port(port));
-  for (const json::Value& slot : required(object, "eligible").children)
-    inventory.eligible.push_back(parse_number(slot.raw, UINT32_MAX));
-  if (member(object, "local_rank") != nullptr)
-    inventory.local_rank = number(object, "local_rank", UINT32_MAX);
+  for (const json::Value& culprit : required(object, "culprits").children)
+    inventory.culprits.push_back(parse_number(culprit.raw, UINT32_MAX));
   return inventory;
 }
 

@@ -110,7 +110,7 @@ class Reach {
   }
 
   void run_from(size_t first, const std::string& progress) {
-    run_(first, progress);
+    run_(fabric_, first, progress);
     for (size_t index = first; index < fabric_.trials.size(); index++) record(index);
     for (const Rail& rail : fabric_.rails) find_good_ports(rail);
   }
@@ -247,16 +247,17 @@ class Reach {
       port.advice =
           "Where ports reach only each other: look at the uplinks of the switch that they share";
     } else if (!record.failed.empty()) {
-      port.blamed = !record.refuted.empty() && !port.guest;
+      port.blamed = !record.refuted.empty();
       const Fault fault = telling_finding(port.blamed ? record.refuted : record.failed).fault;
       port.verdict = !port.blamed               ? Verdict::kSuspect
                      : fault == Fault::kDamaged ? Verdict::kCorrupt
                                                 : Verdict::kUnreachable;
       port.detail = fmt::format(
           "{}, {}", symptom(fault),
-          port.blamed  ? "also with known good partners"
-          : port.guest ? "but its partners may be on another rail"
-                       : "but with no known good partner the fault may be at the other end");
+          port.blamed ? "also with known good partners"
+                      : "but with no known good partner the fault may be at the other end");
+      if (!port.reached_rail.empty())
+        port.detail += fmt::format("; it reaches rail {}, so check its cable", port.reached_rail);
       port.advice = advice_for(fault, port.facts);
     } else if (record.fails_alone) {
       port.verdict = Verdict::kSuspect;

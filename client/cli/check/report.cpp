@@ -60,6 +60,8 @@ Report::Report(const Fabric& fabric) : fabric_(fabric) {
     pairs_.push_back(&trial);
     if (!trial.passed()) failed_++;
   }
+  if (!fabric.refusal.empty() && verdict().empty())
+    refusal_ = "connect_all would fail: " + fabric.refusal;
 }
 
 bool Report::is_explained(const Trial& trial) const {
@@ -113,6 +115,7 @@ std::string Report::verdict(Length length) const {
   }
   parts.push_back(problems(length));
   parts.push_back(fabric_.missing_message);
+  parts.push_back(cut(refusal_, length));
   std::erase(parts, "");
   std::string all = fmt::to_string(fmt::join(parts, "; "));
   if (failed_ == 0 || !any_port()) return all;
@@ -183,6 +186,7 @@ std::vector<Report::Remark> Report::remarks() const {
   if (const std::string unusable = problems(Length::kFull); !unusable.empty())
     remarks.push_back({"FAIL", unusable});
   for (const std::string& mismatch : fabric_.mismatches) remarks.push_back({"FAIL", mismatch});
+  if (!refusal_.empty()) remarks.push_back({"FAIL", refusal_});
   remark_on_ports(remarks, true);
   remark_on_pairs(remarks);
   for (const std::string& note : fabric_.notes) remarks.push_back({"WARN", note});
@@ -195,9 +199,9 @@ std::vector<std::string> Report::advice() const {
   std::set<std::string> lines;
   for (const Port& port : fabric_.ports) {
     if (!port.is_faulty() || port.advice.empty()) continue;
-    lines.insert(port.tester ? port.advice
-                             : fmt::format("Where a port is {}: {}", verdict_name(port.verdict),
-                                           port.advice));
+    lines.insert(port.facts.problem.empty() ? port.advice
+                                            : fmt::format("Where a port is {}: {}",
+                                                          verdict_name(port.verdict), port.advice));
   }
   for (const Trial* trial : broken_) {
     if (trial->kind == Kind::kSpeed) {

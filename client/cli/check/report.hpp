@@ -56,6 +56,7 @@ class Report {
   std::vector<const Trial*>
       broken_;  // those that failed, with no unusable or blamed port to say why
   size_t failed_ = 0;
+  std::string refusal_;  // only if nothing else failed
 };
 
 const char* step_name(Step step);

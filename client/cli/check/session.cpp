@@ -2,9 +2,6 @@
 
 #include <unistd.h>
 
-#include <utility>
-
-#include "client/cli/check/layout.hpp"
 #include "client/cli/check/traffic.hpp"
 #include "client/cli/output.hpp"
 #include "client/verbs/fields.hpp"
@@ -44,29 +41,46 @@ void Session::greet() {
   const Inventory& inventory = adapters_.inventory();
   std::map<Rank, std::string> greetings;
   try {
-    greetings =
-        team_.meet(json::object({{"check", kVersion}, {"host", json::string(inventory.host)}}));
+    greetings = team_.meet(json::object({{"check", kVersion},
+                                         {"host", json::string(inventory.host)},
+                                         {"all_devices", boolean(plan_.all_devices)},
+                                         {"probe", boolean(adapters_.may_probe())}}));
   } catch (const rdma_rendezvous::Error&) {
     if (!inventory.problem.empty()) cli::say(inventory.problem);  // no report will say it
     throw;
   }
-  for (const auto& [rank, greeting] : greetings) require_same_check(rank, greeting);
+  for (const auto& [rank, encoded] : greetings) {
+    require_same_check(rank, encoded);
+    const json::Value greeting = json::parse(encoded);
+    if (rank == team_.leader()) plan_.all_devices = flag(greeting, "all_devices");
+    probing_ = probing_ && flag(greeting, "probe");
+  }
   last_shown_ = monotonic_now();
 }
 
-std::optional<Fabric> Session::run(bool all_devices, const Plan& plan) {
+Duration Session::patience() const {
+  return std::chrono::duration_cast<Duration>(team_.job().timeout()) / 3;
+}
+
+void Session::probe_ports() {
+  if (plan_.all_devices && !probing_) return;
+  verbs::Collective collective(team_.job().get(), {"check_ports", "choose the ports"});
+  plan_.all_devices ? adapters_.find_fabrics(collective, patience())
+                    : adapters_.choose(collective, patience(), probing_);
+}
+
+std::optional<Fabric> Session::run() {
+  probe_ports();
   const auto inventories = team_.tell_each({{team_.leader(), encode(adapters_.inventory())}});
-  if (team_.rank() == team_.leader()) return lead(inventories, all_devices, plan);
+  if (team_.rank() == team_.leader()) return lead(inventories);
   follow();
   return std::nullopt;
 }
 
-Fabric Session::lead(const std::map<Rank, std::string>& encoded, bool all_devices,
-                     const Plan& plan) {
+Fabric Session::lead(const std::map<Rank, std::string>& encoded) {
   std::map<Rank, Inventory> inventories;
   for (const auto& [rank, inventory] : encoded) inventories[rank] = decode_inventory(inventory);
-  Fabric fabric = lay_out(std::exchange(inventories, {}), all_devices);
-  survey(fabric, plan, [&](size_t first, const std::string& progress) {
+  const auto run_trials = [&](Fabric& fabric, size_t first, const std::string& progress) {
     show(progress);
     std::map<Rank, Orders> orders = make_orders(fabric, first);
     std::map<Rank, std::string> texts;
@@ -74,7 +88,8 @@ Fabric Session::lead(const std::map<Rank, std::string>& encoded, bool all_device
     team_.tell_each(texts);
     for (const auto& [rank, findings] : carry_out(orders[team_.rank()]))
       file_findings(fabric, rank, decode_findings(findings));
-  });
+  };
+  Fabric fabric = survey(inventories, plan_, run_trials);
   show("reading the error counters");
   team_.tell_each({});
   std::map<Rank, RisenCounters> counters;
@@ -93,18 +108,16 @@ void Session::follow() {
 }
 
 std::map<Rank, std::string> Session::carry_out(const Orders& orders) {
-  // The others wait for this rank no longer than the job's timeout.
-  const Duration patience = std::chrono::duration_cast<Duration>(team_.job().timeout()) / 3;
   const std::unique_ptr<Traffic> traffic = orders.kind == Kind::kSpeed
                                                ? make_stream(adapters_, orders.tasks)
                                                : make_probe(adapters_, orders.tasks, team_.rank());
   Connections& connections = traffic->connections();
-  connections.connect(team_.tell_each(connections.offers()), patience);
+  connections.connect(team_.tell_each(connections.offers()), patience());
   traffic->prepare();
   team_.barrier();
-  traffic->first_half(patience);
+  traffic->first_half(patience());
   team_.barrier();
-  traffic->second_half(patience);
+  traffic->second_half(patience());
   // No rank leaves this exchange before all are in it, so no queue pair goes while a peer needs it.
   return team_.tell_each({{team_.leader(), encode(connections.findings())}});
 }

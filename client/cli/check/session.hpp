@@ -2,11 +2,13 @@
 // part in all of them, so that it holds nobody up and its cause is reported.
 //
 //   1. greeting     to all: that it runs this version of `check`
-//   2. inventory    to the leader, which then decides on each set of trials:
-//   3. orders       from the leader; none ends the trials
-//   4. offers       to each peer; then two barriers, around the first half of the traffic
-//   5. findings     to the leader; back to 3
-//   6. counters     to the leader
+//   2. choice       those of verbs::Selection, which finds the ports that a job would get, and
+//                   the ports that reach each other
+//   3. inventory    to the leader, which then decides on each set of trials:
+//   4. orders       from the leader; none ends the trials
+//   5. offers       to each peer; then two barriers, around the first half of the traffic
+//   6. findings     to the leader; back to 4
+//   7. counters     to the leader
 #pragma once
 
 #include <optional>
@@ -19,14 +21,19 @@ namespace rdzv::check {
 
 class Session {
  public:
-  Session(Team& team, Adapters& adapters) : team_(team), adapters_(adapters) {}
+  // Only the leader's plan counts.
+  Session(Team& team, Adapters& adapters, const Plan& plan)
+      : team_(team), adapters_(adapters), plan_(plan) {}
 
   void greet();
-  // Only the leader gets a fabric, and only its arguments count.
-  std::optional<Fabric> run(bool all_devices, const Plan& plan);
+  // Only the leader gets a fabric.
+  std::optional<Fabric> run();
 
  private:
-  Fabric lead(const std::map<Rank, std::string>& inventories, bool all_devices, const Plan& plan);
+  // The others wait for this rank no longer than the job's timeout.
+  Duration patience() const;
+  void probe_ports();
+  Fabric lead(const std::map<Rank, std::string>& inventories);
   void follow();
   // Returns each rank's findings to the leader.
   std::map<Rank, std::string> carry_out(const Orders& orders);
@@ -34,6 +41,8 @@ class Session {
 
   Team& team_;
   Adapters& adapters_;
+  Plan plan_;
+  bool probing_ = true;  // unless some rank has it off
   Time last_shown_;
 };
 

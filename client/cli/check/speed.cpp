@@ -58,7 +58,7 @@ class Speed {
 
   void run_from(size_t first, const std::string& progress) {
     if (first == fabric_.trials.size()) return;
-    run_(first, progress);
+    run_(fabric_, first, progress);
     for (size_t index = first; index < fabric_.trials.size(); index++) {
       const Trial& trial = fabric_.trials[index];
       if (!trial.passed() && trial.finding().fault == Fault::kLocal) {
@@ -143,7 +143,7 @@ class Speed {
   }
 
   // A good port of its own rail if there is one. Otherwise it can only be cleared: by its first
-  // partner, or by a good port of another rail on its network.
+  // partner, or by a good port of another rail on its fabric.
   std::optional<size_t> find_partner(size_t port, const std::set<size_t>& busy) {
     const auto next = [&](const std::vector<size_t>& ports, auto suits) -> std::optional<size_t> {
       for (size_t tries = 0; tries < ports.size(); tries++) {
@@ -158,9 +158,9 @@ class Speed {
 
     const Record& record = records_[port];
     if (record.retests >= kBlindRetests) return std::nullopt;
-    const std::string& network = fabric_.ports[port].facts.network;
+    const uint32_t own = fabric_.ports[port].facts.fabric;
     const auto across = next(ports_, [&](size_t other) {
-      return is_free(other) && !network.empty() && fabric_.ports[other].facts.network == network &&
+      return is_free(other) && own != 0 && fabric_.ports[other].facts.fabric == own &&
              rail(other).usual_kbps >= rail(port).usual_kbps;
     });
     if (across) return across;

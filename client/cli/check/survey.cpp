@@ -1,6 +1,9 @@
 #include "client/cli/check/survey.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include "client/cli/check/layout.hpp"
 
 namespace rdzv::check {
 namespace {
@@ -36,6 +39,48 @@ void spare_all_if_none_works(Fabric& fabric) {
   for (Port& port : fabric.ports) port.blamed = false;
 }
 
+// A job goes around a port that reaches nobody, which must not hide the fault. So if a rank did not
+// get the port that it would have liked, that one is tested on its own rail.
+void test_ports_passed_over(Fabric& fabric, const std::map<Rank, Inventory>& inventories,
+                            const Runner& run) {
+  std::map<std::string, Port*> untested;  // by label
+  for (Port& port : fabric.ports) {
+    if (!port.tester && port.facts.problem.empty()) untested[port.label()] = &port;
+  }
+  std::map<std::string, Port*> passed_over;
+  for (const auto& [rank, inventory] : inventories) {
+    if (!inventory.first_choice) continue;
+    const Port liked{inventory.host, inventory.ports.at(*inventory.first_choice)};
+    passed_over.insert(untested.extract(liked.label()));
+  }
+  if (passed_over.empty()) return;
+  Fabric whole = lay_out(inventories, true);
+  // Where rails do not reach each other, a job passes over sound ports too.
+  const auto is_doubtful = [&](const Port& port) {
+    return port.astray && passed_over.contains(port.label());
+  };
+  if (std::ranges::none_of(whole.ports, is_doubtful)) return;
+  survey_reach(whole, run);
+  std::vector<std::string> unconfirmed;
+  for (const Port& tested : whole.ports) {
+    if (!is_doubtful(tested) || !tested.is_faulty()) continue;
+    if (!tested.blamed) {
+      unconfirmed.push_back(tested.label());
+      continue;
+    }
+    Port& port = *passed_over.at(tested.label());
+    port.verdict = tested.verdict;
+    port.blamed = true;
+    port.detail = tested.detail + "; a job passes it over";
+    port.advice = tested.advice;
+  }
+  if (unconfirmed.empty()) return;
+  fabric.notes.push_back(
+      fmt::format("a job passes over ports that do not reach the other hosts: {}. --all-devices "
+                  "says more",
+                  some_of(unconfirmed)));
+}
+
 }  // namespace
 
 void compare_ports(Fabric& fabric) {
@@ -61,11 +106,14 @@ void compare_ports(Fabric& fabric) {
   }
 }
 
-void survey(Fabric& fabric, const Plan& plan, const Runner& run) {
+Fabric survey(const std::map<Rank, Inventory>& inventories, const Plan& plan, const Runner& run) {
+  Fabric fabric = lay_out(inventories, plan.all_devices);
   compare_ports(fabric);
   survey_reach(fabric, run);
+  if (!plan.all_devices) test_ports_passed_over(fabric, inventories, run);
   if (plan.bandwidth) survey_speed(fabric, plan, run);
   spare_all_if_none_works(fabric);
+  return fabric;
 }
 
 std::string advice_for(Fault fault, const PortFacts& port) {

@@ -24,6 +24,7 @@ constexpr uint32_t kHardwareTolerance = 10;
 constexpr uint32_t kEmulatedTolerance = 80;
 
 struct Plan {
+  bool all_devices = false;
   bool bandwidth = false;
   uint32_t rounds = kDefaultRounds;
   std::optional<uint32_t> tolerance;
@@ -31,11 +32,11 @@ struct Plan {
 
 // Runs the fabric's trials from `first` on, all at once, and fills in what they found. They are of
 // one kind. `progress` says how far the check has come.
-using Runner = std::function<void(size_t first, const std::string& progress)>;
+using Runner = std::function<void(Fabric& fabric, size_t first, const std::string& progress)>;
 
-void survey(Fabric& fabric, const Plan& plan, const Runner& run);
+Fabric survey(const std::map<Rank, Inventory>& inventories, const Plan& plan, const Runner& run);
 
-// Its parts, in order.
+// Its parts.
 void survey_reach(Fabric& fabric, const Runner& run);
 void survey_speed(Fabric& fabric, const Plan& plan, const Runner& run);
 // Warns of rates, MTUs and firmware that differ from the others'.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "client/cli/check/layout.hpp"
-
 namespace rdzv::check {
 namespace {
 
@@ -16,22 +14,26 @@ Place place_of(const Fabric& fabric, size_t tester) {
 }  // namespace
 
 MadeUp::MadeUp(unsigned hosts, unsigned ports, unsigned ranks_each, bool linked)
-    : ranks_each_(ranks_each), linked_(linked) {
+    : ranks_each_(ranks_each) {
   for (unsigned host = 0; host < hosts; host++) {
     Inventory inventory{.host = fmt::format("n{}", host)};
     for (unsigned port = 0; port < ports; port++) {
-      inventory.eligible.push_back(port);
       inventory.ports.push_back(
           {.address = verbs::endpoint_from_json(fmt::format(
                R"({{"num":0,"lid":0,"link_layer":"ethernet","gid":"10.{}.{}.{}","mtu":4096,"host":"n{}","device":"mlx5_{}"}})",
                port, host / 256, host % 256, host, port)),
            .state = "ACTIVE",
-           .network = linked ? "10.0.0.0/8" : fmt::format("10.{}.0.0/16", port),
+           .pci_address = fmt::format("0000:{:02x}:00.0", port),
            .model = "ConnectX-7",
            .firmware = "28.39.1002",
-           .rate_mbps = 400'000});
+           .rate_mbps = 400'000,
+           .fabric = linked ? 1 : port + 1});
     }
-    for (unsigned i = 0; i < ranks_each; i++) inventories[host * ranks_each + i] = inventory;
+    for (unsigned i = 0; i < ranks_each; i++) {
+      inventory.first_choice = i % ports;
+      inventory.chosen = linked ? i % ports : 0;
+      inventories[host * ranks_each + i] = inventory;
+    }
   }
 }
 
@@ -43,16 +45,17 @@ void MadeUp::edit(Place place, const std::function<void(PortFacts&)>& change) {
 void MadeUp::take_down(Place place) {
   edit(place, [](PortFacts& port) {
     port.state = "DOWN";
+    port.fabric = 0;
     port.problem = "its state is DOWN. Check the cable and the switch";
   });
-  for (unsigned i = 0; i < ranks_each_; i++)
-    std::erase(inventories.at(place.host * ranks_each_ + i).eligible, place.port);
 }
 
 void MadeUp::remove_last_port(unsigned host) {
   for (unsigned i = 0; i < ranks_each_; i++) {
-    inventories.at(host * ranks_each_ + i).ports.pop_back();
-    inventories.at(host * ranks_each_ + i).eligible.pop_back();
+    Inventory& inventory = inventories.at(host * ranks_each_ + i);
+    inventory.ports.pop_back();
+    if (inventory.first_choice == inventory.ports.size())
+      inventory.first_choice = inventory.chosen = 0;
   }
 }
 
@@ -67,7 +70,10 @@ Finding MadeUp::find(const Fabric& fabric, const Trial& trial, size_t end) {
     if (from != to && broken.contains(place))
       return {Step::kWrite, broken[place], "transport retry counter exceeded"};
   }
-  const double share = from.port == to.port || linked_ ? path(from, to, trial) : 0;
+  const auto wire = [&](size_t tester) {
+    return fabric.ports[fabric.testers[tester].port.value_or(0)].facts.fabric;
+  };
+  const double share = wire(trial.testers[0]) == wire(trial.testers[1]) ? path(from, to, trial) : 0;
   if (share == 0) return {Step::kWrite, Fault::kSilent, "transport retry counter exceeded"};
   const double noise = std::uniform_real_distribution(0.97, 1.0)(random);
   const double speed = share * noise * (speeds.contains(from) ? speeds[from] : 1);
@@ -78,12 +84,18 @@ Finding MadeUp::find(const Fabric& fabric, const Trial& trial, size_t end) {
               static_cast<uint64_t>((from.host / 32 == to.host / 32 ? 2400 : 3600) / noise)};
 }
 
-Fabric MadeUp::run(const Plan& plan, bool all_devices) {
+Fabric MadeUp::run(Plan plan, bool all_devices) {
+  for (const auto& [place, fault] : broken) {
+    // A datagram is small, and its data is not verified.
+    if (fault != Fault::kLargeLost && fault != Fault::kDamaged)
+      edit(place, [&](PortFacts& port) { port.fabric = next_fabric_; });
+    next_fabric_++;
+  }
   std::map<Rank, Inventory> received;
   for (const auto& [rank, inventory] : inventories)
     received[rank] = decode_inventory(encode(inventory));
-  Fabric fabric = lay_out(received, all_devices);
-  survey(fabric, plan, [&](size_t first, const std::string&) {
+  plan.all_devices = all_devices;
+  return survey(received, plan, [&](Fabric& fabric, size_t first, const std::string&) {
     sets++;
     size_t bytes = 0;
     std::map<Place, size_t> streams;
@@ -103,7 +115,6 @@ Fabric MadeUp::run(const Plan& plan, bool all_devices) {
       file_findings(fabric, rank, decode_findings(encode(findings)));
     }
   });
-  return fabric;
 }
 
 }  // namespace rdzv::check

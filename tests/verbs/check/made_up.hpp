@@ -1,5 +1,5 @@
-// A made-up cluster, whose trials end as its flaws say. All but the traffic is the real thing:
-// orders and findings go through their JSON, as between ranks.
+// A made-up cluster, whose trials end as its flaws say. All but the traffic and the choice of ports
+// is the real thing: orders and findings go through their JSON, as between ranks.
 #pragma once
 
 #include <functional>
@@ -25,7 +25,8 @@ class MadeUp {
   static constexpr uint64_t kFullSpeed = 390'000'000;  // kbit/s
 
   // Hosts n0, n1 and so on, with ports mlx5_0:1, mlx5_1:1 and so on. Each port of a host is on a
-  // network of its own, which does not reach the others, unless they are `linked`.
+  // fabric of its own, unless they are `linked`. Ports reach each other if their `fabric` is equal.
+  // Each rank has chosen the port at its position, or the first if they are not linked.
   MadeUp(unsigned hosts, unsigned ports, unsigned ranks_each = 1, bool linked = false);
 
   // Changes what every rank of that host sees of the port.
@@ -33,7 +34,7 @@ class MadeUp {
   void take_down(Place place);
   void remove_last_port(unsigned host);
 
-  Fabric run(const Plan& plan = {}, bool all_devices = true);
+  Fabric run(Plan plan = {}, bool all_devices = true);
 
   std::map<Rank, Inventory> inventories;
   std::map<Place, Fault> broken;
@@ -54,7 +55,7 @@ class MadeUp {
   Finding find(const Fabric& fabric, const Trial& trial, size_t end);
 
   unsigned ranks_each_;
-  bool linked_;
+  uint32_t next_fabric_ = 1'000'000;  // for a port that reaches nobody
 };
 
 }  // namespace rdzv::check

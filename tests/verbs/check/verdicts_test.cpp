@@ -215,13 +215,104 @@ TEST_CASE("a host whose devices are named otherwise is tested on the right rails
   const Fabric fabric = cluster.run();
   CHECK(verdicts(fabric).empty());
   CHECK(fabric.reach.tried == 2 * 15);
+
+  cluster.broken[{2, 0}] = Fault::kUnresolved;
+  cluster.take_down({4, 1});
+  CHECK(verdicts(cluster.run()) == Lines{"n2 mlx5_1:1 unreachable!", "n4 rocep2s0:1 down!"});
 }
 
-TEST_CASE("a port with an address in the wrong network is still tried on its rail") {
-  MadeUp cluster(6, 2);
-  cluster.edit({3, 1}, [](PortFacts& port) { port.network = "192.168.0.0/24"; });
-  cluster.broken[{3, 1}] = Fault::kUnresolved;
+TEST_CASE("no two hosts need have a name in common") {
+  for (const bool linked : {false, true}) {
+    MadeUp cluster(5, 3, 1, linked);
+    for (auto& [rank, inventory] : cluster.inventories) {
+      for (unsigned port = 0; port < 3; port++)
+        verbs::set_names(inventory.ports[port].address, "", fmt::format("ib{}_{}", rank, port));
+    }
+    CHECK(cluster.run().rails.size() == 3);
+    CHECK(verdicts(cluster.run()).empty());
+    cluster.broken[{0, 1}] = Fault::kSilent;
+    CHECK(verdicts(cluster.run()) == Lines{"n0 ib0_1:1 unreachable!"});
+  }
+}
+
+TEST_CASE("ports that are cabled to the wrong rail are blamed, and told where they lead") {
+  MadeUp cluster(5, 3);
+  cluster.edit({3, 1}, [](PortFacts& port) { port.fabric = 3; });
   CHECK(verdicts(cluster.run()) == Lines{"n3 mlx5_1:1 unreachable!"});
+  cluster.edit({3, 2}, [](PortFacts& port) { port.fabric = 2; });
+  const Fabric swapped = cluster.run();
+  CHECK(verdicts(swapped) == Lines{"n3 mlx5_1:1 unreachable!", "n3 mlx5_2:1 unreachable!"});
+  check_mentions(Report(swapped).text(), "it reaches rail mlx5_2:1, so check its cable");
+}
+
+TEST_CASE("a missing adapter is found although the next one has taken its name") {
+  MadeUp cluster(5, 3);
+  std::vector<PortFacts>& ports = cluster.inventories[2].ports;
+  ports.erase(ports.begin() + 1);
+  verbs::set_names(ports[1].address, "", "mlx5_1");
+  const Fabric fabric = cluster.run();
+  CHECK(verdicts(fabric) == Lines{"n2 absent!"});
+  check_mentions(Report(fabric).text(), "most hosts have a port on rail mlx5_1:1");
+}
+
+TEST_CASE("two hosts that each have another port down are both blamed") {
+  MadeUp cluster(2, 3, 1, true);
+  cluster.take_down({0, 1});
+  cluster.take_down({1, 2});
+  CHECK(verdicts(cluster.run()) == Lines{"n0 mlx5_1:1 down!", "n1 mlx5_2:1 down!"});
+}
+
+TEST_CASE("ports that stay within their host are private only if they are seen to work") {
+  MadeUp cluster(3, 3);
+  const auto set = [&](uint32_t rate, bool reach_each_other) {
+    for (unsigned host = 0; host < 3; host++) {
+      for (const unsigned slot : {1, 2}) {
+        cluster.edit({host, slot}, [&](PortFacts& port) {
+          port.rate_mbps = rate;
+          port.fabric = 10 * (host + 1) + (reach_each_other ? 0 : slot);
+        });
+      }
+    }
+    return cluster.run();
+  };
+  const Fabric healthy = set(100'000, true);
+  CHECK(Report(healthy).verdict().empty());
+  check_mentions(Report(healthy).text(), "and 2 more are not tested: private to the host");
+  CHECK(count(set(100'000, false), Verdict::kSuspect) == 6);
+  CHECK(count(set(400'000, true), Verdict::kSuspect) == 6);
+}
+
+TEST_CASE("a dead port is blamed although a job goes around it") {
+  MadeUp cluster(4, 2, 2, true);
+  cluster.broken[{2, 1}] = Fault::kSilent;
+  cluster.inventories[5].chosen = 0;
+  const Fabric fabric = cluster.run({}, false);
+  CHECK(verdicts(fabric) == Lines{"n2 mlx5_1:1 unreachable!"});
+  CHECK(Report(fabric).verdict() == "n2 mlx5_1:1 is unreachable");
+}
+
+TEST_CASE("sound rails that a job passes over are not tested") {
+  MadeUp cluster(4, 2, 2);
+  CHECK(Report(cluster.run({}, false)).verdict().empty());
+  CHECK(cluster.sets == 1);
+}
+
+TEST_CASE("where ranks have no rail in common, the port that is missing from the best is blamed") {
+  MadeUp cluster(4, 2);
+  cluster.broken = {{{2, 1}, Fault::kSilent}, {{3, 0}, Fault::kSilent}};
+  for (auto& entry : cluster.inventories) entry.second.chosen = 1;
+  cluster.inventories[2].chosen.reset();
+  cluster.inventories[0].refusal = "no port of rank 2 reaches the others";
+  const Fabric fabric = cluster.run({}, false);
+  CHECK(Report(fabric).verdict() ==
+        "3 of 6 pairs failed: n2 mlx5_1:1, n3 mlx5_0:1 are unreachable");
+}
+
+TEST_CASE("a job that would be refused fails the check, even if every pair passes") {
+  MadeUp cluster(2, 1);
+  cluster.inventories[0].refusal = "datagrams get no answer";
+  CHECK(Report(cluster.run({}, false)).verdict() ==
+        "connect_all would fail: datagrams get no answer");
 }
 
 TEST_CASE("ranks that reach each other within a host do not clear its port") {
