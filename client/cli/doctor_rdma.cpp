@@ -1,15 +1,17 @@
 // The part of "doctor" that looks at RDMA: the ports, the site's defaults and locked memory.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
-#include <rdma_rendezvous/verbs.hpp>
+#include <map>
 
 #include "client/cli/doctor_checks.hpp"
 #include "client/launch/environment.hpp"
-#include "client/verbs/endpoint.hpp"
-#include "client/verbs/settings.hpp"
+#include "client/verbs/choice/host_ports.hpp"
+#include "client/verbs/device.hpp"
+#include "client/verbs/surroundings.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
 
@@ -26,6 +28,7 @@ struct Counterpart {
   const char* ours;
   const char* form = nullptr;  // of our value, if theirs cannot be copied
   const char* alternative = nullptr;
+  const char* our_default = "";  // as a value of theirs
 };
 
 constexpr std::array kCounterparts{
@@ -37,12 +40,14 @@ constexpr std::array kCounterparts{
     Counterpart{"NCCL_IB_SL", "RDMA_RENDEZVOUS_SERVICE_LEVEL"},
     Counterpart{"NCCL_IB_PKEY", "RDMA_RENDEZVOUS_PKEY",
                 "the key at that index of the port's table, such as 0x8001"},
-    Counterpart{"NCCL_IB_PKEY_VALUE", "RDMA_RENDEZVOUS_PKEY"}};
+    Counterpart{"NCCL_IB_PKEY_VALUE", "RDMA_RENDEZVOUS_PKEY"},
+    Counterpart{"NCCL_IB_PCI_RELAXED_ORDERING", "RDMA_RENDEZVOUS_RELAXED_ORDERING",
+                "1, if your programs do not depend on the order of RDMA writes", nullptr, "0"}};
 
 void check_nccl_variables(Diagnoses& report) {
   for (const Counterpart& pair : kCounterparts) {
     const Given theirs = variable(::getenv, pair.theirs);
-    if (!theirs || variable(::getenv, pair.ours) ||
+    if (!theirs || theirs.value == pair.our_default || variable(::getenv, pair.ours) ||
         (pair.alternative != nullptr && variable(::getenv, pair.alternative)))
       continue;
     report.push_back(
@@ -54,26 +59,120 @@ void check_nccl_variables(Diagnoses& report) {
 }
 
 // The variables that listing the ports does not judge.
-void check_site_defaults(const std::vector<rdma_rendezvous::verbs::Port>& ports,
-                         Diagnoses& report) {
+void check_site_defaults(const verbs::HostPorts& ports, Diagnoses& report) {
+  for (const verbs::DeviceName& name : ports.wish().devices) {
+    const auto usable = [&](const verbs::Port& port) {
+      return verbs::is_named(port, name) && verbs::choose_gid(port, ports.wish()).problem.empty();
+    };
+    if (ports.all().empty() || std::ranges::any_of(ports.all(), usable)) continue;
+    report.push_back(
+        {"rdma", Verdict::kWarning,
+         fmt::format("RDMA_RENDEZVOUS_DEVICE names {}, which has no such usable port",
+                     quote(name.device)),
+         "A rank that gets this entry will fail. Repair the port, or correct the variable."});
+  }
   try {
-    const rdzv_verbs_options defaults = RDZV_VERBS_OPTIONS_INIT;
-    verbs::read_tuning(defaults);
-    for (const verbs::DeviceName& name : verbs::read_wish(defaults, nullptr).devices) {
-      const auto usable = [&](const auto& port) {
-        return port.device == name.device && (name.port == 0 || name.port == port.port) &&
-               port.problem.empty();
-      };
-      if (ports.empty() || std::ranges::any_of(ports, usable)) continue;
-      report.push_back(
-          {"rdma", Verdict::kWarning,
-           fmt::format("RDMA_RENDEZVOUS_DEVICE names {}, which has no such usable port",
-                       quote(name.device)),
-           "A rank that gets this entry will fail. Repair the port, or correct the variable."});
-    }
+    verbs::read_tuning(RDZV_VERBS_OPTIONS_INIT);
   } catch (const Error& error) {
     report.push_back(
         {"rdma", Verdict::kFailed, error.message, "Correct that variable, or unset it."});
+  }
+}
+
+// ", beside GPU 0000:1b:00.0", or nothing on a host that has none.
+std::string nearest_gpus(const verbs::Port& port, const std::vector<verbs::Gpu>& gpus) {
+  std::map<unsigned, std::vector<std::string>> by_distance;
+  for (const verbs::Gpu& gpu : gpus)
+    by_distance[verbs::distance(gpu.place, port.place)].push_back(gpu.address);
+  if (by_distance.empty()) return "";
+  const auto& [distance, nearest] = *by_distance.begin();
+  if (distance > verbs::kSameRootComplex) return ", beside no GPU";
+  return fmt::format(", {} GPU {}",
+                     distance < verbs::kSameRootComplex ? "beside" : "on the root complex of",
+                     fmt::join(nearest, " and "));
+}
+
+// Why no rank would like that usable port best, or nothing if one would.
+std::string why_passed_over(const verbs::HostPorts& ports, const verbs::Choice& choice,
+                            size_t gpus) {
+  const verbs::Port& port = *choice.port;
+  if (const auto& names = ports.wish().devices; !names.empty()) {
+    const auto names_it = [&](const auto& name) { return verbs::is_named(port, name); };
+    return std::ranges::any_of(names, names_it) ? "" : "RDMA_RENDEZVOUS_DEVICE leaves it out";
+  }
+  std::string reason =
+      fmt::format("other ports are nearer to this process's {}", gpus == 0 ? "CPUs" : "GPUs");
+  for (uint32_t position = 0; position < std::max<size_t>(gpus, 1); position++) {
+    const verbs::Choice& best = ports.best(position);
+    if (port.rate_mbps < best.port->rate_mbps) {
+      reason = fmt::format("it is slower than {} ({})", verbs::port_name(*best.port),
+                           verbs::format_rate(best.port->rate_mbps));
+      break;
+    }
+    if (ports.distance(port, position) > ports.distance(*best.port, position)) continue;
+    if (verbs::kind_of(choice.gid.link, choice.gid.address) ==
+        verbs::kind_of(best.gid.link, best.gid.address))
+      return "";
+    reason = verbs::port_name(*best.port) + " has a better kind of link or address";
+  }
+  return reason + ". A job takes it only if better ports do not reach each other";
+}
+
+void check_ports(const verbs::HostPorts& ports, const std::vector<verbs::Gpu>& gpus,
+                 size_t visible_gpus, Diagnoses& report) {
+  const bool any_usable = std::ranges::any_of(ports.all(), [&](const verbs::Port& port) {
+    return verbs::choose_gid(port, ports.wish()).problem.empty();
+  });
+  for (const verbs::Port& port : ports.all()) {
+    const verbs::Choice choice = verbs::choose_gid(port, ports.wish());
+    std::string message =
+        fmt::format("{} port {} is {}", port.device, port.number, verbs::state_name(port.state));
+    if (!choice.problem.empty()) {
+      // An adapter's second port often has no cable.
+      report.push_back({"rdma", any_usable ? Verdict::kWarning : Verdict::kFailed,
+                        message + nearest_gpus(port, gpus) + ", and cannot be used", choice.problem,
+                        "", true});
+      continue;
+    }
+    message += fmt::format(
+        ": {}, {}, MTU {}, GID {} is {}{}", verbs::link_name(choice.gid.link),
+        port.rate_mbps == 0 ? "rate unknown" : verbs::format_rate(port.rate_mbps), port.mtu,
+        choice.gid.index, choice.gid.address.host(), nearest_gpus(port, gpus));
+    const std::string reason = why_passed_over(ports, choice, visible_gpus);
+    if (!reason.empty()) message += ". Passed over: " + reason;
+    report.push_back({"rdma", Verdict::kOk, message});
+  }
+}
+
+// A wide subnet need not be full, so this warns only once the table is.
+void check_neighbours(const verbs::HostPorts& ports, Diagnoses& report) {
+  constexpr unsigned kMostBits = 32;
+  std::map<bool, uint64_t> room;  // by whether it is IPv4
+  for (const verbs::Port& port : ports.all()) {
+    const verbs::Choice choice = verbs::choose_gid(port, ports.wish());
+    if (!choice.problem.empty() || choice.gid.link == RDZV_VERBS_INFINIBAND ||
+        choice.gid.prefix == 0)
+      continue;
+    room[choice.gid.address.is_v4()] +=
+        (uint64_t{1} << std::min(128U - choice.gid.prefix, kMostBits)) - 1;
+  }
+  for (const auto& [ipv4, neighbours] : room) {
+    const verbs::NeighbourTable table = verbs::neighbour_table(ipv4);
+    if (neighbours <= table.limit) continue;
+    const std::string message = fmt::format(
+        "the RoCE ports' subnets have room for more neighbours than the kernel's table, which "
+        "holds "
+        "{} for all ports",
+        table.limit);
+    const std::string remedy = fmt::format(
+        "A job with more peers than that on those subnets needs a higher {}.", table.setting);
+    if (table.nearly_full()) {
+      report.push_back({"rdma", Verdict::kWarning,
+                        fmt::format("{}, and has {} now", message, table.entries), remedy, "",
+                        true});
+    } else {
+      report.push_back({"rdma", Verdict::kOk, fmt::format("{}. {}", message, remedy)});
+    }
   }
 }
 
@@ -98,38 +197,29 @@ void check_memlock(bool has_device, Diagnoses& report) {
 }  // namespace
 
 void check_rdma(Diagnoses& report) {
-  std::vector<rdma_rendezvous::verbs::Port> ports;
+  const std::vector<verbs::Gpu> gpus = verbs::host_gpus();
+  const std::vector<verbs::Gpu> visible = verbs::visible_gpus(gpus, secure_getenv);
+  std::optional<verbs::HostPorts> ports;
   try {
-    ports = rdma_rendezvous::verbs::list_ports();
-  } catch (const std::exception& error) {
-    report.push_back({"rdma", Verdict::kFailed, "the RDMA ports cannot be listed", error.what()});
+    const verbs::Wish wish = verbs::read_wish(RDZV_VERBS_OPTIONS_INIT, nullptr);
+    verbs::Wish any_device = wish;
+    any_device.devices.clear();
+    ports.emplace(verbs::all_ports(any_device), wish, visible);
+  } catch (const Error& error) {
+    report.push_back({"rdma", Verdict::kFailed, "the RDMA ports cannot be listed", error.message});
     return check_memlock(true, report);
   }
-  if (ports.empty()) {
+  if (ports->all().empty()) {
     report.push_back({"rdma", Verdict::kWarning,
                       "there is no RDMA device, so endpoints can be exchanged but not used here",
                       "Install ibverbs-providers and load the adapter's driver. With no adapter, "
                       "\"rdma link add rxe0 type rxe netdev INTERFACE\" makes a Soft-RoCE one."});
   }
-  const bool any_usable =
-      std::any_of(ports.begin(), ports.end(), [](auto& port) { return port.problem.empty(); });
-  for (const auto& port : ports) {
-    const std::string message = fmt::format("{} port {} is {}", port.device, port.port, port.state);
-    if (port.problem.empty()) {
-      report.push_back(
-          {"rdma", Verdict::kOk,
-           fmt::format("{}: {}, {}, MTU {}, GID {} is {}", message, port.link_name,
-                       port.rate_mbps == 0 ? "rate unknown" : verbs::format_rate(port.rate_mbps),
-                       port.mtu, port.gid_index, port.gid)});
-    } else {
-      // An adapter's second port often has no cable.
-      report.push_back({"rdma", any_usable ? Verdict::kWarning : Verdict::kFailed,
-                        message + ", and cannot be used", port.problem, "", true});
-    }
-  }
-  check_site_defaults(ports, report);
+  check_ports(*ports, gpus, visible.size(), report);
+  check_neighbours(*ports, report);
+  check_site_defaults(*ports, report);
   check_nccl_variables(report);
-  check_memlock(!ports.empty(), report);
+  check_memlock(!ports->all().empty(), report);
 }
 
 }  // namespace rdzv::cli
