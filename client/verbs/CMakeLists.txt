@@ -1,5 +1,5 @@
 # Everything but the C functions, so that tests can reach the pure parts.
-add_library(rdzv_verbs STATIC assignment.cpp attributes.cpp collective.cpp compare.cpp device.cpp
+add_library(rdzv_verbs STATIC attributes.cpp collective.cpp compare.cpp device.cpp
   endpoint.cpp gpus.cpp mesh.cpp own_queue_pairs.cpp port_choice.cpp proof.cpp queue_pair.cpp
   rail.cpp reconnect.cpp regions.cpp settings.cpp showing.cpp surroundings.cpp threads.cpp
   by_name/dial.cpp by_name/listener.cpp by_name/peer.cpp by_name/position.cpp

@@ -16,10 +16,10 @@ namespace {
 
 using namespace fields;
 
-constexpr size_t kFirstEndpointSize = offsetof(Endpoint, device) + sizeof(Endpoint::device);
+constexpr size_t kShortestEndpoint = offsetof(Endpoint, device) + sizeof(Endpoint::device);
 
 void require_initialised(const Endpoint* endpoint) {
-  if (endpoint != nullptr && endpoint->struct_size >= kFirstEndpointSize) return;
+  if (endpoint != nullptr && endpoint->struct_size >= kShortestEndpoint) return;
   throw Error(RDZV_INVALID_ARGUMENT, "an endpoint must start from RDZV_VERBS_ENDPOINT_INIT");
 }
 

@@ -43,6 +43,9 @@ class Connector {
       collective_.tell_all("0");
       proof_.reset();
     }
+    std::map<Rank, Ends> ends;
+    for (const auto& [peer, connections] : mesh_.connections) ends[peer] = ends_of(connections);
+    show_queue_pairs(job_, ends, true);
     return std::move(mesh_);
   }
 

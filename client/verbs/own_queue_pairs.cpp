@@ -162,6 +162,7 @@ Endpoint connect_peer(rdzv_job* job, ibv_qp* qp, Rank peer, const rdzv_verbs_opt
     connect(*qp, local, remote, tuning);
   });
   collective.tell_all(public_json(local));
+  if (qp != nullptr) show_queue_pairs(job, {{peer, {{local}, {remote}}}}, false);
   return remote;
 }
 

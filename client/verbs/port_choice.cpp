@@ -6,9 +6,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "common/text.hpp"
-#include "proto/error.hpp"
-
 namespace rdzv::verbs {
 namespace {
 
@@ -61,32 +58,6 @@ std::string list_pkeys(const std::vector<uint16_t>& pkeys) {
       entries.push_back(fmt::format("{} is {:#06x}", index, pkeys[index]));
   }
   return entries.empty() ? "it has none" : fmt::to_string(fmt::join(entries, ", "));
-}
-
-// The usable ports of the best kind that have this name, or any if it is empty. If there are none,
-// a single Choice with no port says why.
-std::vector<Choice> best_ports(const std::vector<Port>& ports, const Wish& wish,
-                               const DeviceName& name) {
-  std::vector<Choice> best;
-  std::vector<std::string> names;
-  std::vector<std::string> problems;
-  for (const Port& port : ports) {
-    names.push_back(port_name(port));
-    if (!name.device.empty() && !is_named(port, name)) continue;
-    Choice choice = choose_gid(port, wish);
-    if (!choice.problem.empty()) {
-      problems.push_back(fmt::format("{} cannot be used: {}", port_name(port), choice.problem));
-      continue;
-    }
-    if (!best.empty() && preference(choice.gid) < preference(best[0].gid)) best.clear();
-    if (best.empty() || preference(choice.gid) == preference(best[0].gid))
-      best.push_back(std::move(choice));
-  }
-  if (!best.empty()) return best;
-  if (!problems.empty()) return {{.problem = fmt::to_string(fmt::join(problems, "; "))}};
-  const std::string asked = port_name({.device = name.device, .number = name.port});
-  return {{.problem = fmt::format("{} asks for the RDMA device {}, but there is only {}",
-                                  wish.device_source, quote(asked), fmt::join(names, ", "))}};
 }
 
 }  // namespace
@@ -182,27 +153,6 @@ std::vector<Choice> usable_addresses(const Port& port, const Wish& wish) {
 }
 
 Choice choose_gid(const Port& port, const Wish& wish) { return usable_addresses(port, wish)[0]; }
-
-std::string network_of(const Choice& choice) {
-  if (choice.gid.link == RDZV_VERBS_ROCE_V2) return choice.gid.solitary ? "" : choice.gid.network;
-  if (choice.gid.link == RDZV_VERBS_ROCE_V1) return "";  // it does not follow routes
-  Address prefix = choice.gid.address;
-  std::fill(prefix.ip.begin() + 8, prefix.ip.end(), 0);
-  return fmt::format("{} SM {} key {:#06x}", prefix.host(), choice.port->sm_lid,
-                     choice.partition.key | 0x8000);
-}
-
-std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& wish) {
-  std::vector<Choice> choices;
-  if (wish.devices.empty()) choices = best_ports(ports, wish, {});
-  for (const DeviceName& name : wish.devices) choices.push_back(best_ports(ports, wish, name)[0]);
-  std::vector<std::string_view> problems;
-  for (const Choice& choice : choices) {
-    if (choice.problem.empty()) return choices;
-    problems.push_back(choice.problem);
-  }
-  throw Error(RDZV_VERBS, fmt::to_string(fmt::join(problems, "; ")));
-}
 
 Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank) {
   std::vector<DeviceName>& list = wish.devices;

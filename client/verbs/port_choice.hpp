@@ -16,10 +16,8 @@ struct Gid {
   unsigned index = 0;
   rdzv_verbs_link link = RDZV_VERBS_INFINIBAND;
   Address address;
-  bool foreign = false;   // the table also holds the addresses of other network namespaces
-  uint8_t prefix = 0;     // RoCE: the bits of its subnet, in the mapped form
-  std::string network;    // RoCE: what its interface has a route to, such as "10.0.0.0/8"
-  bool solitary = false;  // it cannot reach another port of this host, though they share a link
+  bool foreign = false;  // the table also holds the addresses of other network namespaces
+  uint8_t prefix = 0;    // RoCE: the bits of its subnet, in the mapped form
 };
 
 struct Port {
@@ -74,14 +72,6 @@ std::vector<Choice> usable_addresses(const Port& port, const Wish& wish);
 Choice choose_gid(const Port& port, const Wish& wish);
 // Why the port itself is of no use, whatever its addresses; or "".
 std::string state_problem(const Port& port);
-
-// Ports whose networks are equal can be expected to reach each other. Empty if it is not known.
-std::string network_of(const Choice& choice);
-
-// The ports that a rank may take. With a list of devices there is one for each entry, usable or
-// not. Otherwise they are the usable ones of the best kind: InfiniBand, else those with the best
-// GID. Throws an Error that gives each port's problem if none is usable.
-std::vector<Choice> eligible_ports(const std::vector<Port>& ports, const Wish& wish);
 
 // The wish of a rank whose device is already decided. A wish for another device is dropped.
 Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank);

@@ -181,6 +181,7 @@ void reconnect(rdzv_job* job, Mesh& mesh, Rank peer) {
     throw Error(error.code, fmt::format("cannot reconnect to rank {}: {}", peer, error.message),
                 error.ranks);
   }
+  show_queue_pairs(job, {{peer, ends_of(mesh.connections.at(peer))}}, false);
 }
 
 }  // namespace rdzv::verbs

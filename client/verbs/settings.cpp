@@ -183,7 +183,7 @@ Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job) {
 }
 
 std::optional<uint32_t> launchers_local_rank(const rdzv_job* job) {
-  const int64_t rank = job == nullptr ? -1 : rdzv_job_local_rank(job);
+  const int64_t rank = job == nullptr ? -1 : rdzv_job_position(job);
   return rank < 0 ? std::nullopt : std::optional<uint32_t>(rank);
 }
 

@@ -18,4 +18,7 @@ struct Ends {
   std::vector<Endpoint> remote;
 };
 
+// Tells the local daemon of the queue pairs to each peer. It is no fault if it does not listen.
+void show_queue_pairs(rdzv_job* job, const std::map<Rank, Ends>& by_peer, bool replace_all);
+
 }  // namespace rdzv::verbs

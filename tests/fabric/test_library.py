@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fabric import ACTIVE, DOWN, MACHINES, Fabric, Timing, front_end, infiniband, roce
+from fabric import ACTIVE, DOWN, INIT, MACHINES, Fabric, Timing, front_end, infiniband, roce
 from harness import program, results, wait_until
 
 CALLS = program("fabric-calls")
@@ -64,11 +64,33 @@ def test_separate_rails_take_no_more_exchanges(cluster):
         assert reports[0]["exchanges"] == 5
 
 
+@pytest.mark.parametrize(
+    "back_end, cause",
+    [
+        (lambda h: infiniband(h, f"ib{h}"), "it does not reach host1 mlx5_"),
+        (lambda h: infiniband(h, state=INIT), "no subnet manager"),
+    ],
+    ids=["apart", "unmanaged"],
+)
+def test_one_rank_warns_if_only_slow_ports_will_do(cluster, back_end, cause):
+    fabric = machine(cluster, lambda h: [front_end(h, "mlx5_0"), *back_end(h)])
+    reports = run(fabric, "mesh", ranks=2)
+    assert devices(reports, 3) == ["mlx5_0"] * 4
+    [warning] = [report["warning"] for report in reports if "warning" in report]
+    assert warning.startswith("ranks 0-3 use slower RDMA ports than there are")
+    assert "mlx5_1:1 (400 Gb/s) was passed over (as were mlx5_2:1, " in warning and cause in warning
+
+
 def test_the_option_gpu_takes_the_forms_of_lspci_and_nvidia_smi(cluster):
     fabric = machine(cluster, "h100-ib")
     for address in ["63:00.0", "00000000:63:00.0"]:
         assert devices(run(fabric, "mesh", f"gpu={address}"), 1) == ["mlx5_6"] * 2
     assert "has no such PCI device" in run(fabric, "mesh", "gpu=3")[0]["message"]
+
+
+def test_a_subgroups_ranks_keep_their_gpus(cluster):
+    reports = run(machine(cluster, "isolated-rails"), "mesh", "split", ranks=3)
+    assert devices(reports, 1) == ["mlx5_1", "mlx5_2", "mlx5_3"] * 2
 
 
 def test_named_ports_are_probed_unless_that_is_turned_off(cluster):

@@ -283,9 +283,10 @@ std::string Selection::warning(const Assignment& assignment) const {
       passed_over(cluster_, probes_, *request_.ports, slowed[0], own, slowest - own.begin()));
 }
 
-std::vector<Chosen> Selection::choose_for(rdzv_job* /*job*/) {
+std::vector<Chosen> Selection::choose_for(rdzv_job* job) {
   Outcome outcome = choose();
   if (outcome.refusal) collective_.refuse(*outcome.refusal);
+  if (!outcome.warning.empty()) rdzv_job_warn(job, outcome.warning.c_str());
   return std::move(outcome.rails);
 }
 
