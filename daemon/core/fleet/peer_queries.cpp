@@ -15,7 +15,7 @@ namespace rdzv {
 namespace {
 
 constexpr size_t kLargestRemotePayload = 1 << 20;
-constexpr size_t kLongestHostName = 255;
+constexpr size_t kLargestShown = 2 << 20;
 
 local::Failure refusal(Error error) { return {std::move(error), true}; }
 
@@ -59,11 +59,8 @@ std::optional<Error> check_shown(const local::ShowQueuePairs& shown, const Setti
   }
   size_t bytes = shown.job.size();
   for (const local::Pairing& pairing : shown.pairings) bytes += pairing.footprint();
-  const auto has_long_name = [](const HostPort& each) {
-    return each.host.size() > kLongestHostName;
-  };
-  if (bytes > 2 * local::Pairing::kLargest || public_name(shown.job).empty() ||
-      std::ranges::any_of(shown.placement.hosts, has_long_name)) {
+  for (const HostPort& host : shown.placement.hosts) bytes += host.host.size();
+  if (bytes > kLargestShown || public_name(shown.job).empty()) {
     return Error(RDZV_INVALID_ARGUMENT, "the queue pairs to show are malformed, or too many");
   }
   return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "daemon/core/report/kept_table.hpp"
 #include "proto/endpoint_payload.hpp"
@@ -19,8 +20,8 @@ uint64_t weight(const History::Exchange& what) {
       (what.table ? what.table->size() + what.table->own_footprint() + 256 : 0) +
       sizeof(RankSet::Range) * (job.missing.ranges().size() + job.local_ranks.ranges().size());
   if (what.placement) {
-    bytes += what.placement->hosts.size() * 2 * sizeof(HostPort) +
-             what.placement->host_of.size() * sizeof(uint32_t);
+    bytes += what.placement->host_of.capacity() * sizeof(uint32_t);
+    for (const HostPort& host : what.placement->hosts) bytes += 2 * sizeof host + host.host.size();
   }
   return bytes;
 }
@@ -216,9 +217,9 @@ void History::mark_filled(Entry& entry) {
 void History::mark_ended(Entry& entry, const JobStatus& job) {
   JobStatus& shown = entry.what.job;
   if (entry.log) {
-    std::string step = std::move(shown.step);
-    shown = job;
-    shown.step = std::move(step);
+    const JobStatus before = std::exchange(shown, job);
+    shown.name = name_with_secret(public_name(job.name), digest_of(before.name));
+    shown.step = before.step;
   }
   shown.state = job.state;
   entry.ended = true;
