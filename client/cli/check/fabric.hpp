@@ -163,6 +163,7 @@ struct Fabric {
   Coverage reach;
   std::optional<Coverage> speed;
   std::vector<std::string> mismatches;
+  bool tried_others = false;       // trials beside these failed, so any port may have had to retry
   std::string refusal;             // of connect_all
   std::vector<std::string> notes;  // they do not fail the check
   RankSet missing;

@@ -158,7 +158,7 @@ void Report::remark_on_pairs(std::vector<Remark>& remarks) const {
 
 // Retries say nothing against a port that was paired with a faulty one.
 void Report::remark_on_counters(std::vector<Remark>& remarks) const {
-  std::vector<bool> excused(fabric_.ports.size());
+  std::vector<bool> excused(fabric_.ports.size(), fabric_.tried_others);
   for (const Trial& trial : fabric_.trials) {
     if (!fabric_.can_run(trial)) continue;
     const size_t a = fabric_.testers[trial.testers[0]].port.value_or(0);

@@ -61,6 +61,7 @@ void test_ports_passed_over(Fabric& fabric, const std::map<Rank, Inventory>& inv
   };
   if (std::ranges::none_of(whole.ports, is_doubtful)) return;
   survey_reach(whole, run);
+  fabric.tried_others = !std::ranges::all_of(whole.trials, &Trial::passed);
   std::vector<std::string> unconfirmed;
   for (const Port& tested : whole.ports) {
     if (!is_doubtful(tested) || !tested.is_faulty()) continue;

@@ -286,8 +286,10 @@ TEST_CASE("a dead port is blamed although a job goes around it") {
   MadeUp cluster(4, 2, 2, true);
   cluster.broken[{2, 1}] = Fault::kSilent;
   cluster.inventories[5].chosen = 0;
-  const Fabric fabric = cluster.run({}, false);
+  Fabric fabric = cluster.run({}, false);
   CHECK(verdicts(fabric) == Lines{"n2 mlx5_1:1 unreachable!"});
+  file_counters(fabric, {{1, {{1, {{"local_ack_timeout_err", 7}}}}}});
+  CHECK(Report(fabric).text().find("WARN") == std::string::npos);
   CHECK(Report(fabric).verdict() == "n2 mlx5_1:1 is unreachable");
 }
 
