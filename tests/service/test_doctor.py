@@ -1,4 +1,4 @@
-"""What doctor finds. RDMA ports need a device, so test_systemd.py covers those."""
+"""What doctor finds. RDMA ports need a device, so tests/fabric covers those."""
 
 import hashlib
 import socket
@@ -100,10 +100,10 @@ def test_a_host_with_no_common_version_is_named(cluster):
     connection, real = cluster.keep(listener.accept()[0]), a.connect(b.address)
     real.sendall(connection.recv(4096))
     hello = real.recv(4096)
-    assert hello.count(MAGIC + b"\1\1") == 1
-    connection.sendall(hello.replace(MAGIC + b"\1\1", MAGIC + b"\7\10"))
+    assert hello.count(MAGIC + b"\2\2") == 1
+    connection.sendall(hello.replace(MAGIC + b"\2\2", MAGIC + b"\7\10"))
     [host] = findings(asking, 1)["host"]
-    assert "versions 7 to 8" in host["message"] and "version 1" in host["message"]
+    assert "versions 7 to 8" in host["message"] and "version 2" in host["message"]
     assert "Upgrade" in host["remedy"]
 
 
