@@ -221,7 +221,7 @@ def cpp_header(found: list[Entry], prefix: str, links: dict[str, str]) -> Iterat
 
 
 def is_property(function: Function) -> bool:
-    return "property" in map(ast.unparse, function.decorator_list)
+    return any(ast.unparse(each).endswith("property") for each in function.decorator_list)
 
 
 def python_signature(function: Function) -> str:
@@ -287,7 +287,7 @@ def python_definitions(module: ast.Module) -> Iterator[ast.ClassDef | Function]:
 def python_file(name: str) -> Iterator[str]:
     tree = ast.parse((MODULE / f"{name}.py").read_text())
     yield from prose(ast.get_docstring(tree) or "", "python", {})
-    prefix = f"{name}." if name in ("aio", "torch") else ""  # they use the others' names again
+    prefix = f"{name}." if name in ("aio", "torch", "verbs") else ""  # they use the same names
     for node in python_definitions(tree):
         text = ast.get_docstring(node) or ""
         yield f"### {prefix}{node.name}"

@@ -26,4 +26,4 @@ file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 list(FILTER tests EXCLUDE REGEX "test_(model|python).py$")
 rdzv_add_pytest(${tests})
 # The model has no sanitizers, and Python cannot load a library that has them.
-rdzv_add_pytest(test_model.py LABELS once)
+rdzv_add_pytest(test_model.py test_python.py LABELS once)
