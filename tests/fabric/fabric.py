@@ -86,8 +86,9 @@ class Fabric:
             # The front end comes first, as its MAC address says.
             old = self.ports[host]
             self.ports[host] = sorted(new, key=lambda port: port.interface != FRONT)
-            self._sysfs[host].show(self.ports[host])
-            changes.append(self._configure(host, old, self.ports[host]))
+            if self.ports[host] != old:
+                self._sysfs[host].show(self.ports[host])
+                changes.append(self._configure(host, old, self.ports[host]))
         self._publish()
         for change in filter(None, changes):
             change.expect(0)
