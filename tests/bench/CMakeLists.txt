@@ -29,6 +29,10 @@ add_driver(floor floor.cpp)
 add_driver(tree-floor tree_floor.cpp)
 add_driver(delay-line delay_line.cpp)
 
+add_executable(bench-connect-all drivers/connect_all.cpp)
+target_link_libraries(bench-connect-all PRIVATE rdma_rendezvous_verbs ${CMAKE_DL_LIBS})
+add_dependencies(bench-connect-all fabric-model rdma-rendezvousd rdma-rendezvous)
+
 pkg_check_modules(pmix QUIET IMPORTED_TARGET pmix)
 pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
 if(pmix_FOUND)
@@ -56,4 +60,5 @@ file(GENERATE OUTPUT programs.json CONTENT "{${programs}}\n")
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_output.py LABELS once TIMEOUT 300)
-rdzv_add_pytest(test_isolation_output.py test_store_output.py LABELS once NOT_ISOLATED)
+rdzv_add_pytest(test_connect_all_output.py test_isolation_output.py test_store_output.py
+  LABELS once NOT_ISOLATED)

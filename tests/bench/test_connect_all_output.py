@@ -1,0 +1,15 @@
+"""The benchmark of connect_all runs, and prints what it promises. Nothing here depends on speed."""
+
+import json
+import subprocess
+
+from harness import SOURCE
+
+
+def test_it_gives_the_time_the_exchanges_and_the_bytes():
+    command = [SOURCE / "tests/harness/run", "--script", SOURCE / "tests/bench/connect_all.py"]
+    lines = subprocess.check_output([*command, "--peers=3", "--trials=1"]).splitlines()
+    star, choose = map(json.loads, lines)
+    assert star["commands_of_busiest_device"] >= 3 * 4 and star["ratio"] >= 1
+    assert (star["exchanges"], choose["exchanges"], choose["ranks"]) == (6, 4, 16)
+    assert 0 < choose["mib_scaled_to_16384_ranks"] < 4
