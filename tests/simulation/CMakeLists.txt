@@ -7,7 +7,7 @@ add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp)
 target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
 add_subdirectory(store)
 
-add_executable(rdzv-simulate long_jobs.cpp scenarios.cpp)
+add_executable(rdzv-simulate held_jobs.cpp long_jobs.cpp scenarios.cpp)
 target_link_libraries(rdzv-simulate PRIVATE rdzv_seeds rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)

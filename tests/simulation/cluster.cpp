@@ -110,6 +110,10 @@ Script Cluster::script_for(const Job& job, Rank rank) {
   script.watches = job.watches && world.chance(60);
   script.stays = job.stays;
   script.split = job.split;
+  if (job.longest_checkpoint > 0us && world.chance(40)) {
+    script.checkpoint = Duration(world.below(job.longest_checkpoint.count()));
+  }
+  script.revise_for_successor = job.revise_for_successor;
   const std::string root =
       world.one_of({Network::name_of(job.root), Network::name_of(job.root),
                     Network::name_of(job.root) + ".example", Network::address_of(job.root).host()});
@@ -206,13 +210,16 @@ void Cluster::cause_fault(Duration longest) {
   }
 }
 
+Duration Cluster::hop() const {
+  const Network::Weather& weather = network.weather;
+  return weather.latency + weather.jitter / 4 + weather.local_jitter / 4;
+}
+
 void Cluster::ambush(uint64_t count, std::function<void()> fault) {
   referee.after_call = [this, count, fault = std::move(fault)]() mutable {
     if (count == 0 || world.below(2 * hosts) != 0) return;
     count--;
-    const Network::Weather& weather = network.weather;
-    const Duration hop = weather.latency + weather.jitter / 4 + weather.local_jitter / 4;
-    world.after(Duration(world.below(12 * hop.count())), fault);
+    world.after(Duration(world.below(12 * hop().count())), fault);
   };
 }
 

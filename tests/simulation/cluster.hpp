@@ -24,6 +24,8 @@ struct Job {
   bool watches = false;
   bool stays = false;
   std::optional<Split> split;
+  Duration longest_checkpoint = 0us;
+  std::function<void(Script&)> revise_for_successor;
 
   uint32_t size() const { return host_of.size(); }
 };
@@ -59,6 +61,8 @@ class Cluster {
   void cause_hiccup();
   // Any at all. It is over within `longest`.
   void cause_fault(Duration longest);
+  // About how long a message takes.
+  Duration hop() const;
   // Aims up to `count` faults at the moments after calls, when messages are under way.
   void ambush(uint64_t count, std::function<void()> fault);
   // As `rdma-rendezvous cancel` does on that host, for the job that this script joins.

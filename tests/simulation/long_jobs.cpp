@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tests/simulation/expectations.hpp"
+#include "tests/simulation/held_jobs.hpp"
 
 namespace rdzv::sim {
 namespace {
@@ -15,32 +15,6 @@ Job draw_long_job(Cluster& cluster, std::optional<Operation> recovery = {}) {
   job.calls.push_back(Operation::kExchange);
   job.recovery = recovery;
   return job;
-}
-
-Ranks launch_until_held(Cluster& cluster, const Job& job) {
-  const Ranks ranks = cluster.launch(job, 100ms);
-  for (const Process* rank : ranks) {
-    const auto is_held = [&] { return rank->completed() == job.held_before; };
-    require(cluster.world.run_until(is_held, 1min), *rank, "make its first calls");
-  }
-  return ranks;
-}
-
-void release(Cluster& cluster, const Ranks& ranks, Duration spread) {
-  for (Process* rank : ranks) {
-    cluster.world.after(cluster.world.up_to(spread), [rank] { rank->release(); });
-  }
-}
-
-// Where the process is now.
-Process& latest(Process& process) {
-  Process* at = &process;
-  while (at->next != nullptr) at = at->next;
-  return *at;
-}
-
-HostId any_host_of(Cluster& cluster, const Job& job) {
-  return cluster.world.chance(40) ? job.root : job.host_of[cluster.world.below(job.size())];
 }
 
 // Each is over when this returns.
@@ -82,12 +56,6 @@ std::vector<Rank> lose_a_minority(Cluster& cluster, const Job& job, const Ranks&
     lost.push_back(rank);
   }
   return lost;
-}
-
-// Until every host has its power back, and the kernel's retransmissions have caught up.
-void let_faults_pass(Cluster& cluster) {
-  cluster.await_ranks();
-  cluster.world.run_for(4min);
 }
 
 }  // namespace

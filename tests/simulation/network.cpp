@@ -1,9 +1,8 @@
 #include "tests/simulation/network.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
-
-#include "common/text.hpp"
 
 namespace rdzv::sim {
 namespace {
@@ -33,8 +32,9 @@ Address Network::dead_address() { return literal("192.0.2.1"); }
 
 std::optional<HostId> Network::host_named(std::string_view name) const {
   name = name.substr(0, name.find('.'));
-  const HostId host = parse_number(name.substr(name.find_first_of("0123456789")));
-  return host < powered_.size() ? std::optional(host) : std::nullopt;
+  HostId host = 0;
+  std::from_chars(name.data() + std::min<size_t>(name.size(), 4), name.data() + name.size(), host);
+  return host < hosts() && name == name_of(host) ? std::optional(host) : std::nullopt;
 }
 
 bool Network::listen(HostId host, uint16_t port, const Acceptor& acceptor) {
@@ -51,7 +51,7 @@ void Network::try_dial(End& end, const Address& to, Duration retry) {
   if (end.closed || to.ip == dead_address().ip) return;
   const bool to_self = to.is_loopback() || to.ip == shared_address().ip;
   const HostId host = to_self ? end.host : to.ip[14] << 8 | to.ip[15];
-  if (!reaches(end.host, host)) {
+  if (host >= hosts() || !reaches(end.host, host)) {
     if (world_.chance(20)) return tell(end, Kind::kUnreachable, delay(end));
     return world_.after(retry, [this, &end, to, retry] { try_dial(end, to, 2 * retry); });
   }
@@ -72,9 +72,14 @@ End& Network::connect_locally(HostId host) {
 
 void Network::send(End& from, Segment segment, Time departure) {
   if (from.peer == nullptr) return;
+  if (tamper) segment.bytes = tamper(from, segment.bytes);
+  enqueue(from, std::move(segment), departure);
+}
+
+void Network::enqueue(End& from, Segment segment, Time departure) {
   if (segment.bytes.size() > 1 && world_.chance(weather.split_percent)) {
     const size_t count = 1 + world_.below(segment.bytes.size() - 1);
-    send(from, {.bytes = segment.bytes.substr(0, count)}, departure);
+    enqueue(from, {.bytes = segment.bytes.substr(0, count)}, departure);
     segment.bytes.erase(0, count);
   }
   segment.due = departure + delay(from);

@@ -32,6 +32,7 @@ struct End {
   bool closed = false;
   bool swallowed = false;  // by a firewall that has forgotten the connection
   bool pumping = false;
+  std::optional<Uid> user;  // of a client's end
   std::list<Segment> outgoing;
 };
 
@@ -83,9 +84,12 @@ class Network {
   size_t open_ends() const;
 
   Weather weather;
+  // Gives what is sent in place of some frames.
+  std::function<std::string(const End& from, std::string_view frames)> tamper;
 
  private:
   void try_dial(End& end, const Address& to, Duration retry);
+  void enqueue(End& from, Segment segment, Time departure);
   void pump(End& from, Duration retry);
   void tell(End& end, Segment::Kind kind, Duration delay);
   bool reaches(HostId a, HostId b) const;

@@ -69,6 +69,7 @@ void Node::pause(Duration span) {
 End* Node::connect(Uid uid, uint32_t pid) {
   if (!running() || last_moment_ != Time::max()) return nullptr;
   End& end = network_.connect_locally(host_);
+  end.user = uid;
   adopt(last_handle_ += 2, *end.peer);
   post(event::ClientAccepted{last_handle_, uid,
                              pid != 0 ? pid : static_cast<uint32_t>(last_handle_)});
@@ -229,6 +230,7 @@ void Node::perform(const action::Resolve& resolve) {
 }
 
 void Node::perform(const action::Log& line) {
+  if (expects_nonsense) return;
   if (line.topic == "nonsense" || line.text.find("nonsense") != std::string::npos) {
     throw Violation(
         fmt::format("{} cannot understand another core: {}", settings_.name, line.text));

@@ -61,6 +61,7 @@ class Node {
 
   std::vector<Address> other_interfaces;
   Time names_fail_until;
+  bool expects_nonsense = false;
   uint32_t fan_out = Self().fan_out;
   std::multiset<uint32_t> running_pids;  // once for each job that the process is in
 

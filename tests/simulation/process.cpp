@@ -137,9 +137,9 @@ void Process::drive(const std::function<void()>& step) {
   try {
     step();
   } catch (const Error& error) {
-    note_place();
-    participant_.give_up(error);
     return fail(error);
+  } catch (const ParseError& error) {
+    return fail({RDZV_INTERNAL, error.what()});
   }
   if (!is_calling()) return;
   const Time wake = link_.is_ready() ? world_.now() : participant_.wake_time();
@@ -156,14 +156,22 @@ void Process::poll() {
   if (ended_ || !is_calling()) return;
   bool done = false;
   drive([&] {
-    done = participant_.advance(world_.now(), true).has_value();
+    try {
+      done = participant_.advance(world_.now(), true).has_value();
+    } catch (const Error&) {
+      note_place();
+      throw;
+    }
     note_place();
   });
   if (done) recovering_ ? on_successor() : on_result();
 }
 
 void Process::note_place() {
-  if (place_ || !(place_ = participant_.place())) return;
+  std::shared_ptr<const Place> place = participant_.place();
+  if (place_ || !place) return;
+  place->roster();  // throws if it is malformed
+  place_ = std::move(place);
   if (script_.enters) {
     script_.held_before.reset();
     job_name_ = name_of(place_->roster());
@@ -175,7 +183,6 @@ void Process::note_place() {
 
 void Process::on_result() {
   if (world_.tracing()) world_.trace(title(), fmt::format("completes call {}", completed_));
-  if (!pairwise() && !place_) throw Violation(title() + " got a result, but no roster");
   const SharedTable table = link_.take_table();
   if (!splits()) {
     observer_.on_result(*this, table);
@@ -203,6 +210,7 @@ void Process::on_successor() {
   Script script = script_;
   script.enters = false;
   script.held_before.reset();
+  if (const auto revise = std::exchange(script.revise_for_successor, {})) revise(script);
   next = &offspring(std::move(script), *this, std::move(place));
   next->origin_ = origin_;
   participant_.leave();
@@ -215,6 +223,8 @@ void Process::fail(const Error& error) {
       !node_.paused_since(called_at_)) {
     throw Violation(title() + " got no answer by its deadline, though its daemon was running");
   }
+  participant_.give_up(error);
+  observer_.on_error(*this, error);
   errors_.push_back(error);
   const bool again = errors_.size() <= kMostRetries;
   if (again && place_ && script_.recovery) {

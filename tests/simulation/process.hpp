@@ -42,6 +42,7 @@ struct Script {
   bool retries = false;               // a first call that has failed
   bool watches = false;               // for losses, from when it has a roster
   std::optional<Split> split;
+  std::function<void(Script&)> revise_for_successor;
 };
 
 class Process {
@@ -58,6 +59,7 @@ class Process {
     // A newcomer has no `parent`.
     virtual void on_successor(const Process& /*process*/, const Roster* /*parent*/,
                               const Roster& /*successor*/) {}
+    virtual void on_error(const Process& /*process*/, const Error& /*error*/) {}
     virtual void on_losses(const Process& /*process*/) {}
   };
   // Makes the Process for a script, in the place that `parent` has been given.

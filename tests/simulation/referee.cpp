@@ -39,7 +39,7 @@ std::vector<Part> Referee::on_call(const Process& process) {
   const size_t serial = calls_.size();
   const size_t previous = std::exchange(latest_call_[&process], serial);
   // Now and then one that travels in several pieces, or that fills a link's window.
-  size_t padding = world_.below(100);
+  size_t padding = least_padding + world_.below(100);
   if (world_.below(300) == 0) padding = 70'000;
   if (world_.below(5000) == 0 && process.size() <= 4) padding = 1'200'000;
   Call& call = calls_.emplace_back(Call{&process, process.completed(), padding});
@@ -61,6 +61,8 @@ std::vector<Part> Referee::on_call(const Process& process) {
 
 void Referee::on_result(const Process& process, const SharedTable& table) {
   results_++;
+  if (!judges(process)) return;
+  insist(process.pairwise() || process.roster() != nullptr, process, "it got no roster");
   if (process.operation() == Operation::kBarrier) return check_barrier(process);
   Company calls = identify(process, *table);
   const Call* own = &calls_[latest_call_.at(&process)];
@@ -81,6 +83,7 @@ void Referee::on_result(const Process& process, const SharedTable& table) {
 
 void Referee::on_roster(const Process& process) {
   Roster roster = *process.roster();
+  if (!judges(process)) return;
   roster.root.addresses.clear();  // each host lists first the one that it uses
   const Bytes bytes = encode_roster(roster);
   insist(rosters_.try_emplace(roster.id, bytes.view()).first->second == bytes.view(), process,
@@ -91,6 +94,7 @@ void Referee::on_roster(const Process& process) {
 
 void Referee::on_subgroup(const Process& process, const Place* subgroup) {
   results_++;
+  if (!judges(process)) return;
   check_barrier(process);
   const Split& split = process.script().split.value();
   const int64_t color = split.color_of(process.rank());
@@ -109,6 +113,7 @@ void Referee::on_subgroup(const Process& process, const Place* subgroup) {
 }
 
 void Referee::on_successor(const Process& process, const Roster* parent, const Roster& next) {
+  if (!judges(process)) return;
   const Roster::Descent& descent = next.descent.value();
   insist(successors_.try_emplace(descent.parent, next.id).first->second == next.id, process,
          "its job has a second successor");
@@ -120,12 +125,19 @@ void Referee::on_successor(const Process& process, const Roster* parent, const R
 }
 
 void Referee::on_losses(const Process& process) {
+  if (!judges(process)) return;
   const Losses& losses = process.watcher()->losses();
   for (const Rank rank : Losses{losses.died, losses.left}.all().list()) {
     const auto member = seated_.find({process.roster()->id, rank});
     insist(member == seated_.end() || member->second->ended(), process,
            fmt::format("it is told that {}, but rank {} is still there", losses.text(), rank));
   }
+}
+
+void Referee::on_error(const Process& process, const Error& error) {
+  if (!judges(process)) return;
+  insist(error.code != RDZV_INTERNAL && !error.message.starts_with("cannot understand"), process,
+         error.message);
 }
 
 Referee::Company Referee::identify(const Process& process, const Rope& table) const {

@@ -20,12 +20,15 @@ class Referee : public Process::Observer {
   void on_subgroup(const Process& process, const Place* subgroup) override;
   void on_successor(const Process& process, const Roster* parent, const Roster& next) override;
   void on_losses(const Process& process) override;
+  void on_error(const Process& process, const Error& error) override;
 
   uint64_t results() const { return results_; }
 
   std::function<void()> after_call;
   // The pairwise protocol has no round number, so it keeps rounds apart only while no rank fails.
   bool pairwise_rounds_can_mix = false;
+  std::optional<Uid> excused;  // a user whose jobs are not judged
+  size_t least_padding = 0;    // of each payload
 
  private:
   // By rank. Null where it is not known yet.
@@ -40,6 +43,7 @@ class Referee : public Process::Observer {
     Company company;    // the calls that some result has shown it with
   };
 
+  bool judges(const Process& process) const { return process.script().uid != excused; }
   std::string payload(size_t serial, Rank destination) const;
   Company identify(const Process& process, const Rope& table) const;
   void check_barrier(const Process& process) const;
