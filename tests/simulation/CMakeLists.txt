@@ -5,6 +5,7 @@ target_link_libraries(rdzv_simulation PUBLIC rdzv_core rdzv_participant)
 # A program that runs seeds, but for its scenarios.
 add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp)
 target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
+add_subdirectory(garbage)
 add_subdirectory(store)
 
 add_executable(rdzv-simulate held_jobs.cpp long_jobs.cpp scenarios.cpp)

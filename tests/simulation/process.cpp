@@ -219,8 +219,9 @@ void Process::on_successor() {
 
 void Process::fail(const Error& error) {
   if (world_.tracing()) world_.trace(title(), "fails: " + error.message);
+  const bool request_was_intact = !network_.tamper || node_.expects_nonsense;
   if (world_.now() >= called_at_ + script_.timeout + Participant::kBackstop &&
-      !node_.paused_since(called_at_)) {
+      !node_.paused_since(called_at_) && request_was_intact) {
     throw Violation(title() + " got no answer by its deadline, though its daemon was running");
   }
   participant_.give_up(error);

@@ -9,7 +9,7 @@ namespace rdzv::sim {
 class Watcher {
  public:
   Watcher(World& world, Network& network, Node& node, Uid uid, uint32_t pid,
-          std::shared_ptr<const Place> place, std::function<void()> on_news);
+          const std::shared_ptr<const Place>& place, std::function<void()> on_news);
 
   void stop();
 
