@@ -8,9 +8,6 @@
 
 namespace rdzv {
 
-// The member that connect_all adds to each rank's endpoint in its last exchange.
-constexpr std::string_view kConnectAllMember = "connect_all";
-
 // How much of a payload is_endpoints() looks at.
 constexpr size_t kEndpointSample = 4096;
 

@@ -10,7 +10,6 @@
 #include "client/cli/query.hpp"
 #include "client/cli/shown_endpoint.hpp"
 #include "common/text.hpp"
-#include "proto/endpoint_payload.hpp"
 
 namespace rdzv::cli {
 namespace {
@@ -65,6 +64,12 @@ local::FindPeers with_name(const FleetOptions& options, local::FindPeers wanted)
   if (latest->error) throw nothing_on(answers, wanted);
   wanted.job = name_with_secret(latest->reply.job.name, digest_of(wanted.job));
   return wanted;
+}
+
+bool outdates(const ShownEndpoint& now, std::string_view payload) {
+  const std::vector<ShownEndpoint> before = endpoints_in(payload);
+  return before.size() == 1 && before[0].device == now.device && before[0].qpn == now.qpn &&
+         before[0].psn != now.psn;
 }
 
 class Gatherer {
@@ -163,13 +168,13 @@ class Gatherer {
     }
   }
 
-  // Unless the exchange gave it. What connect_all gave is outdated once it has been reconnected.
+  // Unless the exchange gave one, and that queue pair has not been connected again since.
   void offer_endpoint(Rank rank, std::string_view endpoints, bool revised) {
     if (rank >= records_.payloads.size()) return;
     std::optional<std::string>& payload = records_.payloads[rank];
-    if (payload && (!revised || member_of(*payload, kConnectAllMember).empty())) return;
+    if (payload && !revised) return;
     const std::vector<ShownEndpoint> found = endpoints_in(endpoints);
-    if (!found.empty()) payload = found[0].json;
+    if (!found.empty() && (!payload || outdates(found[0], *payload))) payload = found[0].json;
   }
 
   void add_firsts() {

@@ -19,7 +19,7 @@ struct Arguments : FleetOptions {
 };
 
 local::FindPeers question_for(const Arguments& arguments) {
-  local::FindPeers request{.job = arguments.name, .latest = arguments.raw};
+  local::FindPeers request{.job = arguments.name};
   if (!arguments.network.empty()) {
     if (!arguments.name.empty()) {
       throw Error(RDZV_INVALID_ARGUMENT, "give either a job's name or --network FILE");
@@ -35,13 +35,31 @@ local::FindPeers question_for(const Arguments& arguments) {
   return request;
 }
 
+// Nothing if there was no plain exchange.
+std::optional<PeerRecords> latest_exchange(const Arguments& arguments) try {
+  local::FindPeers question = question_for(arguments);
+  question.latest = true;
+  return gather_records(arguments, question, arguments.rank);
+} catch (const Error& error) {
+  if (error.code != RDZV_NOT_FOUND) throw;
+  return std::nullopt;
+}
+
 // A listing with something missing must not pass for the whole.
 int show_peers(const Arguments& arguments) {
   const PeerRecords records = gather_records(arguments, question_for(arguments), arguments.rank);
+  std::optional<PeerRecords> later;
+  if (arguments.raw && records.has_endpoints && !records.is_store()) {
+    later = latest_exchange(arguments);
+  }
   if (arguments.json) {
-    print_peers_as_json(records, arguments.rank);
+    print_peers_as_json(later ? *later : records, arguments.rank);
   } else {
     print_peers_as_text(records, arguments.rank, arguments.raw);
+    if (later && !later->has_endpoints) {
+      print("\n");
+      print_peers_as_text(*later, arguments.rank, true);
+    }
   }
   flush_output();
   for (const std::string& gap : records.gaps) say(gap);
@@ -63,7 +81,7 @@ void declare(Parser& parser, Arguments& arguments) {
   parser.text({"NAME", "", "The job or store; by default your latest"}, arguments.name);
   parser.number({"--rank", "R", "That rank's queue pairs, with their remote ends"}, arguments.rank,
                 0);
-  parser.flag("--raw", "The latest exchange as it was sent, endpoints or not", arguments.raw);
+  parser.flag("--raw", "Payloads as they were sent, also those of a later exchange", arguments.raw);
   parser.text({"--step", "LABEL", "The exchange that had this label"}, arguments.step);
   parser.text({"--network", "FILE", "The job of this network file"}, arguments.network);
   declare_secret_option(parser, arguments.secret);

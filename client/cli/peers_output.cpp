@@ -190,11 +190,12 @@ std::vector<std::pair<std::string_view, std::string>> job_members(const PeerReco
 void print_peers_as_text(const PeerRecords& records, std::optional<Rank> rank, bool raw) {
   print_title(records);
   const auto is_known = [](const auto& payload) { return payload.has_value(); };
-  if (raw || !records.has_endpoints) {
+  const bool has_payloads = std::ranges::any_of(records.payloads, is_known);
+  if ((raw && has_payloads) || !records.has_endpoints) {
     print_payloads(records, rank);
   } else if (rank) {
     print_pairs(records, *rank);
-  } else if (records.connections.empty() || std::ranges::any_of(records.payloads, is_known)) {
+  } else if (has_payloads || records.connections.empty()) {
     print_endpoints(records);
   }
   if (!records.connections.empty()) print_connections(records);

@@ -30,7 +30,7 @@ ShownEndpoint read_one(const json::Value& object) {
     endpoint.address = gid;
   }
   // A rank that has no peer tells only its port.
-  if (endpoint.qpn == "0" && object.find(kConnectAllMember) != nullptr) {
+  if (endpoint.qpn == "0" && endpoint.psn == "0" && !endpoint.device.empty()) {
     endpoint.qpn = endpoint.psn = "";
   }
   return endpoint;

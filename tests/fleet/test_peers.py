@@ -72,6 +72,8 @@ def test_a_later_exchange_does_not_hide_endpoints(cluster):
         return a.cli("peers", "--json", *arguments).json()["endpoints"]
 
     assert shown("job") == [endpoint(1)] and shown("job", "--raw") == ["ok"]
+    as_sent = a.cli("peers", "job", "--raw").expect(0).out
+    assert '{"num":1,"lid":7,' in as_sent and as_sent.endswith('"ok"\n')
     assert shown() == shown("steps") == [endpoint(3)] and shown("--raw") == ["bye"]
     assert shown("steps", "--step=qp") == [endpoint(2)] and shown("steps", "--step=done") == ["ok"]
 
@@ -198,6 +200,7 @@ def test_connections_by_name_are_shown_for_their_store(cluster):
     ]
     [connection] = b.cli("peers", "--json", env=RED).json()["connections"]
     assert connection["queue_pairs"][1] == dict(peer=None, local=endpoint(4), remote=endpoint(2))
+    assert cells(b.cli("peers", "cache", "--raw", env=RED), "QPN") == ["3", "4"]
     assert "cache" not in b.cli("peers").expect(1).out
     b.cli("peers", "--json", rank=0, env=RED).failure(2, "invalid_argument", "is a store")
 
@@ -228,5 +231,5 @@ def test_status_shows_only_the_job_or_store_that_is_named(cluster, hosts):
         status = status["hosts"][0] if hosts else status
         return sorted({each["name"] for each in status["jobs"] + status["stores"]})
 
-    assert [names(name) for name in ("train", "cache", "x")] == [["train", "train/0"], ["cache"], []]
+    assert (names("train"), names("cache"), names("x")) == (["train", "train/0"], ["cache"], [])
     assert 'No job is named "x"' in a.cli("status", "x", hosts=hosts).expect(0).out

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from harness import BUILD, SOURCE, wait_until
+from harness import BUILD, SOURCE, results, wait_until
 from harness.wire import network_file
 
 ENVIRONMENT = {
@@ -58,19 +58,19 @@ library.rdzv_code_name.restype = ctypes.c_char_p
 
 def show(peer, local, replace_all):
     pairs = Pairs(peer, *(json.dumps(each).encode() for each in (local, {"num": 9, "lid": 1})))
-    count = ctypes.c_size_t(1)
-    code = library.rdzv_job_show_queue_pairs(job._handle.pointer, ctypes.byref(pairs), count, replace_all, None)
+    given = job._handle.pointer, ctypes.byref(pairs), ctypes.c_size_t(1), replace_all, None
+    code = library.rdzv_job_show_queue_pairs(*given)
     return library.rdzv_code_name(code).decode()
 
 rank = int(sys.argv[1])
 job = rdzv.join(rank=rank, **json.loads(sys.argv[2]))
-job.exchange({"num": 1, "lid": 1, "connect_all": 1})
+job.exchange({"num": 1, "lid": 1, "psn": 1})
 assert show(2, {"num": 1, "lid": 1}, 1) == "invalid_rank"
 assert show(0, "ok", 1) == "invalid_argument"
 assert show(rank, {"num": 5, "lid": 1}, 0) == "ok"
-assert show(1 - rank, {"num": 1, "lid": 1}, 1) == "ok"
+assert show(1 - rank, {"num": 1, "lid": 1, "psn": 1}, 1) == "ok"
 if rank == 1:
-    assert show(0, [{"num": 2, "lid": 1, "regions": [{"rkey": 7}]}], 0) == "ok"
+    assert show(0, [{"num": 1, "lid": 1, "psn": 2, "regions": [{"rkey": 7}]}], 0) == "ok"
 job.exchange("ok")
 """
 
@@ -85,8 +85,16 @@ def test_a_program_shows_its_queue_pairs_and_revises_them(cluster, protocol):
         for rank, host in enumerate(hosts)
     ]:
         program.expect(0)
-    for rank, number in (0, 1), (1, 2):
+    for rank in 0, 1:
+        local = {"num": 1, "lid": 1, "psn": rank + 1}
         assert a.cli("peers", "--json", rank=rank).json()["queue_pairs"] == [
-            {"peer": 1 - rank, "local": {"num": number, "lid": 1}, "remote": {"num": 9, "lid": 1}}
+            {"peer": 1 - rank, "local": local, "remote": {"num": 9, "lid": 1}}
         ]
-    assert [each["num"] for each in b.cli("peers", "--json").json()["endpoints"]] == [1, 2]
+    assert [each["psn"] for each in b.cli("peers", "--json").json()["endpoints"]] == [1, 2]
+
+    # Another run of that name has queue pairs of its own.
+    place, data = json.loads(options), '{"num":3,"lid":1}'
+    results([host.cli("exchange", rank=r, data=data, **place) for r, host in enumerate(hosts)])
+    assert a.cli("peers", "--json", rank=0).json()["queue_pairs"] == [
+        {"peer": None, "local": {"num": 3, "lid": 1}, "remote": None}
+    ]

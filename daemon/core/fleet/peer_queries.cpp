@@ -177,7 +177,7 @@ Error PeerQueries::nothing_found(const local::FindPeers& query, Uid asker) const
   const Settings& settings = from_.self.settings;
   return {RDZV_NOT_FOUND,
           fmt::format("no rank of uid {} on {} has completed a plain exchange{}{} in the last {}. "
-                      "\"rdma-rendezvous status\" lists the jobs",
+                      "\"rdma-rendezvous status\" lists the jobs, and --hosts asks other hosts",
                       asker, settings.name, which, gave_secret ? " with that secret" : "",
                       format_duration(settings.history_time))};
 }

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "daemon/core/report/kept_table.hpp"
-#include "proto/endpoint_payload.hpp"
 
 namespace rdzv {
 namespace {
@@ -50,11 +49,14 @@ void History::record_exchange(const std::string& key, Exchange exchange) {
   const std::string sample = exchange.table ? KeptTable(*exchange.table).sample_of_endpoints() : "";
   if (sample.empty()) return add({Record::kExchange, key}, std::move(exchange));
   drop(account, {Record::kExchange, key});
-  // No id tells one run of a pairwise job from the next, but only connect_all's has pairs.
-  if (exchange.job.pairwise && member_of(sample, kConnectAllMember).empty()) {
-    drop(account, {Record::kPairs, exchange.job.name});
-  }
   const Key by_step{Record::kEndpoints, key + '\0' + exchange.job.step};
+  // Each local rank of a pairwise job records the same, and only other endpoints tell of a new run.
+  if (exchange.job.pairwise) {
+    const Entry* before = entry(exchange.job.uid, by_step);
+    if (before == nullptr || KeptTable(*before->what.table).sample_of_endpoints() != sample) {
+      drop(account, {Record::kPairs, exchange.job.name});
+    }
+  }
   add(by_step, std::move(exchange));
 }
 
