@@ -13,6 +13,7 @@
 #include <cstring>
 #include <memory>
 
+#include "client/launch/own_variables.hpp"
 #include "common/fd.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
@@ -27,7 +28,9 @@ void become(const Child& child, pid_t parent) {
   if (getppid() != parent) _exit(1);
   if (child.own_session) setsid();
   if (child.inherited >= 0) fcntl(child.inherited, F_SETFD, 0);
-  if (!child.gets_input) {
+  if (child.input >= 0) {
+    if (dup2(child.input, STDIN_FILENO) < 0) return;
+  } else if (!child.gets_input) {
     const Fd nothing(open("/dev/null", O_RDONLY));
     if (!nothing || dup2(nothing.get(), STDIN_FILENO) < 0) return;
   }
@@ -51,6 +54,16 @@ bool is_child(pid_t pid) {
 }
 
 }  // namespace
+
+void mark_variables(Child& child) {
+  std::vector<std::string> names;
+  names.reserve(child.set.size());
+  for (const auto& setting : child.set) names.push_back(setting.first);
+  const std::string mark =
+      mark_own_variables([&](const char* name) { return variable_of(child, name); }, names);
+  child.unset.emplace_back(kOwnVariable);
+  if (!mark.empty()) child.set.emplace_back(kOwnVariable, mark);
+}
 
 const char* variable_of(const Child& child, const char* name) {
   for (auto setting = child.set.rbegin(); setting != child.set.rend(); ++setting) {
@@ -103,6 +116,15 @@ std::string describe_end(int wait_status) {
   if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
   return fmt::format("was killed by signal {} ({})", WTERMSIG(wait_status),
                      strsignal(WTERMSIG(wait_status)));
+}
+
+sigset_t catchable_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int signal : {SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}) {
+    sigdelset(&signals, signal);
+  }
+  return signals;
 }
 
 bool is_ignored(int signal) {

@@ -20,8 +20,12 @@ struct Child {
   // With a session of its own, a signal to its group reaches what it starts, and nothing else.
   bool own_session = true;
   int inherited = -1;  // a descriptor that it keeps, although that is marked close-on-exec
+  int input = -1;      // its standard input, in place of either of those
   std::array<int, 2> output{-1, -1};  // its standard output and error, if they are not ours
 };
+
+// Marks the RDMA_RENDEZVOUS_* variables that it is given as this launch's.
+void mark_variables(Child& child);
 
 // As getenv would give it in the child.
 const char* variable_of(const Child& child, const char* name);
@@ -43,6 +47,9 @@ std::vector<pid_t> list_children();
 int shell_status(int wait_status);
 // Such as "exited with status 1".
 std::string describe_end(int wait_status);
+
+// All that a process can catch, but those that stop and continue it.
+sigset_t catchable_signals();
 
 // A signal that we were started ignoring, as under nohup, stays ignored.
 bool is_ignored(int signal);

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <rdma_rendezvous/error.hpp>
 #include <system_error>
 
 #include "client/cli/command.hpp"
 #include "client/cli/output.hpp"
+#include "client/launch/own_variables.hpp"
 #include "common/json.hpp"
 #include "common/parse_error.hpp"
 #include "proto/error.hpp"
@@ -64,5 +66,6 @@ int run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   rdzv::cli::occupy_closed_streams();
+  for (const char* name : rdzv::stale_variables(::getenv)) unsetenv(name);
   return rdzv::cli::run({argv + std::min(argc, 1), argv + argc});
 }

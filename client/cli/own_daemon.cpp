@@ -1,5 +1,6 @@
 #include "client/cli/own_daemon.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <filesystem>
 
 #include "client/cli/children.hpp"
+#include "client/launch/own_variables.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
 
@@ -54,18 +56,29 @@ bool SocketDirectory::make(const std::string& stem) {
   return socket().size() < sizeof(sockaddr_un::sun_path) && mkdtemp(path_.data()) != nullptr;
 }
 
-pid_t spawn_daemon(const std::string& socket, const std::vector<std::string>& options) {
-  Child daemon{.command = {find_daemon(), "--config", "/dev/null", "--socket", socket,
+void forget_the_outer_daemon() {
+  if (!is_own_variable(::getenv, "RDMA_RENDEZVOUS_SOCKET")) return;
+  for (const char* name : {"RDMA_RENDEZVOUS_SOCKET", "RDMA_RENDEZVOUS_ROOT"}) {
+    if (is_own_variable(::getenv, name)) unsetenv(name);
+  }
+}
+
+OwnDaemon spawn_daemon(const std::string& socket, const std::vector<std::string>& options) {
+  Child daemon{.command = {find_daemon(), "--private", "--config", "/dev/null", "--socket", socket,
                            "--log-level", "warning"},
                .unset = {"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES",
                          "WATCHDOG_USEC", "WATCHDOG_PID"}};
   daemon.command.insert(daemon.command.end(), options.begin(), options.end());
-  sigemptyset(&daemon.blocked);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2}) {
-    sigaddset(&daemon.blocked, signal);
+  sigfillset(&daemon.blocked);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw Error(RDZV_IO, "cannot make a pipe: " + errno_text(errno));
   }
+  const Fd input(ends[0]);
+  Fd lifeline(ends[1]);
+  daemon.input = input.get();
   try {
-    return spawn(daemon);
+    return {spawn(daemon), std::move(lifeline)};
   } catch (const CannotExecute& cause) {
     throw Error(RDZV_NO_DAEMON,
                 fmt::format("cannot run {}: {}. Put it beside rdma-rendezvous or in PATH",

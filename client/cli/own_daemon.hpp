@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/duration.hpp"
+#include "common/fd.hpp"
 
 namespace rdzv::cli {
 
@@ -34,8 +35,17 @@ class SocketDirectory {
 // The path of this tool, or if /proc does not tell, its name.
 std::string own_program();
 
-// Starts one that reads no configuration, as a child that dies with this process. Of the signals
-// that a launcher may send to all of a job's processes, only SIGTERM stops it. Throws Error.
-pid_t spawn_daemon(const std::string& socket, const std::vector<std::string>& options = {});
+struct OwnDaemon {
+  pid_t process = 0;  // 0 once it has been reaped
+  Fd lifeline;        // closing it stops the daemon
+};
+
+// Starts one that reads no configuration, as a child that dies with this process. A launcher may
+// signal all of a job's processes, so it heeds no signal that a rank could survive. Throws Error.
+OwnDaemon spawn_daemon(const std::string& socket, const std::vector<std::string>& options = {});
+
+// Before planning a launch with daemons of its own: unsets the socket and the root that the launch
+// around it gave.
+void forget_the_outer_daemon();
 
 }  // namespace rdzv::cli

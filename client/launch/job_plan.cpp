@@ -8,6 +8,7 @@
 #include "client/launch/hosts.hpp"
 #include "client/launch/identity.hpp"
 #include "client/launch/layer.hpp"
+#include "client/launch/own_variables.hpp"
 #include "client/launch/secret.hpp"
 #include "client/launch/torch.hpp"
 #include "client/launch/wording.hpp"
@@ -365,7 +366,8 @@ uint32_t JobPlan::size() const {
 
 JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes) {
-  return Planner(options, environment, processes).plan();
+  const Environment current = without_stale_variables(environment);
+  return Planner(options, current, processes).plan();
 }
 
 Error pairwise_has_no_steps(const std::string& source, const Wording& words) {
@@ -383,7 +385,7 @@ std::string network_job_name(const std::vector<HostPort>& hosts) {
 
 std::string choose_socket(const char* given, const Environment& environment) {
   if (given != nullptr && *given != '\0') return given;
-  const Given named = variable(environment, "RDMA_RENDEZVOUS_SOCKET");
+  const Given named = variable(without_stale_variables(environment), "RDMA_RENDEZVOUS_SOCKET");
   return named ? named.value : kDefaultSocket;
 }
 

@@ -63,6 +63,13 @@ Error LocalLink::unreachable(int cause) const {
     return {RDZV_NO_DAEMON,
             what + ": it accepts no more connections. Is rdma-rendezvousd stopped or overloaded?"};
   }
+  // The folder that `run` and `exec --private` make.
+  if (path_.ends_with("/socket") && split(path_, '/').end()[-2].starts_with("rdma-rendezvous-")) {
+    return {RDZV_NO_DAEMON,
+            fmt::format("{}: {}. That was a launch's private daemon, which lasts only while the "
+                        "launch has ranks on that host",
+                        what, errno_text(cause))};
+  }
   return {RDZV_NO_DAEMON,
           fmt::format("{}: {}. Is rdma-rendezvousd running? Start it with `systemctl start "
                       "rdma-rendezvousd`. With no root, launch each rank through `rdma-rendezvous "

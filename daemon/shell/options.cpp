@@ -76,6 +76,9 @@ void declare(CLI::App& app, Options& options) {
   app.add_flag("--insecure", options.insecure,
                "talk to other daemons with no key; users are then not isolated")
       ->disable_flag_override();
+  app.add_flag("--private", options.is_private,
+               "serve one launch, and stop when the pipe on standard input closes")
+      ->disable_flag_override();
   add_key(app, options, "name", "HOSTNAME", "this host's name in messages; default: the host name");
   add_key(app, options, "log-level", "LEVEL", "error, warning, info (the default) or debug");
   add_task(app, options, "--check-config", Options::Task::kCheck,

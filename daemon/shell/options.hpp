@@ -21,6 +21,7 @@ struct Options {
   std::string key_file;
   std::string default_key_file;
   bool insecure = false;
+  bool is_private = false;
   std::multimap<std::string, std::string> keys;  // of the configuration, which flags override
 };
 

@@ -76,6 +76,14 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
   machine_.descriptor_limit = descriptors_.limit();
   machine_.memory_limit = memory_limit();
   machine_.ambiguous_uid = ambiguous_uid();
+  machine_.is_private = options_.is_private;
+  if (options_.is_private) {
+    lifeline_.emplace(loop_, STDIN_FILENO, [this](Readiness /*ready*/) {
+      lifeline_->want({});
+      stop();
+    });
+    lifeline_->want({.read = true});
+  }
   machine_.own_uid = geteuid();
   machine_.pid_space = pid_space();
   machine_.has_ended = process_has_ended;

@@ -21,7 +21,7 @@ class Shell {
   // std::runtime_error.
   Shell(Options options, const Configuration& configuration, Fd activated);
 
-  // Until a signal has stopped it.
+  // Until it is told to stop.
   void run();
 
  private:
@@ -47,6 +47,7 @@ class Shell {
   SignalWatch terminate_;
   SignalWatch interrupt_;
   SignalWatch hang_up_;
+  std::optional<Watch> lifeline_;
   Sockets sockets_;
   std::optional<SocketFile> socket_file_;
   Resolver resolver_;

@@ -114,7 +114,7 @@ def test_a_rank_that_succeeds_early_stops_nobody(run):
     assert run(2, "sh", "-c", script).expect(0).out == "finished\n"
 
 
-@pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1", "ALRM"])
 def test_signals_reach_every_rank(run, name):
     script = f"trap 'echo caught; exit 0' {name}; echo ready; while :; do sleep 0.1; done"
     process = run(3, "sh", "-c", script)

@@ -1,6 +1,7 @@
 // Several launchers' variables at once, with nothing in /proc to show their order.
 #include <doctest/doctest.h>
 
+#include "client/launch/digest.hpp"
 #include "tests/launchers/planning.hpp"
 #include "tests/launchers/samples.hpp"
 
@@ -129,6 +130,25 @@ TEST_CASE("the master's own host may call it localhost when the job has another 
   // The step has room for one launch, so any spelling will do.
   CHECK(mesh(kSecondOfTwo + job + "10.0.0.1").job == mesh(kSecondOfTwo + job + "localhost").job);
   CHECK(outcome(kTorch + " MASTER_ADDR=0.0.0.0") == "torch-29500 1/2 at 0.0.0.0");
+}
+
+TEST_CASE("what exec set counts only in the batch job that it was set in") {
+  const auto mark = [](const char* name, const char* value) {
+    return fmt::format("RDMA_RENDEZVOUS_{}={},", name, digest(value));
+  };
+  const std::string own =
+      " RDMA_RENDEZVOUS_SOCKET=/s RDMA_RENDEZVOUS_ROOT=a:20000"
+      " RDMA_RENDEZVOUS_JOB=j RDMA_RENDEZVOUS_RANK=0 RDMA_RENDEZVOUS_SIZE=2"
+      " RDMA_RENDEZVOUS_OWN=" +
+      mark("SOCKET", "/s") + mark("ROOT", "a:20000") + mark("JOB", "j") + mark("RANK", "0") +
+      mark("SIZE", "2") + "SLURM_JOB_ID=" + digest("11");
+  CHECK(outcome(kSlurm + own + " SLURM_JOB_ID=11") == "j 0/2 at a:20000");
+  CHECK(outcome(own) == "j 0/2 at a:20000");
+  CHECK(outcome(kSlurm + own) == outcome(kSlurm));
+  CHECK(plan(kSlurm + own).socket == kDefaultSocket);
+  CHECK(outcome(kSlurm + own +
+                " RDMA_RENDEZVOUS_ROOT=b RDMA_RENDEZVOUS_JOB=k RDMA_RENDEZVOUS_SIZE=3") ==
+        "k 0/3 at b");
 }
 
 TEST_CASE("run's variables are a launcher's, and say which ranks share this host") {

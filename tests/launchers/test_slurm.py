@@ -329,6 +329,25 @@ def test_a_private_launch_that_is_cancelled_leaves_nothing(users):
     wait_until(lambda: not users[0].leftovers(), "the keepers to clean up")
 
 
+def test_a_private_launch_goes_on_while_its_ranks_catch_the_signal_of_scancel(users):
+    trap = f"""trap 'trap "" TERM; {EXCHANGE}; exit $?' TERM"""
+    step = users[0].srun("-N2 -n2 -J saving", f"{trap}; echo up >&2; while :; do sleep 0.1; done")
+    step.wait_for_output("up\n" * 2)
+    spawn("scancel", "--name=saving", "--signal=TERM").expect(0)
+    assert answers(step) == vectors("n1 n2")
+    assert users[0].leftovers() == []
+
+
+@pytest.mark.parametrize("inner", ["", "rdma-rendezvous exec --private --"])
+def test_a_job_that_a_private_rank_submits_inherits_nothing_that_misleads_it(users, inner):
+    out, batch = (users[0].home / f"{name}{len(inner)}" for name in ("out", "batch"))
+    batch.write_text(f"#!/bin/sh\nsrun -N2 -n2 {inner} rdma-rendezvous barrier\necho status $?\n")
+    submit = f"[ $SLURM_PROCID = 1 ] || sbatch -N2 -w n[2-3] -D / -o {out} {batch}"
+    users[0].srun("-N2 -n2 -w n[1-2]", submit).expect(0)
+    wait_until(lambda: out.exists() and "status" in out.read_text(), "the batch job")
+    assert out.read_text() == "status 0\n"
+
+
 def random_list(rng):
     def numbers():
         ranges = []

@@ -142,6 +142,15 @@ def test_a_signal_ends_the_wait_for_the_others(hosts):
     run.expect(128 + signal.SIGINT)
 
 
+def test_a_signal_to_every_process_leaves_the_job_to_ranks_that_catch_it(hosts):
+    trap = "trap 'trap \"\" TERM; rdma-rendezvous barrier; exit $?' TERM"
+    runs = across(hosts, [1, 1], "sh", "-c", f"{trap}; echo ready; while :; do read line; done")
+    wait_for_ranks(runs)
+    for pid in [pid for host in hosts for pid in started_with(host.folder / "tmp")]:
+        os.kill(pid, signal.SIGTERM)
+    assert [run.status for run in runs] == [0, 0]
+
+
 def test_lines_do_not_interleave(hosts):
     r = "$RDMA_RENDEZVOUS_RANK"
     script = f"printf {r}; printf e{r} >&2; rdma-rendezvous barrier; seq -s {r} 9000; printf z{r}"

@@ -11,7 +11,7 @@ from harness import wait_until
 from manifests import objects
 
 SERVER = "--server=https://127.0.0.1:6443", "--token=admin", "--insecure-skip-tls-verify"
-STARTING = 600  # seconds
+STARTING = 120  # seconds
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def kubectl(cluster):
         ["use-context", "c"],
     ]:
         host.spawn("kubectl", "config", *words, env=env).expect(0)
-    host.spawn("kube-controller-manager", "--kubeconfig=kubeconfig", "--leader-elect=false",
+    host.spawn("kube-controller-manager", "--kubeconfig", env["KUBECONFIG"], "--leader-elect=false",
                "--secure-port=0", "--controllers=job,serviceaccount")
     run("create", "namespace", "tenant").expect(0)
     levels = (f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn"))

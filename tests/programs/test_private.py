@@ -172,7 +172,9 @@ def test_the_next_launch_removes_what_a_killed_keeper_left(hosts, daemon_has_sto
         os.kill(pid, signal.SIGSTOP)  # or the keeper could begin to clean up after the task
     if daemon_has_stopped:
         (daemon,) = set(processes("rdma-rendezvousd")) - living
-        os.kill(daemon, signal.SIGTERM)
+        words = Path(f"/proc/{daemon}/cmdline").read_text().split("\0")
+        os.unlink(words[words.index("--socket") + 1])
+        os.kill(daemon, signal.SIGKILL)
         wait_until(lambda: daemon not in processes("rdma-rendezvousd"), "the daemon's stop")
     for pid in doomed:
         os.kill(pid, signal.SIGKILL)
@@ -219,6 +221,71 @@ def test_a_wrong_key_is_named_even_after_the_root_has_given_up(hosts):
     assert "has another cluster key" in stranger.expect(3).err and "?" not in stranger.err
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM, signal.SIGRTMIN + 2])
+def test_the_daemons_outlast_a_signal_to_every_process_that_the_ranks_survive(hosts, number):
+    """Rank 0, on the root, has ended by then."""
+    a, b = hosts
+    early = task(a, 0, 2, "echo $$", "--root", "a", job="signalled")
+    script = f"trap '' {int(number)}; echo up; read line; rdma-rendezvous store add n 1 --store s"
+    late = task(b, 1, 2, script, "--root", "a", job="signalled")
+    command = root_of(early)
+    wait_until(lambda: not Path(f"/proc/{command}").exists(), "the end of rank 0's command")
+    root_of(late)
+    for pid in processes("signalled") + processes("rdma-rendezvousd"):
+        os.kill(pid, number)
+    if number == signal.SIGTERM:
+        early.wait_for_output("another signal ends that")
+    late.write(b"\n")
+    assert late.expect(0).out == "up\n1\n"
+    early.expect(0)
+    assert leftovers(hosts) == []
+
+
+def test_a_second_signal_ends_the_wait_for_the_other_ranks(hosts):
+    early, late = launch(hosts, "echo $$; [ $RDMA_RENDEZVOUS_RANK = 0 ] || cat")
+    command = root_of(early)
+    wait_until(lambda: not Path(f"/proc/{command}").exists(), "the end of rank 0's command")
+    wait_until(lambda: early.signal(signal.SIGINT) or not early.running, "the end of rank 0")
+    early.expect(0)
+    late.close_input()
+    late.expect(0)
+
+
+def test_a_launch_inside_a_launch_has_its_own_root(hosts):
+    inner = "rdma-rendezvous exec --private --job inner -- rdma-rendezvous barrier"
+    assert [rank.expect(0).err for rank in launch(hosts, inner)] == [""] * 2
+
+
+@pytest.mark.parametrize("names", [[], ["127.0.1.1 a"]], ids=["unknown", "taken for its own"])
+def test_rank_0_is_found_by_address_where_its_name_is_no_use(hosts, names):
+    a, b = hosts
+    b.set_names(*names)
+    for host in hosts:
+        host.shell("ip address add 172.17.0.1/32 dev lo")  # as a container bridge has
+    assert results(launch(hosts, EXCHANGE)) == vectors(hosts)
+
+
+def test_a_root_that_no_spelling_reaches_is_named_after_it_has_given_up(hosts):
+    a, b = hosts
+    b.set_names()
+    a.filter_input(f"ip saddr {b.address} reject", f"ip6 saddr {b.address6} reject")
+    late = task(b, 1, 2, "true", "--timeout", "6s")
+    wait_until(lambda: processes("rdma-rendezvousd"), "its daemon")
+    task(a, 0, 2, "true", "--timeout", "2s").expect(3)
+    assert "the name a does not resolve on b" in late.expect(3).err
+
+
+def test_when_the_roots_last_rank_has_crashed_it_is_named_and_no_service_is(hosts):
+    a, b = hosts
+    crashed = task(a, 0, 2, "kill -9 $$", "--root", "a")
+    script = "read line; rdma-rendezvous store get k --store s --timeout 1s"
+    other = task(b, 1, 2, script, "--root", "a")
+    crashed.expect(137)
+    other.close_input()
+    assert "rank 1 failed after rank 0 (a) had failed" in other.expect(3).err
+    assert "ranks on that host have all ended" in other.err and "?" not in other.err
+
+
 def test_a_key_that_others_can_read_is_refused(hosts, cluster):
     key = cluster.key_file()
     key.chmod(0o644)
@@ -242,3 +309,9 @@ def test_bad_usage_is_explained(hosts, words, status, phrase):
 
 def test_the_error_for_a_missing_daemon_points_here(hosts):
     hosts[0].barrier("j", 0, 1).failure(4, "no_daemon", "rdma-rendezvous exec --private")
+
+
+def test_the_error_for_the_daemon_of_an_ended_launch_names_no_service(hosts):
+    socket = task(hosts[0], 0, 1, "echo $RDMA_RENDEZVOUS_SOCKET").expect(0).out.strip()
+    late = hosts[0].barrier("j", 0, 1, socket=socket)
+    assert "systemctl" not in late.failure(4, "no_daemon", "a launch's private daemon")["message"]

@@ -9,6 +9,7 @@
 #include "client/cli/exec/seating.hpp"
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/own_daemon.hpp"
 #include "client/launch/job_plan.hpp"
 #include "common/text.hpp"
 
@@ -93,6 +94,7 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
     command.set.emplace_back("RDMA_RENDEZVOUS_SOCKET", options.socket);
     command.set.emplace_back("RDMA_RENDEZVOUS_ROOT", options.root);
   }
+  mark_variables(command);
   std::optional<Seating> seating;
   if (arguments.torch) {
     options.job = job + "+torch";
@@ -109,11 +111,12 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
     for (std::vector<pollfd> nothing; task.is_running();) task.wait(nothing);
     status = task.status();
   }
-  if (status == 0) daemon.await_other_tasks();
+  status == 0 ? daemon.await_other_tasks() : daemon.name_earlier_ends();
   return status;
 }
 
 int exec(const ExecArguments& arguments) {
+  if (arguments.is_private) forget_the_outer_daemon();
   const JobPlan plan = plan_job(library_options(arguments).to_c(), ::getenv);
   check_usage(arguments, plan);
   try {

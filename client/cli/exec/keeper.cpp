@@ -77,14 +77,24 @@ void detach(int kept) {
   dup2(log.get(), STDERR_FILENO);
 }
 
+sigset_t only_child_signal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  return signals;
+}
+
 class Keeper {
  public:
   Keeper(const PrivateLaunch& launch, Fd listener)
-      : launch_(launch), listener_(std::move(listener)), children_(receive_signals({SIGCHLD})) {}
+      : launch_(launch),
+        listener_(std::move(listener)),
+        children_(read_signals(only_child_signal())) {}
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper() {
-    if (daemon_ != 0) stop_child(daemon_);
+    daemon_.lifeline.reset();
+    if (daemon_.process != 0) stop_child(daemon_.process);
   }
 
   void run() {
@@ -139,8 +149,8 @@ class Keeper {
     daemon_ = spawn_daemon(socket_, options);
     const Time deadline = monotonic_now() + kDaemonStart;
     while (!status()) {
-      if (reap_by(daemon_, monotonic_now() + 1ms)) {
-        daemon_ = 0;
+      if (reap_by(daemon_.process, monotonic_now() + 1ms)) {
+        daemon_.process = 0;
         return false;
       }
       if (monotonic_now() >= deadline) {
@@ -209,8 +219,8 @@ class Keeper {
     }
     signalfd_siginfo ended{};
     const bool signalled = read(children_.get(), &ended, sizeof ended) > 0;
-    if (signalled && daemon_ != 0 && reap_by(daemon_, {})) {
-      daemon_ = 0;
+    if (signalled && daemon_.process != 0 && reap_by(daemon_.process, {})) {
+      daemon_.process = 0;
       return false;
     }
     return watched[1].revents == 0;
@@ -237,7 +247,7 @@ class Keeper {
   Fd lock_;
   std::optional<SocketDirectory> directory_;
   std::string socket_;
-  pid_t daemon_ = 0;
+  OwnDaemon daemon_;
   std::optional<std::string> greeting_;  // encoded
   Time deadline_;                        // for finding the root
   PrivateLaunch::Absence absence_;

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "client/cli/exec/encoded.hpp"
+#include "client/cli/output.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
 
@@ -111,6 +112,17 @@ void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& 
     if (error.code() != RDZV_TIMEOUT) throw;
     throw Error(RDZV_TIMEOUT, error.what() + launch.about_missing_tasks(), error.ranks());
   }
+}
+
+void PrivateDaemon::name_earlier_ends() try {
+  if (!tasks_) return;
+  std::vector<Rank> ranks;
+  for (const rdzv_loss& loss : tasks_->wait_for_loss(0ms)) ranks.push_back(loss.rank);
+  if (ranks.empty()) return;
+  say(fmt::format("rank {} failed after {} ({}) had failed or been killed", tasks_->rank(),
+                  RankSet(ranks).text(), printable(tasks_->hosts().at(ranks[0]))));
+} catch (const rdma_rendezvous::Error&) {
+  return;  // the command's failure stands
 }
 
 void PrivateDaemon::await_other_tasks() {

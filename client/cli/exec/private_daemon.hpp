@@ -26,6 +26,8 @@ class PrivateDaemon {
   // After the command has succeeded. A task that failed must not wait, since its launcher may have
   // to stop the others.
   void await_other_tasks();
+  // After the command has failed, perhaps only because the root's daemon went with its last rank.
+  void name_earlier_ends();
 
   // Null if there are no others.
   rdma_rendezvous::Job* tasks() { return tasks_ ? &*tasks_ : nullptr; }

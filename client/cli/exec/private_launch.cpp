@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
@@ -23,6 +24,8 @@ constexpr uint16_t kFirstPrivatePort = 20000;
 constexpr uint16_t kPrivatePorts = 10000;
 constexpr int kPortsToTry = 4;
 constexpr Duration kProbePatience = 3s;
+constexpr size_t kMostSpellings = 16;
+constexpr Duration kHeadStartOfAName = 1s;
 constexpr size_t kShortestSecretForAKey = 32;
 
 bool stays_on_this_host(const JobPlan& plan, const MeshRank& member) {
@@ -54,6 +57,16 @@ std::string draft_of(const std::string& path) {
   std::string draft = fmt::format("{}.{}.{}", path, local_hostname(), getpid());
   unlink(draft.c_str());
   return draft;
+}
+
+// Its name, and then the addresses that another host could use.
+std::vector<std::string> spellings_of_this_host() {
+  std::vector<std::string> spellings{local_hostname()};
+  for (const Address& address : interface_addresses()) {
+    if (address.is_loopback() || address.is_link_local()) continue;
+    if (spellings.size() < kMostSpellings) spellings.push_back(address.host());
+  }
+  return spellings;
 }
 
 // Many hosts may do this at once. A link is atomic on NFS too, so one key wins, and is whole.
@@ -145,7 +158,7 @@ PrivateLaunch::RootNote::RootNote(const PrivateLaunch& launch) {
   path_ = launch.note_path();
   const std::string draft = draft_of(path_);
   std::ofstream file(draft);
-  file << local_hostname() << '\n';
+  for (const std::string& spelling : spellings_of_this_host()) file << spelling << '\n';
   file.close();
   if (file && rename(draft.c_str(), path_.c_str()) == 0) return;
   const int cause = errno;
@@ -159,14 +172,36 @@ PrivateLaunch::RootNote::~RootNote() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
-std::string PrivateLaunch::noted_host() const {
+std::vector<std::string> PrivateLaunch::read_note() const {
   // NFS remembers that a file was absent, until its folder is opened again.
   std::error_code ignored;
   const std::filesystem::directory_iterator fresh(std::filesystem::path(key_file_).parent_path(),
                                                   ignored);
-  std::string host;
-  std::ifstream(note_path()) >> host;
-  return is_valid_host(host) ? host : "";
+  std::vector<std::string> spellings;
+  std::ifstream note(note_path());
+  for (std::string word; spellings.size() < kMostSpellings && note >> word;) {
+    if (is_valid_host(word)) spellings.push_back(word);
+  }
+  return spellings;
+}
+
+// Only this launch's daemons answer, so any spelling that leads to one is right, unless it leads to
+// this host's own, as a container bridge's address does. An address that leads nowhere slows each
+// look, so the name comes first.
+std::vector<std::string> PrivateLaunch::spellings_of_root(Absence& absence) const {
+  if (!member_.root.host.empty()) return {member_.root.host};
+  if (std::vector<std::string> note = read_note(); !note.empty() && note != absence.note) {
+    absence.note = std::move(note);
+    absence.noted = monotonic_now();
+  }
+  std::vector<std::string> spellings = absence.note;
+  if (spellings.empty()) return spellings;
+  if (monotonic_now() - absence.noted < kHeadStartOfAName) spellings.resize(1);
+  const std::vector<std::string> own = spellings_of_this_host();
+  if (own == absence.note) return spellings;
+  std::erase_if(spellings,
+                [&](const std::string& each) { return std::ranges::count(own, each) > 0; });
+  return spellings;
 }
 
 RankSet PrivateLaunch::ranks_on(const std::string& host) const {
@@ -182,7 +217,8 @@ RankSet PrivateLaunch::ranks_on(const std::string& host) const {
 std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
                                                  Absence& absence) const {
   if (is_on_one_host()) return HostPort{"localhost"};
-  const std::string host = member_.root.host.empty() ? noted_host() : member_.root.host;
+  const std::vector<std::string> spellings = spellings_of_root(absence);
+  const std::string host = spellings.empty() ? "" : spellings[0];
   const auto absent = [&](const std::string& cause) {
     const RankSet ranks = ranks_on(host);
     absence.error = {RDZV_TIMEOUT,
@@ -198,13 +234,19 @@ std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
         printable(key_file_)));
   }
   local::Probe probe{.timeout_ms = static_cast<uint64_t>(to_ms(kProbePatience))};
-  for (const uint16_t port : ports_) probe.hosts.push_back({host, port});
+  for (const std::string& spelling : spellings) {
+    for (const uint16_t port : ports_) probe.hosts.push_back({spelling, port});
+  }
   const auto found = Query(socket, probe, 10 * kProbePatience).next<local::ProbeReply>().hosts;
   for (size_t i = 0; i < found.size(); i++) {
-    if (found[i].answers) return probe.hosts.at(i);
+    // A name may also lead here, if this host's resolver takes it for its own.
+    const bool is_another = !absence.note.empty() && found[i].name != absence.note[0];
+    if (found[i].answers && !is_another) return probe.hosts.at(i);
   }
   // The advice after the first sentence is for the admin of a service.
-  const std::string problem = found.at(0).problem.substr(0, found.at(0).problem.find(". "));
+  const std::string problem = found.at(0).answers
+                                  ? fmt::format("here that name leads to {}", found[0].name)
+                                  : found[0].problem.substr(0, found[0].problem.find(". "));
   if (problem != absence.latest) absence.earlier = std::exchange(absence.latest, problem);
   const RankSet ranks = ranks_on(host);
   return absent(fmt::format(

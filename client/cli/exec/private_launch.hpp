@@ -40,8 +40,8 @@ class PrivateLaunch {
   ClusterKey key() const;
   const std::vector<uint16_t>& ports() const { return ports_; }
 
-  // Where no root is known, as under mpirun, rank 0 leaves its host's name beside the key while
-  // the launch starts.
+  // Where no root is known, as under mpirun, rank 0 leaves its host's name and addresses beside the
+  // key while the launch starts.
   class RootNote {
    public:
     explicit RootNote(const PrivateLaunch& launch);  // throws Error
@@ -55,7 +55,9 @@ class PrivateLaunch {
 
   // What the looks for the root's daemon have met so far.
   struct Absence {
-    Error error;  // to report if it stays away
+    Error error;                    // to report if it stays away
+    std::vector<std::string> note;  // kept, since rank 0 removes it when it gives up
+    Time noted;
     std::string latest;
     std::string earlier;  // such as a wrong key, at a daemon that has since given up
   };
@@ -65,7 +67,8 @@ class PrivateLaunch {
  private:
   std::string about_secrets() const;
   std::string note_path() const;
-  std::string noted_host() const;
+  std::vector<std::string> read_note() const;
+  std::vector<std::string> spellings_of_root(Absence& absence) const;
   RankSet ranks_on(const std::string& host) const;
 
   Of tasks_;

@@ -1,13 +1,16 @@
 #include "client/cli/exec/task.hpp"
 
+#include <fmt/core.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "client/cli/output.hpp"
 #include "client/launch/ancestry.hpp"
 #include "client/link/daemon_link.hpp"
+#include "common/address.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
@@ -33,20 +36,22 @@ Fd read_signals(const sigset_t& signals) {
   return descriptor;
 }
 
-Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) {
-    if (!is_ignored(signal)) sigaddset(&set, signal);
-  }
-  sigprocmask(SIG_BLOCK, &set, blocked_before);
-  return read_signals(set);
+bool Reprieve::outlasts() {
+  if (first_) return monotonic_now() - *first_ < 1s;
+  first_ = monotonic_now();
+  say(fmt::format("staying on {} for ranks that need its daemon; another signal ends that",
+                  local_hostname()));
+  return true;
 }
 
 Task::Task() {
   std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, no status could be collected
-  signals_ = receive_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-                             &blocked_before_);
+  sigset_t signals = catchable_signals();
+  for (int signal = 1; signal < NSIG; signal++) {
+    if (is_ignored(signal)) sigdelset(&signals, signal);
+  }
+  sigprocmask(SIG_BLOCK, &signals, &blocked_before_);
+  signals_ = read_signals(signals);
 }
 
 void Task::stop() {
@@ -58,6 +63,7 @@ void Task::start(Child command) {
   command.own_session = false;
   command.blocked = blocked_before_;
   command_ = spawn(command);
+  has_run_ = true;
 }
 
 void Task::wait(std::vector<pollfd>& watched) {
@@ -79,9 +85,10 @@ void Task::take_signals() {
       status_ = shell_status(wait_status);
       return;  // so that the caller has the status before any Interrupted
     }
+    if (static_cast<pid_t>(info.ssi_pid) == getpid()) continue;  // such as SIGPIPE
     if (is_running()) {
       if (!reached_the_whole_group(info)) kill(command_, signal);
-    } else if (asks_to_end(signal)) {
+    } else if (asks_to_end(signal) && !(has_run_ && reprieve_.outlasts())) {
       throw Interrupted{signal};
     }
   }

@@ -30,8 +30,18 @@ constexpr auto kUnlimited = std::chrono::ceil<std::chrono::milliseconds>(kLonges
 
 // A descriptor to read those signals from, once they are blocked. Throws Error.
 Fd read_signals(const sigset_t& signals);
-// Blocks those that are not ignored, and gives such a descriptor.
-Fd receive_signals(const std::vector<int>& signals, sigset_t* blocked_before = nullptr);
+
+// A task whose ranks have ended stays for other hosts' ranks, which need its daemon. A scheduler
+// signals all tasks at once, and those ranks may catch that to save their work. So it takes a
+// second signal to end the wait, and not one that only repeats the first by another way.
+class Reprieve {
+ public:
+  // Call it for each signal that asks to end.
+  bool outlasts();
+
+ private:
+  std::optional<Time> first_;
+};
 
 // Waits for descriptors, and meanwhile looks after this process's signals and children.
 class Waiter {
@@ -69,6 +79,8 @@ class Task final : public Waiter {
 
   sigset_t blocked_before_{};
   Fd signals_;
+  Reprieve reprieve_;
+  bool has_run_ = false;
   pid_t command_ = 0;
   int status_ = 0;
 };

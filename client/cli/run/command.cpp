@@ -43,6 +43,7 @@ void check_usage(const RunArguments& arguments) {
 }
 
 Across plan_across(const RunArguments& arguments) {
+  forget_the_outer_daemon();
   const rdma_rendezvous::Options options = library_options(arguments);
   const JobPlan plan = plan_job(options.to_c(), ::getenv);
   refuse_if(!std::holds_alternative<MeshRank>(plan.member),

@@ -71,7 +71,7 @@ class Supervisor final : public Waiter {
 
  private:
   bool is_over() const {
-    const bool keeps_going = job_.keep_going && started_ && (runs_ || daemon_ != 0);
+    const bool keeps_going = job_.keep_going && started_ && (runs_ || daemon_.process != 0);
     return (failure_ && !keeps_going) || (runs_ && runs_->must_stop()) || getppid() != parent_;
   }
 
@@ -130,6 +130,7 @@ class Supervisor final : public Waiter {
         kRunVariable,
         run_variable({rank, seating.size(), seating.local_rank(index), seating.local_size()},
                      around));
+    mark_variables(child);
     return child;
   }
 
@@ -174,11 +175,13 @@ class Supervisor final : public Waiter {
       const auto signal = static_cast<int>(info.ssi_signo);
       if (signal == SIGCHLD) {
         reap();
+      } else if (static_cast<pid_t>(info.ssi_pid) == getpid()) {
+        continue;  // such as SIGPIPE, from a closed standard error
       } else if (signal == SIGTSTP) {
         signal_ranks(SIGSTOP);  // a group outside the terminal's session ignores SIGTSTP
       } else if (!ranks_.empty()) {
         signal_ranks(signal);
-      } else if (asks_to_end(signal)) {
+      } else if (asks_to_end(signal) && !(started_ && runs_ && reprieve_.outlasts())) {
         interruption_ = signal;
       }
     }
@@ -203,8 +206,8 @@ class Supervisor final : public Waiter {
   void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (pid == daemon_) {
-        daemon_ = 0;
+      if (pid == daemon_.process) {
+        daemon_.process = 0;
         fail(exit_status(RDZV_NO_DAEMON), "the private daemon " + describe_end(status));
       } else if (pid == output_.process) {
         output_.process = 0;
@@ -239,7 +242,7 @@ class Supervisor final : public Waiter {
   std::vector<pid_t> orphans() const {
     std::vector<pid_t> found = list_children();
     std::erase_if(found, [&](pid_t pid) {
-      return pid == (runs_ ? runs_->keeper() : daemon_) || pid == output_.process ||
+      return pid == (runs_ ? runs_->keeper() : daemon_.process) || pid == output_.process ||
              ranks_.contains(pid);
     });
     return found;
@@ -277,10 +280,11 @@ class Supervisor final : public Waiter {
   }
 
   void stop_daemon() {
-    for (const int signal : {SIGTERM, SIGKILL}) {
-      if (daemon_ != 0) kill(daemon_, signal);
+    daemon_.lifeline.reset();
+    for (const bool by_force : {false, true}) {
+      if (by_force && daemon_.process != 0) kill(daemon_.process, SIGKILL);
       const Time deadline = monotonic_now() + kGrace;
-      while (daemon_ != 0 && monotonic_now() < deadline) wait_until(deadline);
+      while (daemon_.process != 0 && monotonic_now() < deadline) wait_until(deadline);
     }
   }
 
@@ -313,11 +317,12 @@ class Supervisor final : public Waiter {
   const pid_t parent_;
   const Fd signals_;
   int interruption_ = 0;  // a signal that came while there was no rank
+  Reprieve reprieve_;
   OutputRelay output_;
   int output_status_ = 0;
   std::optional<Runs> runs_;
   std::unique_ptr<PmixServer> pmix_;
-  pid_t daemon_ = 0;
+  OwnDaemon daemon_;
   std::map<pid_t, Rank> ranks_;  // not yet reaped, so their ids are still theirs
   std::optional<Failure> failure_;
   bool started_ = false;
@@ -327,12 +332,9 @@ class Supervisor final : public Waiter {
 }  // namespace
 
 sigset_t supervised_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
-    sigaddset(&signals, signal);
-  }
+  sigset_t signals = catchable_signals();
+  sigaddset(&signals, SIGTSTP);
+  sigaddset(&signals, SIGCONT);
   return signals;
 }
 
@@ -340,11 +342,6 @@ int supervise(const LocalJob& job, const SocketDirectory& directory, pid_t paren
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, SIGCHLD);  // any signal that only wakes us will do
-  // A closed standard error must not end the cleaning up.
-  sigset_t broken_pipe;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  sigprocmask(SIG_BLOCK, &broken_pipe, nullptr);
   try {
     return Supervisor(job, directory, parent).run();
   } catch (const Interrupted& interruption) {

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "client/launch/hosts.hpp"
+#include "client/launch/own_variables.hpp"
 #include "client/launch/secret.hpp"
 #include "client/library/store/boundary.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 
 Given option_or_variable(const char* value, const char* option, const char* name) {
   if (value != nullptr && *value != '\0') return {value, option};
-  return variable(std::getenv, name);
+  return variable(without_stale_variables(std::getenv), name);
 }
 
 Duration timeout_of(const rdzv_store_options& options) {

@@ -85,7 +85,9 @@ void Dialer::Attempt::on_greeted(Link& greeted) {
 void Dialer::Attempt::on_down(Link& /*ended*/, const Fault& cause) {
   Fault explained = cause;
   if (cause.cause == Fault::Cause::kRefused) {
-    explained.text += ". Is rdma-rendezvousd running there, with a key?";
+    explained.text += dialer.net_.self.machine.is_private
+                          ? ". The launch's ranks on that host have all ended, or never started"
+                          : ". Is rdma-rendezvousd running there, with a key?";
   } else if (cause.cause == Fault::Cause::kClosed) {
     explained.text += " during the handshake. Does \"allow\" in its configuration admit this host?";
   }

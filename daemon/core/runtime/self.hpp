@@ -24,6 +24,7 @@ struct Machine {
   uint64_t log_lines_dropped = 0;
   std::optional<Uid> ambiguous_uid;  // what the kernel reports for every user that it cannot map
   Uid own_uid = 0;
+  bool is_private = false;  // it serves one launch, as do all the daemons that it meets
   std::string restart_due;  // why, if one is
   uint32_t pid_space = 0;   // tells this PID namespace from others; 0 if it is not known
   std::function<bool(uint32_t pid)> has_ended;  // for any thread; false if it cannot tell
