@@ -247,8 +247,8 @@ static void a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on(void) {
   rdzv_leave(jobs[1]);
 }
 
-/* What lies beyond the options of a program that was built on release 1.0 is not read. */
-static void options_of_the_first_release_end_earlier(void) {
+/* What lies beyond the options' struct_size is not read. */
+static void options_may_end_earlier(void) {
   rdzv_options options = RDZV_OPTIONS_INIT;
   rdzv_job* job = NULL;
   rdzv_error* error = NULL;
@@ -267,7 +267,7 @@ int main(void) {
   errors_name_the_members_of_the_options();
   a_call_takes_a_label_and_a_part_can_be_refused();
   a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on();
-  options_of_the_first_release_end_earlier();
+  options_may_end_earlier();
   options_are_versioned_by_their_size();
   printf("passed with %s\n", rdzv_version());
   return 0;
