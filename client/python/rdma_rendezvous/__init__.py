@@ -165,11 +165,14 @@ class _Handle:
             if self.pointer:
                 _lib.rdzv_cancel(self.pointer)
 
-    def abandon_call(self) -> None:
+    def abandon_call(self, started: bool) -> None:
         """Cancels a call whose outcome the program will not see, even if that has arrived. If the
-        call is over, the cancel ends the next, so a retry never meets the others' next call."""
+        call is over, the cancel ends the next, so a retry never meets the others' next call.
+        Unless it is known to have `started`, there may be no call."""
         with self._lock:
-            if self.pointer:
+            if not self.pointer:
+                return
+            if started or _lib.rdzv_finish(self.pointer, None, None) in (_abi.OK, _abi.PENDING):
                 _lib.rdzv_cancel(self.pointer)
                 _lib.rdzv_finish(self.pointer, None, None)
 
@@ -358,14 +361,16 @@ class Job:
             pending = self._handle.attempt(_lib.rdzv_finish, byref(result)) == _abi.PENDING
             return None if pending else _decode(result)
 
+        started = False
         try:
             self._handle.start(label, start, *arguments)
+            started = True
             yield descriptor, finish
         except Error:
             raise
         except BaseException:
             # Ctrl-C, a handler's exception or a cancelled task. The others must not wait for us.
-            self._handle.abandon_call()
+            self._handle.abandon_call(started)
             raise
         finally:
             if result:
