@@ -52,7 +52,7 @@ class LocalLink {
 
  protected:
   explicit LocalLink(std::string path) : path_(std::move(path)) {}
-  LocalLink(LocalLink&&) = default;
+  LocalLink(LocalLink&&) noexcept = default;
 
   // Throws Error.
   void take_input(std::string_view bytes);
