@@ -251,6 +251,13 @@ def test_run_inside_srun_wins():
     assert sorted(answers(srun("-N2 -n2", inner))) == [[0] * 3] * 3 + [[1] * 3] * 3
 
 
+def test_one_run_on_each_node_starts_an_open_mpi_program():
+    run = "rdma-rendezvous run -n $((SLURM_PROCID + 1)) --across --pmix open-mpi-rank"
+    mpi = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader,tcp"}
+    step = srun("-N2 -n2", run, RDMA_RENDEZVOUS_SECRET="s" * 32, HOME="", **mpi)
+    assert sorted(answers(step)) == [[0, 6, 1], [1, 6, 2], [2, 6, 2]]
+
+
 def test_a_batch_script_is_not_the_rank_that_submitted_it(tmp_path):
     out = tmp_path / "out"
     submit = ["sbatch", "-o", out, "--wrap", "rdma-rendezvous barrier; echo status $?"]
