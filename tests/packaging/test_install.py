@@ -137,7 +137,7 @@ def test_the_manuals_cover_every_command_option_and_key(prefix):
         ("rdma-rendezvous exchange --job x --dat", ["--data", "--data-file"]),
         ("rdma-rendezvous help ex", ["exchange", "exec"]),
         ("rdma-rendezvous run --k", ["--keep-going", "--key-file"]),
-        ("rdma-rendezvous run -n", ["-n"]),
+        ("rdma-rendezvous run --t", ["--timeout", "--torch"]),
         ("rdma-rendezvous keygen -", ["--help", "-h"]),
         ("rdma-rendezvous doctor --st", ["--strict"]),
         ("rdma-rendezvous store a", ["add", "append"]),
