@@ -188,6 +188,29 @@ def lifetimes(job: Job) -> Report:
     return {"got": memory[1], "refusals": refusals}
 
 
+def everything(job: Job) -> list[object]:
+    """A cycle with each kind of object, and with the user's own on a device's PD."""
+    device, store = verbs.choose(job), job.store()
+    memory, (pair, queue) = mr.MR(device.pd, 1, ACCESS), own_queue_pair(device)
+    mesh = verbs.connect_all(job, device.pd, regions=[memory], channel=True)
+    listener = verbs.Listener(store, f"rank{job.rank}")
+    peers = [verbs.dial(store, f"rank{1 - job.rank}", listener=listener), listener.accept()]
+    job.barrier()
+    cycle = [device, memory, pair, queue, mesh, mesh.qp(1 - job.rank), mesh.cq, listener, peers]
+    cycle += [mr.MR(peers[0].pd, 1, ACCESS), peers[1].qp(), cycle]
+    return cycle
+
+
+def collected(job: Job) -> Report:
+    everything(job)
+    return {"collected": gc.collect() > 0}
+
+
+def left_open(job: Job) -> Report:
+    globals()["kept"] = everything(job)
+    return {}
+
+
 def interrupted(job: Job) -> Report:
     """Rank 1 never calls connect_all."""
     job.barrier()
@@ -198,7 +221,8 @@ def interrupted(job: Job) -> Report:
     return {"outcome": refusal(lambda: verbs.connect_all(job))}
 
 
-CASES = rails, reconnect, outage, chosen, by_name, dmabuf, lifetimes, interrupted
+CASES = [rails, reconnect, outage, chosen, by_name, dmabuf]
+CASES += [lifetimes, collected, left_open, interrupted]
 
 if __name__ == "__main__":
     with rdma_rendezvous.join(timeout=PATIENCE) as joined:

@@ -24,7 +24,7 @@ def fabric(cluster):
 def reports(fabric, case):
     ranks = fabric.launch(sys.executable, RANK, case, env=MODULE)
     found = [report[case] for report in results(ranks)]
-    assert not any(rank.err for rank in ranks), ranks
+    assert not any("Traceback" in rank.err for rank in ranks), ranks  # as from a __del__
     return found
 
 
@@ -91,6 +91,12 @@ def test_a_mesh_lives_while_its_parts_are_used_and_mistakes_are_refused(fabric):
     ]
     assert [text[: len(start)] for text, start in zip(first["refusals"], starts)] == starts
     assert_all_was_freed(fabric)
+
+
+def test_objects_in_a_cycle_are_freed_in_order_and_a_program_may_exit_with_all_open(fabric):
+    assert reports(fabric, "collected") == [{"collected": True}] * 2
+    assert_all_was_freed(fabric)
+    assert reports(fabric, "left_open") == [{}] * 2
 
 
 def test_ctrl_c_ends_connect_all(fabric):

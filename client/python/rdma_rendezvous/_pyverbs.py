@@ -11,9 +11,11 @@ import ctypes
 import functools
 import gc
 import importlib
+import itertools
+import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import c_int, c_uint32, c_void_p
 from typing import Any
 
@@ -92,11 +94,13 @@ class _Closed:
         raise ValueError("this object was closed with its mesh, peer or device")
 
 
-def _give_back(lent: Any) -> None:
+def _give_back(lent: Any, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
     """Puts back the pointer that it had, and closes that with all that the user made on it."""
     if loan := lent.__dict__.pop("_loan", None):
-        name, own, _lender = loan
-        _slot(lent, name).value = own
+        name, slot, own, _lender = loan
+        slot.value = own
+        if is_exiting():  # this module may be gone
+            return
         _class(name).close(lent)
         lent.__class__ = _subclasses(name)[1]
 
@@ -117,6 +121,7 @@ class Lender:
         self.made = c_void_p(made)  # or for the library to fill
         self._lock = threading.RLock()
         self._free = free
+        self._itself, self._number = weakref.ref(self), next(_numbers)
         self.borrowed = borrowed  # what must outlive it
         self._lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -147,7 +152,7 @@ class Lender:
         kind = _subclasses(name)[0]
         lent = kind(*arguments, **keywords) if arguments or keywords else kind.__new__(kind)
         slot = _slot(lent, name)
-        lent._loan = name, slot.value, self
+        lent._loan = name, slot, slot.value, self
         slot.value = address
         self._lent[address] = lent
         pointer_of(lent, name, name)
@@ -162,5 +167,22 @@ class Lender:
             self._free(made)
             self.borrowed = ()
 
-    def __del__(self) -> None:
-        self.close()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_exiting() or not self.made:
+            return
+        if self._itself() is None:  # only the collector of cycles clears that first
+            _collected[self._number] = self
+        else:
+            self.close()
+
+
+def _close_collected(phase: str, _details: object) -> None:
+    """What the user made on a lender may be in its cycle, and goes only after every __del__. A
+    newer lender may use an older one's PD."""
+    while phase == "stop" and _collected:
+        _collected.pop(max(_collected)).close()
+
+
+_numbers = itertools.count()
+_collected: dict[int, Lender] = {}
+gc.callbacks.append(_close_collected)
