@@ -20,8 +20,9 @@ ALONE = "rdma-rendezvous exchange --job alone --rank 0 --size 1 --data 7"
 # A question about a configuration file must fail, even where this machine has an answer ready.
 DPKG = "dpkg --no-triggers --refuse-confold,confnew,confdef 2>/run/dpkg.err"
 OR_SHOW_WHY = "|| { tail /run/dpkg.err; false; }"
+PACKAGES = "rdma-rendezvous{,-tools} librdma-rendezvous{1,-verbs1,-dev} python3-rdma-rendezvous"
 INSTALL_RELEASED = f"{DPKG} -i /run/share/released/*.deb {OR_SHOW_WHY}"
-INSTALL = f"{DPKG} --auto-deconfigure -i /run/share/*.deb {OR_SHOW_WHY}"
+INSTALL = f"{DPKG} -i /run/share/*.deb {OR_SHOW_WHY}"
 # Only these two have a part in restarting the daemon.
 REINSTALL = f"{DPKG} -i /run/share/rdma-rendezvous{{-tools,}}_*.deb {OR_SHOW_WHY}"
 
@@ -39,7 +40,7 @@ PREPARE = f"""
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
-    """The first has today's packages, and the second has release 1.0.0's."""
+    """The first has today's packages, and the second has the latest release's."""
     with two_guests("set -u -o pipefail; cd /", systemd=True) as guests:
         for package in debian_packages(tmp_path_factory.mktemp("deb")):
             for guest in guests:
@@ -47,7 +48,7 @@ def nodes(tmp_path_factory):
         one, two = guests
         installing = one.start(f"{PREPARE}\n{INSTALL}")
         old = released()
-        script = old.source / "systemd/build-deb"
+        script = old.source / "packaging/build-deb"
         run(script, two.share / "released", old.programs.parent, DPKG_DEB_COMPRESSOR_TYPE="gzip")
         two.run(f"{PREPARE}\n{INSTALL_RELEASED}")
         installing.expect()
@@ -84,12 +85,12 @@ def test_installing_starts_the_service_and_enables_it_at_boot(node):
     ]
 
 
-def test_an_upgrade_from_release_1_0_keeps_the_configuration_and_a_waiting_job(nodes):
+def test_an_upgrade_from_the_latest_release_keeps_the_configuration_and_a_waiting_job(nodes):
     node = nodes[1]
     old = show(node, "MainPID")
     exchange = f"{ALICE} rdma-rendezvous exchange --job kept --size 2 --timeout 10m"
     node.run(
-        f"""echo '# ours' >>{CONFIG}; dpkg -L rdma-rendezvous >/run/old-files
+        f"""echo '# ours' >>{CONFIG}; dpkg -L {PACKAGES} | grep ^/ >/run/old-files
         {exchange} --rank 0 --data 0 >/run/kept.out 2>&1 &"""
     )
     node.wait_for("[[ $(rdma-rendezvous status) == *kept* ]]")
@@ -101,7 +102,7 @@ def test_an_upgrade_from_release_1_0_keeps_the_configuration_and_a_waiting_job(n
     assert json.loads(node.run("cat /run/kept.out").out) == [0, 1]
     node.run(f"grep -x '# ours' {CONFIG}; systemctl is-enabled {UNIT}")
     lost = node.run("while read -r f; do [ -e $f ] || echo $f; done </run/old-files").out.split()
-    renamed = r"/share/doc/|\.so\.1\.0\.0$|-targets-none\.cmake$"
+    renamed = r"/share/doc/|\.so\.1\.\d+\.\d+$|-targets-none\.cmake$"
     assert [path for path in lost if not re.search(renamed, path)] == []
 
 
