@@ -1,4 +1,5 @@
-/* Preloaded into a rank, this makes the real device misbehave as FAULT says:
+/* Preloaded into a rank, this makes the real device misbehave as FAULT says. It spares the
+ * datagram queue pairs with which the library probes.
  *
  *   slow-rtr     the move to RTR takes 2 s, and then prints "rtr SECONDS" on standard error
  *   fail-rtr     the move to RTR fails
@@ -27,7 +28,7 @@ static bool fault(const char* name) {
 }
 
 int ibv_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attributes, int mask) {
-  if (attributes->qp_state == IBV_QPS_RTR) {
+  if (qp->qp_type != IBV_QPT_UD && attributes->qp_state == IBV_QPS_RTR) {
     if (fault("fail-rtr")) return EIO;
     if (fault("die-rtr")) raise(SIGKILL);
     if (fault("slow-rtr")) {
@@ -57,6 +58,7 @@ rdzv_code rdzv_exchange_each(rdzv_job* job, const rdzv_part* parts, size_t count
 static int (*real_post_send)(struct ibv_qp*, struct ibv_send_wr*, struct ibv_send_wr**);
 
 static int post_send(struct ibv_qp* qp, struct ibv_send_wr* request, struct ibv_send_wr** refused) {
+  if (qp->qp_type == IBV_QPT_UD) return real_post_send(qp, request, refused);
   if ((request->opcode == IBV_WR_RDMA_WRITE && fault("short-write")) ||
       (request->opcode == IBV_WR_RDMA_READ && fault("short-read")) ||
       (request->opcode == IBV_WR_SEND && fault("short-send"))) {
@@ -66,7 +68,8 @@ static int post_send(struct ibv_qp* qp, struct ibv_send_wr* request, struct ibv_
 }
 
 struct ibv_qp* ibv_create_qp(struct ibv_pd* pd, struct ibv_qp_init_attr* attributes) {
-  static int calls;
+  static _Atomic int calls;
+  if (attributes->qp_type == IBV_QPT_UD) return REAL(ibv_create_qp)(pd, attributes);
   if (++calls == 2 && fault("fail-qp")) {
     errno = ENOSPC;
     return NULL;

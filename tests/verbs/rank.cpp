@@ -3,8 +3,9 @@
 //   mesh     connect_all on a device of the mesh's own
 //   pd       connect_all with this program's protection domain, memory and queues
 //   own      one queue pair that this program made, to the other of two ranks
-//   every    connect_all, then a write over every queue pair, and again to memory that is shared
-//   later datagram two UD queue pairs on each of two ranks exchange exchanges a blank endpoint
+//   every    connect_all, then a write over every queue pair, and again to memory shared later
+//   datagram two UD queue pairs on each of two ranks
+//   exchange exchanges a blank endpoint
 //   decline  declines to connect
 //   ports    lists the ports
 #include <unistd.h>
@@ -59,6 +60,7 @@ verbs::Options read_options() {
   options.queue_pairs = number("queue_pairs", 1);
   options.answer_timeout = std::chrono::milliseconds(number("answer_timeout", 0));
   options.prove = given.count("prove") != 0;
+  options.probe = given.count("no_probe") == 0;
   options.channel = given.count("channel") != 0;
   if (given.count("extended") != 0) options.send_ops = IBV_QP_EX_WITH_RDMA_WRITE;
   if (given.count("peers") != 0) {
@@ -96,6 +98,8 @@ void note_attributes(ibv_qp* qp) {
   note("traffic_class", +found.ah_attr.grh.traffic_class);
   note("gid_index", +found.ah_attr.grh.sgid_index);
   note("send_psn", found.sq_psn);
+  note("access", found.qp_access_flags);
+  note("qpn", qp->qp_num);
 }
 
 void wait_for_completion(ibv_cq* cq) {
@@ -323,6 +327,7 @@ void move_to_init(ibv_qp* qp) {
   ibv_qp_attr init{};
   init.qp_state = IBV_QPS_INIT;
   init.port_num = 1;
+  init.qp_access_flags = number("from_init");
   const int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   if (ibv_modify_qp(qp, &init, mask) != 0) throw std::runtime_error("cannot move to INIT");
 }
@@ -349,9 +354,13 @@ void own_queue_pair(Job& job) {
   verbs::connect(qp.get(), mine, theirs, options);
   note_attributes(qp.get());
   job.barrier();
-  slots.write(qp.get(), *memory, theirs);
+  try {
+    if (given.count("idle") == 0) slots.write(qp.get(), *memory, theirs);
+  } catch (const std::runtime_error& error) {
+    note("write_failed", std::quoted(error.what()));
+  }
   job.barrier();
-  slots.note_writers(1);
+  slots.note_writers(number("writers", 1));
   if (given.count("twice") != 0) verbs::connect(qp.get(), mine, theirs, options);
 }
 

@@ -5,11 +5,17 @@ import itertools
 import json
 import shlex
 
+from harness import SOURCE
+
 CHECK = "rdma-rendezvous check"
+PYTHON = (
+    f"PYTHONPATH={shlex.quote(str(SOURCE / 'client/python'))} "
+    "RDMA_RENDEZVOUS_LIBRARY=$RDZV_BUILD/lib/librdma-rendezvous.so.1 python3"
+)
 JOBS = itertools.count()
 
 
-def job(*ranks, network=None):
+def job(*ranks, network=None, name=None):
     """Runs (guest, command) for each rank that is not None, and returns their outcomes."""
     if network:
         hosts = [
@@ -20,8 +26,8 @@ def job(*ranks, network=None):
             guest.run(f"echo {shlex.quote(json.dumps({'hosts': hosts}))} >/run/network.json")
         variables = {"NETWORK": "/run/network.json"}
     else:
-        variables = {"JOB": f"job{next(JOBS)}", "SIZE": len(ranks), "ROOT": "node1"}
-    exports = " ".join(f"RDMA_RENDEZVOUS_{name}={value}" for name, value in variables.items())
+        variables = {"JOB": name or f"job{next(JOBS)}", "SIZE": len(ranks), "ROOT": "node1"}
+    exports = " ".join(f"RDMA_RENDEZVOUS_{key}={value}" for key, value in variables.items())
     started = [
         entry[0].start(f"export {exports} RDMA_RENDEZVOUS_RANK={rank}; {entry[1]}")
         for rank, entry in enumerate(ranks)
@@ -51,7 +57,7 @@ def dropping(guest, packets, family="inet"):
     rules = (
         f"table {family} t {{ chain c {{ type filter hook input priority 0; {packets} drop; }}; }}"
     )
-    return changed(guest, f"nft '{rules}'", "nft flush ruleset")
+    return changed(guest, f"nft '{rules}'", f"nft delete table {family} t")
 
 
 def on_all(guests, script):
@@ -70,7 +76,7 @@ def sysctls(**values):
 
 @contextlib.contextmanager
 def two_devices(guests, prefix):
-    """Gives nodeN an rxe1, whose address is the prefix and N. Subnets do not reach each other."""
+    """Gives nodeN an rxe1, whose address is the prefix and N."""
     on_all(
         guests,
         f"""{sysctls(arp_ignore=2, accept_local=1)}
@@ -93,8 +99,22 @@ def one_network(guests):
     return two_devices(guests, "10.77.0.1")
 
 
+@contextlib.contextmanager
 def separate_rails(guests):
-    return two_devices(guests, "10.78.0.")
+    """Both rails are on one switch, so rules keep RoCE from crossing between them."""
+    crossings = [
+        "ip saddr 10.77.0.0/24 ip daddr 10.78.0.0/24",
+        "ip saddr 10.78.0.0/24 ip daddr 10.77.0.0/24",
+        "meta nfproto ipv6",
+    ]
+    rules = "".join(f"{packets} udp dport 4791 drop; " for packets in crossings)
+    chain = f"chain c {{ type filter hook input priority 0; {rules}}};"
+    with two_devices(guests, "10.78.0."):
+        on_all(guests, f"nft 'table inet rails {{ {chain} }}'")
+        try:
+            yield
+        finally:
+            on_all(guests, "nft delete table inet rails")
 
 
 def port_down(guest):

@@ -6,6 +6,8 @@ import pytest
 
 from guests import CHECK, changed, dropping, faulty, job, reports
 
+OVER_IPV4 = f"{CHECK} --gid-subnet 10.77.0.0/24"  # or it would go round a fault, over IPv6
+
 
 def failed_pairs(report):
     return [pair["ranks"] for pair in report["pairs"] if not pair["ok"]]
@@ -22,7 +24,7 @@ def test_check_passes_between_hosts_with_different_mtus(a, b):
 
 def test_check_names_the_pairs_when_the_udp_port_is_blocked(a, b):
     with dropping(b, "ip saddr 10.77.0.1 udp dport 4791"):
-        outcomes = job(*[(guest, CHECK) for guest in (a, a, b, b)])
+        outcomes = job(*[(guest, OVER_IPV4) for guest in (a, a, b, b)])
     for outcome in outcomes:
         assert outcome.status == 1
         assert "4 of 6 pairs failed: 0<->2, 0<->3, 1<->2, 1<->3" in outcome.err
@@ -67,7 +69,8 @@ def test_check_verifies_the_data(a, step):
 
 
 def test_check_names_odd_and_unusable_ranks_and_still_tries_the_rest(a):
-    commands = [f"{CHECK} --json", f"{CHECK} --gid-index 2", f"{CHECK} --device mlx5_9", CHECK]
+    odd, unusable = f"{CHECK} --gid-index 2", f"{CHECK} --device mlx5_9"
+    commands = [f"{OVER_IPV4} --json", odd, unusable, OVER_IPV4]
     report = job(*[(a, command) for command in commands])[0].json(status=1)
     assert [pair["ranks"] for pair in report["pairs"] if pair["ok"]] == [[0, 3]]
     assert "rank 1 (node1 rxe0:1 fd77::1) uses IPv6" in report["message"]

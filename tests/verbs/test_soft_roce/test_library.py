@@ -9,6 +9,8 @@ import pytest
 from guests import CHECK, changed, dropping, faulty, job, on_all, reports, until
 from harness import SOURCE
 
+REMOTE_READ, REMOTE_ATOMIC = 4, 8
+
 
 def held(report, when):
     return [report[f"{when}_{kind}"] for kind in ("qp", "cq", "mr", "pd")]
@@ -31,6 +33,14 @@ def test_the_c_and_cpp_rings_work_together_between_hosts(a, b):
     first, second = job((a, "example-ring"), (b, "example-ring-c"))
     assert first.out == 'rank 0 got "hello from rank 1" by RDMA write\n'
     assert second.out == 'rank 1 got "hello from rank 0" by RDMA write\n'
+
+
+def test_the_c_example_connects_queue_pairs_of_its_own_in_one_call(a, b):
+    outcomes = job((a, "example-pair"), (b, "example-pair"), (a, "example-pair"))
+    assert [(outcome.status, outcome.out) for outcome in outcomes] == [
+        (0, f'rank {rank} got "hello from rank {peer}" by RDMA read\n')
+        for rank, peer in enumerate([1, 0, 2])
+    ]
 
 
 def test_the_ring_that_loses_two_of_five_ranks_shrinks_and_finishes(a, b):
@@ -80,11 +90,20 @@ def test_ports_may_differ_between_groups_that_are_not_connected(a, b):
     ]
 
 
+def test_the_others_follow_a_rank_that_has_only_ipv6(a, b):
+    ranks = reports((a, "RDMA_RENDEZVOUS_GID_INDEX=2 verbs-rank mesh"), (b, "verbs-rank mesh"))
+    assert [(rank["port"]["gid"], rank["writers"]) for rank in ranks] == [
+        ("fd77::1", [1]),
+        ("fd77::2", [0]),
+    ]
+
+
 def test_the_odd_one_out_is_named_to_all_even_those_not_connected_to_it(a):
     odd = "RDMA_RENDEZVOUS_GID_INDEX=2 verbs-rank mesh peers=1"
-    for rank in reports((a, odd), (a, "verbs-rank mesh peers=2"), (a, "verbs-rank mesh peers=")):
+    v4 = "verbs-rank mesh gid_subnet=10.77.0.0/24"
+    for rank in reports((a, odd), (a, f"{v4} peers=2"), (a, f"{v4} peers=")):
         assert (rank["error"], rank["ranks"]) == ("mismatch", [0])
-        assert "address family differs: rank 0 (node1 rxe0:1 fd77::1) uses IPv6" in rank["message"]
+        assert "address family differs: node1 rxe0:1 fd77::1 uses IPv6" in rank["message"]
 
 
 def test_nobody_returns_before_a_slow_rank_is_ready(a):
@@ -106,14 +125,14 @@ WITHOUT_MEMLOCK = "ulimit -l 64; setpriv --bounding-set -ipc_lock"
 @pytest.mark.parametrize(
     "command, code, cause",
     [
-        (faulty("fail-rtr", MESH), "verbs", "rank 0: cannot move .* into RTR: Input/output error"),
+        (faulty("fail-rtr", MESH), "verbs", "rank 2: cannot move .* into RTR: Input/output error"),
         (faulty("fail-qp", MESH), "verbs", "cannot create a queue pair .* No space left"),
         (
             f"{WITHOUT_MEMLOCK} {MESH} slots=100000",
             "verbs",
             "limit is 64 KiB; .*`ulimit -l unlimited`",
         ),
-        (f"{MESH} send_depth=1000000", "verbs", "2000128 entries, but rxe0 allows"),
+        (f"{MESH} send_depth=1000000", "verbs", "2000002 entries, but rxe0 allows"),
     ],
     ids=["rtr", "qp", "memlock", "cq"],
 )
@@ -180,7 +199,7 @@ def test_proving_names_the_ports_that_cannot_reach_each_other(a, b):
 
 
 def test_proving_ends_even_if_the_device_would_retry_for_ever(a, b):
-    command = "verbs-rank mesh prove ack_timeout=0 answer_timeout=500"
+    command = "verbs-rank mesh prove no_probe ack_timeout=0 answer_timeout=500"
     with dropping(b, "udp dport 4791"):
         ranks = reports((a, command), (b, command))
     assert "no answer within 500ms" in ranks[0]["message"]
@@ -210,6 +229,7 @@ def losing_arp_requests(guest):
 def test_lost_arp_requests_are_retried(nodes):
     # The daemons' link would repair the entries, so the ranks get addresses of their own.
     command = "verbs-rank mesh gid_subnet=10.79.0.0/24 answer_timeout=25000"
+    on_all(nodes, "ip neighbour flush to 10.79.0.0/24")
     on_all(nodes, "ip address add 10.79.0.${HOSTNAME#node}/24 dev eth0")
     try:
         with losing_arp_requests(nodes[0]), losing_arp_requests(nodes[1]):
@@ -257,9 +277,18 @@ def test_a_peer_that_gives_no_psn_is_sent_to_from_0(a):
 
 
 def test_a_queue_pair_may_already_be_in_init_but_no_further(a):
-    ranks = reports((a, "verbs-rank own from_init"), (a, "verbs-rank own twice"))
+    ranks = reports((a, "verbs-rank own from_init=2"), (a, "verbs-rank own twice"))
     assert [rank["writers"] for rank in ranks] == [[1], [0]]
     assert "is past INIT" in ranks[1]["message"]
+
+
+@pytest.mark.parametrize("access", [REMOTE_READ, REMOTE_READ | REMOTE_ATOMIC])
+def test_a_queue_pair_keeps_the_access_that_its_caller_gave_it_in_init(a, access):
+    guarded, writer = reports(
+        (a, f"verbs-rank own from_init={access} idle writers=0"), (a, "verbs-rank own writers=0")
+    )
+    assert (guarded["access"], guarded["writers"]) == (access, [])
+    assert writer["write_failed"].startswith("remote ")
 
 
 def test_an_unreliable_connection_works(a):

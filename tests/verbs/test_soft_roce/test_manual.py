@@ -7,8 +7,8 @@ import string
 import subprocess
 from pathlib import Path
 
-from guests import job, on_all, one_network
-from harness import BUILD, SOURCE
+from guests import PYTHON, job, on_all, one_network
+from harness import BUILD
 from harness.manual import Page, install
 
 
@@ -49,8 +49,10 @@ def test_the_tutorial_goes_from_a_build_to_a_write_between_hosts(a, b, tmp_path)
 
 
 def test_the_samples_of_the_readme_and_the_verbs_guide_move_data(a, b, tmp_path):
-    names = "connect_all rails share iova own_queue_pair datagrams listen dial".split()
+    names = "connect_all rails share dmabuf reconnect connect_peer own_queue_pair".split()
+    names += "datagrams listen dial".split()
     samples = dict(zip(names, Page("docs/programs/verbs.md").fragments("cpp"), strict=True))
+    samples["choose"], samples["connect_peer"] = samples["connect_peer"].split("\n", 1)
     (readme,) = Page("README.md").fragments("cpp")
     (tmp_path / "samples.cpp").write_text(filled("manual.cpp.in", readme=readme, **samples))
     flags = "$(pkg-config --cflags --libs rdma-rendezvous-verbs)"
@@ -63,11 +65,8 @@ def test_the_samples_of_the_readme_and_the_verbs_guide_move_data(a, b, tmp_path)
     assert [(each.status, each.out, each.err) for each in outcomes] == [(0, "done\n", "")] * 2
 
 
-def test_the_sample_for_pyverbs_moves_data(a, b):
-    (sample,) = Page("docs/programs/python.md").fragments("python")
-    rank = (
-        f"PYTHONPATH={shlex.quote(str(SOURCE / 'client/python'))} "
-        "RDMA_RENDEZVOUS_LIBRARY=$RDZV_BUILD/lib/librdma-rendezvous.so.1 "
-        f"python3 -c {shlex.quote(filled('manual.py.in', sample=sample))}"
-    )
-    assert [outcome.json() for outcome in job((a, rank), (b, rank))] == [1, 0]
+def test_the_samples_for_pyverbs_move_data(a, b):
+    names = "connect_all own_queue_pair listen dial".split()
+    samples = dict(zip(names, Page("docs/programs/python.md").fragments("python"), strict=True))
+    rank = f"{PYTHON} -c {shlex.quote(filled('manual.py.in', **samples))}"
+    assert [outcome.json() for outcome in job((a, rank), (b, rank))] == [[11] * 3, [10] * 3]

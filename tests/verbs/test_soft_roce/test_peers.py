@@ -2,6 +2,8 @@
 
 import re
 
+from guests import on_all, until
+
 ROOT = "export RDMA_RENDEZVOUS_ROOT=node1"
 
 
@@ -18,7 +20,7 @@ class Program:
 
     def queue_pairs(self):
         listing = self.guest.run(f"rdma resource show qp pid $(<{self.stem}.pid)").out
-        return set(re.findall(r"lqpn (\d+)", listing))
+        return set(re.findall(r"lqpn (\d+) .*type RC", listing))
 
     def kill(self):
         return self.guest.run(f"kill -9 $(<{self.stem}.pid); cat {self.stem}.out").out
@@ -49,6 +51,28 @@ def test_workers_find_two_servers_and_either_side_may_crash(a, b):
     assert "servers/b has gone" in late.kill()
     again.kill()
     assert f"on node2 has gone: freeing queue pair {min(both - left)}\n" in first.kill()
+
+
+def test_a_listener_goes_on_when_its_address_is_removed_and_added(a, b):
+    address = "10.79.0.${HOSTNAME#node}/24 dev eth0"
+    own_gid = "grep -ls 0a4f:000${HOSTNAME#node} /sys/class/infiniband/rxe0/ports/1/gids/*"
+    there = "env RDMA_RENDEZVOUS_GID_SUBNET=10.79.0.0/24"
+    has_gid = until(f'[[ $({own_gid}) ]]')
+    on_all((a, b), f"ip address add {address}; {has_gid}")
+    try:
+        server = Program(a, "moved", f"{there} example-server moved")
+        workers = [Program(b, "before", f"{there} example-worker")]
+        workers[0].wait_for("a block of servers/moved")
+        before = a.run(f"{own_gid} || true").out
+        a.run(f"ip address del {address}; {until(f'[[ ! $({own_gid}) ]]')}")
+        a.run(f"ip address add {address}; {has_gid}")
+        assert a.run(f"{own_gid} || true").out != before
+        workers.append(Program(b, "after", f"{there} example-worker"))
+        workers[1].wait_for("a block of servers/moved")
+        for program in server, *workers:
+            program.kill()
+    finally:
+        on_all((a, b), f"ip address del {address}")
 
 
 def test_two_peers_dial_each_other_at_once(a, b):

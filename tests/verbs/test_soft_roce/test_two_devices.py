@@ -115,6 +115,28 @@ class TestSeparateRails:
         with separate_rails(nodes):
             yield
 
+    def test_with_no_option_the_working_device_is_taken_and_peers_shows_it(self, a, b):
+        with dropping(b, "iifname eth0 udp dport 4791"):
+            ranks = reports((a, MESH), (b, MESH), name="main")
+        assert devices(ranks) == ["rxe1", "rxe1"]
+        assert [rank["writers"] for rank in ranks] == [[1], [0]]
+        ends = [
+            [f"node{r + 1}", "rxe1:1", str(rank["qpn"]), str(rank["send_psn"]), f"10.78.0.{r + 1}"]
+            for r, rank in enumerate(ranks)
+        ]
+
+        def rows(options):
+            table = b.run(f"rdma-rendezvous peers main {options}").out.partition("\n\n")[2]
+            return [line.split() for line in table.splitlines()]
+
+        assert rows("") == [
+            ["RANK", "HOST", "DEVICE", "QPN", "PSN", "LID/GID", "MTU"],
+            ["0", *ends[0], "4096"],
+            ["1", *ends[1], "1024"],
+        ]
+        _, row = rows("--rank 0")
+        assert (row[:6], row[7:]) == (["0", *ends[0]], ["1", *ends[1]])
+
     def test_ranks_that_all_connect_stay_on_one_rail(self, a, b):
         assert devices(reports(*[(guest, MESH) for guest in (a, a, b)])) == ["rxe0"] * 3
 
@@ -132,7 +154,8 @@ class TestSeparateRails:
     def test_rails_take_no_more_exchanges(self, a, b):
         command = faulty("tell-exchanges", f"{MESH} rails=2 queue_pairs=3")
         first, _ = job((a, command), (b, command))
-        assert (first.json()["writers"], first.err.split()) == ([1], ["all", "each", "all"])
+        assert first.json()["writers"] == [1]
+        assert first.err.split() == ["all", "all", "all", "each", "all"]
 
     def test_a_host_that_lacks_a_rail_is_named(self, a, b):
         with port_down(b):
@@ -143,7 +166,8 @@ class TestSeparateRails:
     def test_an_address_that_never_answers_fails_within_the_timeout(self, a, b):
         command = "RDMA_RENDEZVOUS_TIMEOUT=60s verbs-rank mesh answer_timeout=1500 device="
         ranks = reports((a, f"{command}rxe0"), (b, f"{command}rxe1"))
-        assert "to node2 rxe1:1 10.78.0.2 into RTR" in ranks[0]["message"]
+        assert [rank["error"] for rank in ranks] == ["mismatch"] * 2
+        assert "node2 rxe1:1 10.78.0.2 and node1 rxe0:1 10.77.0.1 do not" in ranks[0]["message"]
 
     def test_check_measures_every_rail_and_finds_nothing_wrong(self, a, b):
         report, odd = check((a, a, b), "--all-devices --bandwidth", 0)
