@@ -14,9 +14,9 @@ std::optional<Reply> unwrap(const Answer& answer) {
   return decode_reply(Rope(answer.reply).to_bytes());
 }
 
-Tagged tag(const Request& request, RequestId id, uint64_t reserved) {
+Tagged tag(const Request& request, RequestId id) {
   const auto bare = [](const auto& message) { return encode_message(message); };
-  return {id, reserved, 0, std::visit(bare, request)};
+  return {id, 0, 0, std::visit(bare, request)};
 }
 
 Rope answer_frame(RequestId id, Rope frame) {

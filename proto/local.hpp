@@ -18,9 +18,6 @@ constexpr uint32_t kVersion = 1;
 
 using RequestId = uint64_t;
 
-constexpr uint64_t kSteps = 4;
-constexpr uint64_t kStores = 32;
-
 // From the client
 
 // The first message on a connection. It has no answer, unless it is refused.
@@ -38,10 +35,8 @@ struct BasicJoinMesh {
   Ticket ticket = 0;
   bool lasting = true;      // as every job is, whatever this says
   uint32_t local_size = 0;  // how many of the job's ranks are on this host, if that is known
-  bool quick = false;       // the client understands Exposed
-  uint64_t exposed_at = 0;  // from an earlier daemon's Exposed, if no Withheld followed
   static void fields(auto& self, auto& visit) {
-    visit(self.member, self.ticket, self.lasting, self.local_size, self.quick, self.exposed_at);
+    visit(self.member, self.ticket, self.lasting, self.local_size);
   }
 };
 using JoinMesh = BasicJoinMesh<Placement>;
@@ -217,20 +212,6 @@ struct Committed {
   static void fields(auto& /*self*/, auto& visit) { visit(); }
 };
 
-// A first call's payload is going to the root with its claim. If the call is repeated, the next
-// daemon must be told, and asks the root whether the payload was used.
-struct Exposed {
-  static constexpr uint32_t kType = 49;
-  uint64_t at = 0;  // by the daemon's monotonic clock, in microseconds
-  static void fields(auto& self, auto& visit) { visit(self.at); }
-};
-
-// Takes an Exposed back: nobody has got the payload, and nobody will before Committed.
-struct Withheld {
-  static constexpr uint32_t kType = 47;
-  static void fields(auto& /*self*/, auto& visit) { visit(); }
-};
-
 // A table of parts (see result_table.hpp). If it is empty, a sealed memfd that came with this
 // frame holds the table.
 struct Result {
@@ -292,7 +273,7 @@ struct StoreReply {
   static void fields(auto& self, auto& visit) { visit(self.message); }
 };
 
-// Comes before a job's first Result.
+// Comes before a job's first Result, and with no roster before the first from another root.
 struct Members {
   static constexpr uint32_t kType = 42;
   Bytes roster;
@@ -330,14 +311,14 @@ struct HostReply {
 
 using Reply = std::variant<Committed, Result, Failure, Notice, StatusReply, PeersReply,
                            MetricsReply, ProbeReply, Answer, Members, Successor, Lost, StoreReply,
-                           Cancelled, HostReply, Exposed, Withheld, PeersFound, PeersPage>;
+                           Cancelled, HostReply, PeersFound, PeersPage>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& body, size_t longest_list = kDefaultMaxRanks);
 std::optional<Reply> decode_reply(const Bytes& body);
 std::optional<Reply> unwrap(const Answer& answer);
 
-Tagged tag(const Request& request, RequestId id, uint64_t reserved = 0);
+Tagged tag(const Request& request, RequestId id);
 // Turns the frame of a reply into that of its Answer.
 Rope answer_frame(RequestId id, Rope frame);
 

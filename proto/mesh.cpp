@@ -39,7 +39,7 @@ std::optional<Rope> without_payloads(const Rope& message, Round round) {
   Arrive arrive;
   reader(type, arrive.job, arrive.round);
   if (arrive.round < round) return std::nullopt;
-  if (type == Result::kType || arrive.round == 0) return encode_nothing();
+  if (type == Result::kType) return encode_nothing();
   arrive = std::get<Arrive>(decode_carried(Rope(message).to_bytes()).value());
   for (Arrival& arrival : arrive.arrivals) arrival.part.reset();
   return encode_carried(arrive);

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "proto/frame.hpp"
-#include "proto/mesh_census.hpp"
 #include "proto/mesh_fleet.hpp"
-#include "proto/mesh_gather.hpp"
+#include "proto/mesh_members.hpp"
+#include "proto/mesh_rounds.hpp"
 #include "proto/mesh_tunnel.hpp"
 
 namespace rdzv::mesh {
@@ -100,45 +100,6 @@ struct Expect {
   static void fields(auto& self, auto& visit) { visit(self.name, self.placement); }
 };
 
-struct Arrive {
-  static constexpr uint32_t kType = 20;
-  JobId job = 0;
-  Round round = 0;
-  std::vector<Arrival> arrivals;
-  static void fields(auto& self, auto& visit) { visit(self.job, self.round, self.arrivals); }
-};
-
-struct Depart {
-  static constexpr uint32_t kType = 21;
-  JobId job = 0;
-  Round round = 0;  // the first that the rank did not complete
-  Rank rank = 0;
-  Departure departure = Departure::kLeft;
-  std::string trouble;  // that the host had with reaching the root when the rank timed out
-  static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.rank, self.departure, self.trouble);
-  }
-};
-
-// The host cannot finish the round, because of `culprit`, which may be the host itself.
-struct Abort {
-  static constexpr uint32_t kType = 22;
-  JobId job = 0;
-  Round round = 0;
-  HostIndex culprit = 0;
-  Error error;
-  static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.culprit, self.error);
-  }
-};
-
-// The host has nothing left to do for the job.
-struct Done {
-  static constexpr uint32_t kType = 23;
-  JobId job = 0;
-  static void fields(auto& self, auto& visit) { visit(self.job); }
-};
-
 // Who is missing? Answered by Report.
 struct Ask {
   static constexpr uint32_t kType = 24;
@@ -158,24 +119,7 @@ struct Ask {
 
 // Carried from the root to a host
 
-struct Partner {
-  HostIndex index = 0;
-  Daemon daemon;
-  static void fields(auto& self, auto& visit) { visit(self.index, self.daemon); }
-};
-
-// What makes a job outlive its daemons. Its rounds then run in sessions, each with an id of its
-// own.
-struct Lasting {
-  JobId roster = 0;
-  std::optional<Round> resumed_from;  // the job's round that is this session's round 0
-  std::vector<Address> addresses;     // of this host, as the root knows them; in the first session
-  static void fields(auto& self, auto& visit) {
-    visit(self.roster, self.resumed_from, self.addresses);
-  }
-};
-
-// Fixes the members, and starts round 0.
+// Fixes the members. Their host then commits them, and arrives for round 0.
 struct Start {
   static constexpr uint32_t kType = 32;
   JobName name;
@@ -184,16 +128,9 @@ struct Start {
   std::vector<Seat> seats;  // this host's
   HostIndex index = 0;
   uint32_t hosts = 0;
-  uint32_t radix = 0;
-  std::vector<Partner> partners;  // the hosts that this one may send to
-  uint32_t relay = 0;             // see Go
-  uint32_t root_host = 0;         // 1 + the root's own index; 0 if it has no rank
-  std::optional<Lasting> lasting;
-  bool gathers = false;  // payloads that can ride with their Arrival should, in later rounds
-  FirstRound first = FirstRound::kTransfer;  // with any other, a Go brings the partners
+  std::vector<Address> addresses;  // of this host, as the root knows them
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.radix,
-          self.partners, self.relay, self.root_host, self.lasting, self.gathers, self.first);
+    visit(self.name, self.job, self.size, self.seats, self.index, self.hosts, self.addresses);
   }
 };
 
@@ -217,38 +154,6 @@ struct WantPlacement {
   static constexpr uint32_t kType = 35;
   JobName name;
   static void fields(auto& self, auto& visit) { visit(self.name); }
-};
-
-// Every rank has arrived for a later round.
-struct Go {
-  static constexpr uint32_t kType = 36;
-  JobId job = 0;
-  Round round = 0;
-  uint32_t relay = 0;  // 1 + the index of the host that gathers for all in this round, or 0
-  std::vector<Partner> partners;  // if the host has not had them yet
-  static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.relay, self.partners);
-  }
-};
-
-// What becomes of a lasting job when its session ends.
-enum class Sequel : uint8_t {
-  kNone = 0,
-  kRepeat = 1,   // it goes on, and calls for that round are made again
-  kCarryOn = 2,  // it goes on, unless a host has not completed that round
-};
-
-// The job is over from this round on, and whoever calls for it gets the error. A job that ends well
-// ends so too, from the first round that nobody calls for.
-struct End {
-  static constexpr uint32_t kType = 37;
-  JobId job = 0;
-  Round round = 0;
-  Error error;
-  Sequel sequel = Sequel::kNone;
-  static void fields(auto& self, auto& visit) {
-    visit(self.job, self.round, self.error, self.sequel);
-  }
 };
 
 struct Diagnosis {
@@ -277,22 +182,6 @@ struct Report {
 
 // Carried between hosts
 
-// A piece of the batch that one host sends another in one step of a round.
-struct Data {
-  static constexpr uint32_t kType = 48;
-  JobId job = 0;
-  Uid uid = 0;
-  Round round = 0;
-  uint32_t step = 0;
-  HostIndex from = 0;
-  uint32_t piece = 0;
-  bool last = false;
-  Rope bytes;
-  static void fields(auto& self, auto& visit) {
-    visit(self.job, self.uid, self.round, self.step, self.from, self.piece, self.last, self.bytes);
-  }
-};
-
 // A piece of a message about one of a user's stores (see store.hpp).
 struct StoreData {
   static constexpr uint32_t kType = 64;
@@ -302,10 +191,10 @@ struct StoreData {
   static void fields(auto& self, auto& visit) { visit(self.uid, self.last, self.bytes); }
 };
 
-using Message = std::variant<Announce, Withdraw, Vouch, Expect, Arrive, Depart, Abort, Done, Ask,
-                             Start, Refuse, Challenge, WantPlacement, Go, End, Report, Data, Attend,
-                             Found, Apply, WantRoster, Standing, Inquire, Successor, Admit,
-                             StoreData, AttendWithSecret, Cancel, Evict, Query, QueryReply, Result>;
+using Message = std::variant<Announce, Withdraw, Vouch, Expect, Start, Refuse, Challenge,
+                             WantPlacement, Ask, Report, Arrive, Result, Go, Data, Undelivered,
+                             Retry, HostState, RootState, WantRoster, Inquire, Found, Successor,
+                             Apply, Admit, StoreData, Cancel, Evict, Query, QueryReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);

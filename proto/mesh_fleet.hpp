@@ -1,29 +1,20 @@
-// The messages of the mesh protocol that keep a job's secret, and that let one host list and cancel
-// the jobs of others. docs/internals/mesh-protocol.md specifies them.
+// The messages of the mesh protocol that let one host list and cancel the jobs of others.
 #pragma once
 
-#include "proto/mesh_census.hpp"
+#include "proto/mesh_values.hpp"
 
 namespace rdzv::mesh {
-
-// A job's id can be guessed, so its hosts show the root that their ranks have the secret.
-struct AttendWithSecret {
-  static constexpr uint32_t kType = 81;
-  std::string digest;
-  Attend report;
-  static void fields(auto& self, auto& visit) { visit(self.digest, self.report); }
-};
 
 // Has the root end a job.
 struct Cancel {
   static constexpr uint32_t kType = 82;
   JobName name;
-  JobId job = 0;  // what it goes by; 0 until it has started
+  JobId job = 0;  //  0 until it has started
   Error error;
   static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.error); }
 };
 
-// A lasting job has been cancelled, so the host gives its ranks the error and disconnects them.
+// A job has been cancelled, so the host gives its ranks the error and disconnects them.
 struct Evict {
   static constexpr uint32_t kType = 83;
   JobName name;

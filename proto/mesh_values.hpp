@@ -44,7 +44,7 @@ struct Arrival {
   Operation operation = Operation::kExchange;
   uint64_t bytes = 0;
   std::string step;          // in a later round
-  std::optional<Part> part;  // the payload, empty for a barrier
+  std::optional<Part> part;  // the payload, if it rides
   static void fields(auto& self, auto& visit) {
     visit(self.rank, self.operation, self.bytes, self.step, self.part);
   }
@@ -57,11 +57,10 @@ struct Claim {
   uint32_t pid = 0;
   bool has_placement = false;
   uint64_t elapsed_ms = 0;  // as in the rank's Call, so it grows each time that the rank reconnects
-  bool lasting = false;     // the rank and its daemon could take the job up again after an outage
   uint32_t pid_space = 0;
   static void fields(auto& self, auto& visit) {
     visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms,
-          self.lasting, self.pid_space);
+          self.pid_space);
   }
 };
 

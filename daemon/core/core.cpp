@@ -31,21 +31,18 @@ struct Core::Parts final : Services, Peers::Listener {
     pairwise.call(std::move(rank), std::move(call));
   }
   std::optional<Error> rejoin(Uid uid, const Member& member, const local::Rejoin& join) override {
-    return attendances.rejoin(uid, member, join);
+    return hosted.rejoin(uid, member, join);
   }
   void call(OwnedCall call) override;
   void abandon(const Member& member, const local::Abandon& message) override;
   void watch(const local::Watch& message, SharedRequest request) override {
-    attendances.watch(request, message);
+    hosted.watch(request, message);
   }
-  bool has_started(MemberId member) const override {
-    return jobs.has(member) || attendances.of(member) != nullptr;
-  }
+  bool has_started(MemberId member) const override { return hosted.of(member) != nullptr; }
   void leave(MemberId member, mesh::Departure departure) override {
     pending.leave(member, departure);
     newcomers.leave(member);
-    jobs.leave(member, departure);
-    attendances.leave(member, departure);
+    hosted.leave(member, departure);
     pairwise.leave(member, departure);
   }
   void answer(Query query, SharedRequest request, uint32_t pid) override {
@@ -65,21 +62,21 @@ struct Core::Parts final : Services, Peers::Listener {
   }
   void on_closed(Handle connection) override {
     stores.close(connection);
-    attendances.unwatch(connection);
+    hosted.unwatch(connection);
     queries.drop_queries_of(connection);
     scheduler.post([this, connection] { connections.erase(connection); });
   }
 
   void on_message(mesh::DaemonId from, const mesh::Message& message) override;
-  void on_delivered(mesh::DaemonId to, mesh::JobId job) override { jobs.on_delivered(to, job); }
+  void on_delivered(mesh::DaemonId to, mesh::AttemptId attempt) override {
+    hosted.on_delivered(to, attempt);
+  }
   void on_lost(const PeerLoss& loss) override {
     forming.on_lost(loss);
-    coordinators.on_lost(loss);
-    censuses.on_lost(loss);
+    rooted.on_lost(loss);
     pending.on_lost(loss);
     newcomers.on_lost(loss);
-    attendances.on_lost(loss);
-    jobs.on_lost(loss);
+    hosted.on_lost(loss);
     stores.on_lost(loss);
   }
 
@@ -98,30 +95,21 @@ struct Core::Parts final : Services, Peers::Listener {
 
   JobRecords records{history};
   const RootParts as_root{net, ledger, peers, records};
-  Coordinators coordinators{as_root};
-  Censuses censuses{as_root, [this](const std::shared_ptr<const View>& view, const Tally& first) {
-                      coordinators.start(view, first);
-                    }};
-  FormingGroups forming{as_root, near_misses,
-                        [this](const std::shared_ptr<const View>& view, const Tally& first) {
-                          censuses.open(*view);
-                          coordinators.start(view, first);
-                        }};
+  RootJobTable rooted{as_root};
+  FormingTable forming{as_root, near_misses, [this](const auto& lineup) { rooted.start(lineup); }};
 
   const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};
-  PendingJobs pending{as_host, routes, tunnels, near_misses};
+  PendingTable pending{as_host, routes, tunnels, near_misses};
   Newcomers newcomers{as_host, routes};
-  Attendances attendances{as_host, net};
-  Jobs jobs{as_host, pending, attendances};
+  HostJobTable hosted{as_host, net, pending};
   PairwiseService pairwise{net, ledger, outcomes, history};
   StoreService stores{net, ledger, peers, routes, history};
 
   Connections connections;
-  const Listing listing{{self, connections, history, pending, newcomers, attendances, jobs, forming,
-                         censuses, coordinators, pairwise}};
+  const Listing listing{
+      {self, connections, history, pending, newcomers, hosted, forming, rooted, pairwise}};
   Queries queries{{net, ledger, peers, history, outcomes, listing, stores, connections}};
-  Cancellations cancellations{
-      {net, ledger, peers, history, listing, connections, attendances, stores}};
+  Cancellations cancellations{{net, ledger, peers, history, listing, connections, hosted, stores}};
   RemoteQueries remote_queries{
       net, ledger, peers, cancellations, queries.of_peers(), [this](Uid asker) {
         return queries.status(asker);
@@ -158,39 +146,19 @@ void Core::Parts::call(const local::PackedJoinMesh& join, OwnedCall call) {
   }
   if (call->operation() == Operation::kEnter) return newcomers.admit(join, std::move(call));
   if (self.draining) {
-    const mesh::JobName name = PendingJobs::name_of(join, *call);
+    const mesh::JobName name = PendingTable::name_of(join, *call);
     if (!pending.has(name) && !forming.has(name)) return call->fail(draining(self.settings));
   }
   pending.admit(join, std::move(call));
 }
 
 void Core::Parts::call(OwnedCall call) {
-  const Member member = call->member();
-  const Operation operation = call->operation();
-  Attendance* attendance = attendances.of(member.id);
-  Job* session = jobs.of(member.id);
-  if (is_round(operation)) {
-    const bool between_sessions = attendance != nullptr && session == nullptr;
-    return between_sessions ? attendance->call(std::move(call)) : jobs.call(std::move(call));
-  }
-  if (attendance == nullptr || !is_succession(operation)) {
-    return call->decline({RDZV_INVALID_ARGUMENT, "this rank's job cannot make that call"});
-  }
-  const Error why{RDZV_MISMATCH,
-                  fmt::format("rank {} ({}) has called {}, so the job makes no more calls",
-                              member.rank, self.name(), operation_name(operation)),
-                  {member.rank}};
-  if (session != nullptr) session->give_up(why);
-  attendance->give_up(why);
-  attendance->call(std::move(call));
+  if (HostJob* job = hosted.of(call->member().id)) return job->call(std::move(call));
+  call->decline({RDZV_INVALID_ARGUMENT, "this rank's job cannot make that call"});
 }
 
 void Core::Parts::abandon(const Member& member, const local::Abandon& message) {
-  Attendance* attendance = attendances.of(member.id);
-  if (attendance == nullptr) return;
-  const bool cancelled = message.error.code == RDZV_CANCELLED;
-  jobs.leave(member.id, cancelled ? mesh::Departure::kCancelled : mesh::Departure::kLeft);
-  attendance->abandon(member, message);
+  if (HostJob* job = hosted.of(member.id)) job->abandon(member, message);
 }
 
 void Core::Parts::set_draining(bool on, const SharedRequest& request) {
@@ -212,23 +180,21 @@ void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) 
     };
     (to(parts), ...);
   };
-  std::visit(Overloaded{[&](const mesh::Ask& ask) {
-                          ask.job == 0 ? offer(ask, forming) : offer(ask, coordinators, censuses);
-                        },
-                        [&](const mesh::Report& report) {
-                          report.job == 0 ? offer(report, pending)
-                                          : offer(report, jobs, attendances, newcomers);
-                        },
-                        [&](const mesh::Cancel& cancel) {
-                          cancel.job == 0 ? offer(cancel, forming)
-                                          : offer(cancel, censuses, coordinators);
-                        },
-                        [&](const mesh::StoreData& data) { stores.handle(from, data); },
-                        [&](const auto& each) {
-                          offer(each, forming, coordinators, censuses, pending, newcomers,
-                                attendances, jobs, queries, cancellations, remote_queries);
-                        }},
-             message);
+  std::visit(
+      Overloaded{
+          [&](const mesh::Ask& ask) { ask.job == 0 ? offer(ask, forming) : offer(ask, rooted); },
+          [&](const mesh::Report& report) {
+            report.job == 0 ? offer(report, pending) : offer(report, hosted, newcomers);
+          },
+          [&](const mesh::Cancel& cancel) {
+            cancel.job == 0 ? offer(cancel, forming) : offer(cancel, rooted);
+          },
+          [&](const mesh::StoreData& data) { stores.handle(from, data); },
+          [&](const auto& each) {
+            offer(each, forming, rooted, pending, newcomers, hosted, queries, cancellations,
+                  remote_queries);
+          }},
+      message);
 }
 
 Core::Core(Self self, uint64_t seed, Time now)
@@ -274,19 +240,17 @@ void Core::stop(Time now) {
   parts.scheduler.set_time(now);
   parts.stopping = true;
   parts.stores.stop();
-  parts.attendances.stop();
+  parts.hosted.stop();
   for (auto& [handle, connection] : parts.connections) connection.dismiss();
-  parts.jobs.stop();
   parts.forming.stop();
-  parts.censuses.stop();
-  parts.coordinators.stop();
+  parts.rooted.stop();
   parts.peers.ping_all();
   parts.scheduler.settle();
 }
 
 bool Core::drained() const {
   const Parts& parts = *parts_;
-  return parts.jobs.drained() && parts.coordinators.drained() && parts.outcomes.empty() &&
+  return parts.hosted.drained() && parts.rooted.drained() && parts.outcomes.empty() &&
          parts.peers.drained();
 }
 

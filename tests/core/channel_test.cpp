@@ -11,7 +11,9 @@ struct TwoNodes {
   TwoNodes() { network.connect(a, b); }
 
   void send_bulk(Uid uid, mesh::JobId job, size_t bytes) {
-    a.peers.send_data(b.daemon(), {.job = job, .uid = uid, .bytes = Rope(std::string(bytes, 'x'))});
+    a.peers.send_data(
+        b.daemon(),
+        {.job = job, .uid = uid, .attempt = job, .bytes = Rope(std::string(bytes, 'x'))});
   }
 
   Network network{2};
@@ -22,12 +24,12 @@ struct TwoNodes {
 TEST_CASE_FIXTURE(TwoNodes, "messages arrive once and in order while links break") {
   const Peers::Pin pin = b.peers.pin(a.self.id);  // or it would forget the channel with the link
   for (mesh::JobId job = 1; job <= 20; job++) {
-    a.peers.send(b.self.id, kUser, mesh::Done{job});
+    a.peers.send(b.self.id, kUser, mesh::WantRoster{job});
     if (job % 3 == 0) network.run_for(0s);
     if (job % 2 == 0) network.break_links();
   }
   network.run_for(1s);
-  const std::vector<mesh::Done> heard = b.all<mesh::Done>();
+  const std::vector<mesh::WantRoster> heard = b.all<mesh::WantRoster>();
   REQUIRE(heard.size() == 20);
   for (size_t i = 0; i < heard.size(); i++) CHECK(heard[i].job == i + 1);
   CHECK(a.losses.empty());
@@ -92,8 +94,8 @@ TEST_CASE_FIXTURE(TwoNodes, "a message that cannot be decoded loses its sender")
   network.meddle = [](std::string& frame) {
     if (const size_t at = frame.find("\x06poison"); at != std::string::npos) frame[at] = 0x7f;
   };
-  a.peers.send(b.self.id, kUser, mesh::Abort{5, 0, 0, {RDZV_IO, "poison"}});
-  a.peers.send(b.self.id, kUser, mesh::Done{6});
+  a.peers.send(b.self.id, kUser, mesh::Undelivered{5, kUser, 1, 0, "poison"});
+  a.peers.send(b.self.id, kUser, mesh::WantRoster{6});
   network.run_for(1s);
   CHECK(b.heard.empty());
   CHECK(b.losses.at(0).reason.find("sent nonsense") != std::string::npos);

@@ -33,7 +33,9 @@ struct Node : Peers::Listener {
     last_sender = from;
     if (handler) handler(from, message);
   }
-  void on_delivered(mesh::DaemonId /*to*/, mesh::JobId job) override { delivered.push_back(job); }
+  void on_delivered(mesh::DaemonId /*to*/, mesh::AttemptId attempt) override {
+    delivered.push_back(attempt);
+  }
   void on_lost(const PeerLoss& loss) override { losses.push_back(loss); }
 
   template <class Message>
@@ -72,7 +74,7 @@ struct Node : Peers::Listener {
   std::function<void(mesh::DaemonId, const mesh::Message&)> handler;
   std::vector<mesh::Message> heard;
   mesh::DaemonId last_sender = 0;
-  std::vector<mesh::JobId> delivered;
+  std::vector<mesh::AttemptId> delivered;
   std::vector<PeerLoss> losses;
 };
 
@@ -84,7 +86,7 @@ class Network {
 
   // Makes a link, by sending something that needs one.
   void connect(Node& from, const Node& to) {
-    from.peers.send_data(to.daemon(), {.job = 1, .uid = kUser});
+    from.peers.send_data(to.daemon(), {.uid = kUser, .attempt = 1});
     run_for(200ms);
     for (Node& node : nodes) {
       node.heard.clear();

@@ -73,9 +73,7 @@ TEST_CASE_FIXTURE(AtAHost, "a call past its deadline gets no more time when its 
   arrive(1, 2, other);
   network.run_for(1200ms);
   REQUIRE(turns_of<local::Failure>().empty());
-  other.peers.send(
-      other.last_sender, kUser,
-      mesh::Start{{kUser, "train"}, 5, 2, {{1, 11}}, 1, 2, 4, {{0, other.daemon()}}, 0, 1});
+  other.peers.send(other.last_sender, kUser, mesh::Start{{kUser, "train"}, 5, 2, {{1, 11}}, 1, 2});
   network.run_for(100ms);
   CHECK(turns_of<local::Committed>().size() == 1);
   CHECK(turns_of<local::Failure>().size() == 1);

@@ -1,4 +1,4 @@
-#include "daemon/core/group/tally.hpp"
+#include "daemon/core/job/root/tally.hpp"
 
 #include <doctest/doctest.h>
 
@@ -39,16 +39,15 @@ TEST_CASE("a tally is small once its gaps have closed") {
   CHECK(tally.footprint() < 500);
 }
 
-TEST_CASE("a tally keeps payloads only until a rank goes") {
-  Tally tally(3);
-  const mesh::Arrival small{0, Operation::kExchange, 2, "", Part{0, {}, Bytes("hi")}};
+TEST_CASE("a tally knows whether every rank's payload has come") {
+  Tally tally(2);
   const mesh::Arrival large{1, Operation::kExchange, 5000};
-  tally.add(small);
-  CHECK((tally.is_light() && tally.parts() == std::vector{*small.part}));
+  tally.add({0, Operation::kExchange, 2, "", Part{0, {}, Bytes("hi")}});
   tally.add(large);
-  CHECK_FALSE(tally.is_light());
+  CHECK_FALSE(tally.has_every_payload());
   tally.remove(large);
-  CHECK((tally.is_light() && tally.parts().empty()));
+  tally.add({1, Operation::kExchange, 2, "", Part{1, {}, Bytes("ho")}});
+  CHECK(tally.has_every_payload());
 }
 
 TEST_CASE("with no majority, nobody is singled out") {

@@ -63,6 +63,37 @@ def test_an_outage_longer_than_peer_timeout_is_invisible_if_nobody_waits(cluster
     assert not any("loss" in host.daemon.log for host in hosts)
 
 
+def test_a_barrier_that_one_rank_has_passed_passes_for_one_whose_daemon_was_killed(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="5m")
+    passes, waits = running_job([a, b])
+    waits.barrier()
+    a.wait_for_job("job", missing=[0])
+    b.unplug()  # so that the root does not notice
+    b.daemon.kill()
+    passes.barrier().value()
+    passes.leave()
+    b.plug()
+    b.daemon.restart()
+    waits.value()
+    waits.barrier().failure("peer_failed", [0])
+
+
+def test_a_crash_elsewhere_does_not_take_a_subgroups_first_barrier_from_a_slow_host(cluster):
+    a, b, c = cluster.daemons("a", "b", "c", peer_timeout="5m")
+    ranks = running_job([a, b, c])
+    values([rank.split(0) for rank in ranks])
+    for rank in ranks[1:]:
+        rank.barrier()
+    wait_until(lambda: b.wait_for_job("job/0")["missing"] == [0], "both to have arrived")
+    b.unplug()
+    values([ranks[0].barrier(), ranks[2]])
+    c.daemon.kill()
+    c.daemon.restart()
+    b.plug()
+    ranks[1].value()
+    exchange_round(ranks)
+
+
 def test_a_timeout_after_a_restart_still_names_the_rank_and_its_host(cluster):
     hosts = cluster.daemons("a", "b", "late")
     ranks = running_job(hosts)

@@ -154,6 +154,36 @@ def test_a_shrink_that_times_out_names_the_absent_and_can_be_tried_again(cluster
     assert shrink([ranks[0], ranks[2]])["previous_ranks"] == [0, 2]
 
 
+def test_a_rank_that_hangs_is_blamed_alone_though_others_have_timed_out(cluster):
+    a, b = cluster.daemons("a", "b")
+    ranks = running_job([a, a, b, b])
+    for rank in ranks[:3]:
+        rank.set_timeout(500)
+        rank.shrink().failure("timeout")
+    ranks[2].set_timeout(2000)
+    assert ": rank 3 (b) never called shrink (" in ranks[2].shrink().failure("timeout", [3]).message
+
+
+def test_all_who_stayed_in_touch_go_on_when_their_root_comes_back(cluster):
+    root, *others = hosts = cluster.daemons("root", "a", "b", "c", "d", peer_timeout="2s")
+    cut_off, *ranks = running_job(hosts)
+    root.unplug()
+    for rank in [rank.barrier() for rank in [cut_off, *ranks]][1:]:
+        rank.failure("peer_failed", [0])
+    cut_off.failure("peer_failed")
+    assert "more than half" in cut_off.shrink().failure("peer_failed").message
+    for rank in ranks[:2]:
+        rank.shrink()
+    root.plug()
+    for host in others:
+        host.wait_for_job("job", root=f"root:{PORT}")
+    root.wait_for_job("job", state="waiting", missing=[3, 4])
+    for rank in ranks[2:]:
+        rank.shrink()
+    assert [place["previous_ranks"] for place in values(ranks)] == [[1, 2, 3, 4]] * 4
+    exchange_round(ranks)
+
+
 def test_newcomers_take_the_lost_ranks_on_any_host(cluster):
     a, b, spare = cluster.daemons("a", "b", "spare")
     ranks = running_job([a, a, b, b, b])
@@ -218,6 +248,23 @@ def test_split_orders_by_key_and_keeps_the_root_and_the_diagnosis(cluster):
     for rank in sevens + zeros:
         rank.return_to_parent()
     exchange_round(ranks, "whole")
+
+
+def test_polls_on_a_new_subgroup_report_the_loss_of_the_roots_host(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="2s")
+    ranks = running_job([a, b, b])
+    values([rank.split(0) for rank in ranks])
+    a.unplug()
+    wait_until(lambda: ranks[1].wait_for_loss(0).value() == [[0, "host_lost"]], "the loss")
+
+
+def test_a_subgroup_does_not_wait_for_a_root_that_its_job_has_given_up(cluster):
+    root, a, b = cluster.daemons("root", "a", "b", peer_timeout="8s")
+    ranks = running_job([a, b], root="root")
+    root.unplug()
+    values([rank.split(0) for rank in ranks])
+    assert all(rank.answer().ms < 6000 for rank in [rank.barrier() for rank in ranks])
+    assert [place["root"] for place in values([r.describe() for r in ranks])] == [f"a:{PORT}"] * 2
 
 
 def test_a_rank_that_exchanges_while_others_split_is_refused(cluster):

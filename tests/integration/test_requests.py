@@ -14,6 +14,7 @@ from harness.wire import (
     join_mesh,
     number,
     read_frame,
+    read_outcome,
     sized,
 )
 
@@ -45,9 +46,8 @@ def answers(client, count):
 def test_a_query_passes_a_call_that_waits(cluster):
     (a,) = cluster.daemons("a")
     client = a.connect_to_daemon()
-    client.sendall(
-        HELLO + join_mesh(b"job", 0, 2) + tagged(3, call_exchange(b'"zero"')) + tagged(4, GET_STATUS)
-    )
+    client.sendall(HELLO + join_mesh(b"job", 0, 2))
+    client.sendall(tagged(3, call_exchange(b'"zero"')) + tagged(4, GET_STATUS))
     assert answers(client, 1)[4][0] == STATUS_REPLY
     assert a.exchange("job", 1, 2, "one").json() == ["zero", "one"]
     outcome = answers(client, 1)[3]
@@ -67,7 +67,7 @@ def test_a_bad_request_with_an_id_costs_only_itself(cluster):
         + tagged(7, join_mesh(b"job", 5, 2))
     )
     refusals = answers(client, 4)
-    causes = { 4: b"Upgrade", 5: b"cut short", 6: b"max-pay", 7: b"only once"}
+    causes = {4: b"Upgrade", 5: b"cut short", 6: b"max-pay", 7: b"only once"}
     for request_id, cause in causes.items():
         assert refusals[request_id][0] == FAILURE and cause in refusals[request_id]
     assert a.exchange("job", 1, 2, 1).json() == [0, 1]
@@ -91,3 +91,22 @@ def test_closing_a_connection_releases_all_that_it_held(cluster):
     assert b"rank 0 (a) died" in read_frame(other)
     other.close()
     wait_until(lambda: a.metric("quota_memory_bytes") == a.metric("jobs") == 0, "the release")
+
+
+def test_large_commitments_fail_only_the_client_that_makes_them(cluster):
+    (a,) = cluster.daemons("a")
+    clients = [a.connect_to_daemon() for _ in range(3)]
+    for rank, client in enumerate(clients):
+        client.sendall(HELLO + join_mesh(b"job", rank, 3, ticket=1 + rank) + call_exchange(b"0"))
+    assert [read_outcome(client)[0] for client in clients] == [RESULT] * 3
+
+    def shrink(successor):
+        commitment = sized(number(successor) + sized(bytes(9 << 20)))
+        return frame(b"\4\3" + number(60_000) + b"\0\0\0\0\1" + commitment)
+
+    clients[0].sendall(shrink(1))
+    a.wait_for_job("job", state="waiting", missing=[1, 2])
+    clients[1].sendall(shrink(2))
+    refusal = read_outcome(clients[1])
+    assert refusal[0] == FAILURE and b"too large" in refusal
+    a.wait_for_job("job", state="waiting", missing=[1, 2])

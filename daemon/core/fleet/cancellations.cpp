@@ -94,8 +94,8 @@ void Cancellations::evict(const LiveJob& job, const Error& why) {
   if (job.id != 0) {
     parts_.history.record_cancellation(name, job.id, error.message);
     parts_.stores.cancel(name, job.id, error);
-    const auto attendance = parts_.attendances.find(name.uid, job.id);
-    if (attendance && attendance->digest() == digest_of(name.job)) attendance->fail_watches(error);
+    const auto hosted = parts_.hosted.find(name.uid, job.id);
+    if (hosted && hosted->secret() == digest_of(name.job)) hosted->fail_watches(error);
   }
   if (job.ranks.empty()) return;
   const uint64_t serial = parts_.net.scheduler.next_serial();

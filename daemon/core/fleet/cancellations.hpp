@@ -25,7 +25,7 @@ class Cancellations {
     History& history;
     const Listing& listing;
     Connections& connections;
-    Attendances& attendances;
+    HostJobTable& hosted;
     StoreService& stores;
   };
 

@@ -58,21 +58,14 @@ void Listing::add_unstarted(Uid asker, std::vector<LiveJob>& all) const {
 }
 
 void Listing::add_started(Uid asker, std::vector<LiveJob>& all) const {
-  std::map<mesh::JobId, JobStatus> rooted = from_.coordinators.status(asker);
-  from_.censuses.for_each(asker, [&](Census& census) {
-    const auto [entry, added] = rooted.try_emplace(census.roster().id);
-    if (added) entry->second = census.status();
-    entry->second.lost = census.losses();
+  std::map<mesh::JobId, JobStatus> rooted;
+  from_.rooted.for_each(asker, [&](RootJob& job) { rooted[job.roster().id] = job.status(); });
+  from_.hosted.for_each(asker, [&](mesh::JobId id, const HostJob& job) {
+    JobStatus status = job.status();
+    status.lost = job.losses();
+    take_roots_view(status, rooted, id);
+    all.push_back({std::move(status), id, job.root()});
   });
-  std::map<mesh::JobId, JobStatus> here = from_.jobs.status(asker);
-  from_.attendances.for_each(asker, [&](mesh::JobId id, const Attendance& attendance) {
-    if (attendance.has_calls() || !here.contains(id)) here[id] = attendance.status();
-    here[id].lost = attendance.losses();
-  });
-  for (auto& [id, job] : here) {
-    take_roots_view(job, rooted, id);
-    all.push_back({std::move(job), id});
-  }
   for (auto& [id, job] : rooted) all.push_back({std::move(job), id, from_.self.id});
 }
 
@@ -98,21 +91,12 @@ void Listing::add_ranks(Uid asker, std::vector<LiveJob>& all) const {
         status.processes.push_back({rank.member.rank, rank.member.pid});
       }
     }
-    if (job.id != 0 && !job.ranks.empty()) job.root = root_of(job.ranks[0].member.id);
   }
 }
 
 Listing::Key Listing::key_of(Uid uid, const LocalRank& rank) const {
-  if (const auto* attendance = from_.attendances.of(rank.member.id)) {
-    return {uid, attendance->id(), ""};
-  }
-  if (const Job* job = from_.jobs.of(rank.member.id)) return {uid, job->membership().job(), ""};
+  if (const HostJob* job = from_.hosted.of(rank.member.id)) return {uid, job->id(), ""};
   return {uid, 0, job_of(rank.name)};
-}
-
-mesh::DaemonId Listing::root_of(MemberId member) const {
-  if (const Job* job = from_.jobs.of(member)) return job->membership().root();
-  return from_.attendances.of(member)->root();
 }
 
 std::vector<JobStatus> Listing::shown(Uid asker) const {

@@ -2,11 +2,10 @@
 // what its root knows if that is here too. It changes none of them.
 #pragma once
 
-#include "daemon/core/collective/coordinators.hpp"
-#include "daemon/core/collective/jobs.hpp"
-#include "daemon/core/group/censuses.hpp"
-#include "daemon/core/group/forming_groups.hpp"
-#include "daemon/core/group/newcomers.hpp"
+#include "daemon/core/job/host/host_job_table.hpp"
+#include "daemon/core/job/host/newcomers.hpp"
+#include "daemon/core/job/root/forming_table.hpp"
+#include "daemon/core/job/root/root_job_table.hpp"
 #include "daemon/core/local/local_connection.hpp"
 #include "daemon/core/pairwise/service.hpp"
 
@@ -30,13 +29,11 @@ class Listing {
     const Self& self;
     const Connections& connections;
     const History& history;
-    const PendingJobs& pending;
+    const PendingTable& pending;
     const Newcomers& newcomers;
-    const Attendances& attendances;
-    const Jobs& jobs;
-    FormingGroups& forming;
-    Censuses& censuses;
-    Coordinators& coordinators;
+    const HostJobTable& hosted;
+    FormingTable& forming;
+    RootJobTable& rooted;
     const PairwiseService& pairwise;
   };
   // Of the local ranks' calls that are under way, whoever's they are.
@@ -60,7 +57,6 @@ class Listing {
   void add_started(Uid asker, std::vector<LiveJob>& all) const;
   void add_ranks(Uid asker, std::vector<LiveJob>& all) const;
   Key key_of(Uid uid, const LocalRank& rank) const;
-  mesh::DaemonId root_of(MemberId member) const;
 
   const Sources from_;
 };

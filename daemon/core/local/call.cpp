@@ -46,8 +46,7 @@ mesh::Arrival Call::arrival() const { return {member_.rank, operation(), payload
 mesh::Arrival Call::arrival_with_payload(uint32_t size) const {
   mesh::Arrival with = arrival();
   if (!mesh::rides(with, size)) return with;
-  Part& part = with.part.emplace();
-  if (is_exchange(operation())) wire::Reader(parts().elements)(part);
+  wire::Reader(parts().elements)(with.part.emplace());
   return with;
 }
 

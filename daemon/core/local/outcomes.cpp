@@ -103,8 +103,12 @@ class Outcomes::Writer {
 };
 
 void Outcomes::succeed(std::vector<OwnedCall> calls, Table table, Copy copy) {
+  succeed(std::move(calls), {}, std::move(table), std::move(copy));
+}
+
+void Outcomes::succeed(std::vector<OwnedCall> calls, Rope first, Table table, Copy copy) {
   const uint64_t size = table.encoded_size();
-  queue_result(std::move(calls), {}, std::move(table), size, std::move(copy));
+  queue_result(std::move(calls), std::move(first), std::move(table), size, std::move(copy));
 }
 
 void Outcomes::succeed(std::vector<OwnedCall> calls, Rope first, Bytes table, Copy copy) {

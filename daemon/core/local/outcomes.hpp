@@ -27,7 +27,8 @@ class Outcomes {
       : scheduler_(scheduler), io_(io), ledger_(ledger) {}
 
   void succeed(std::vector<OwnedCall> calls, Table table, Copy copy);
-  // With a table that is encoded already. Each rank gets the frame `first` before it.
+  // Each rank gets the frame `first` before the table, which may be encoded already.
+  void succeed(std::vector<OwnedCall> calls, Rope first, Table table, Copy copy);
   void succeed(std::vector<OwnedCall> calls, Rope first, Bytes table, Copy copy);
   void fail(std::vector<OwnedCall> calls, Error error);
   // Sends a table that is encoded already.

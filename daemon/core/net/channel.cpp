@@ -113,9 +113,9 @@ void Channel::cancel(Uid uid, mesh::JobId job) {
   if (outbox_.cancel(uid, job)) on_cancelled(stuck);
 }
 
-void Channel::unload(mesh::JobId job, mesh::Round round) {
+void Channel::unload(Uid uid, mesh::JobId job, mesh::Round round) {
   const bool stuck = stalled() && !tunnelled();  // which gives up by itself
-  if (outbox_.unload(job, round)) on_cancelled(stuck);
+  if (outbox_.unload(uid, job, round)) on_cancelled(stuck);
 }
 
 // What the link has taken cannot be called back. If that is stuck, only a new link gets past it.

@@ -42,7 +42,7 @@ class Channel : Link::Owner {
   void send(Outbox::Entry entry);
   void forward(mesh::Bundle bundle);
   void cancel(Uid uid, mesh::JobId job);
-  void unload(mesh::JobId job, mesh::Round round);
+  void unload(Uid uid, mesh::JobId job, mesh::Round round);
   void pin();
   void unpin();
   // Settles the acknowledgements in both directions now.

@@ -73,10 +73,10 @@ bool Outbox::cancel(Uid uid, mesh::JobId job) {
   return true;
 }
 
-bool Outbox::unload(mesh::JobId job, mesh::Round round) {
+bool Outbox::unload(Uid uid, mesh::JobId job, mesh::Round round) {
   bool found = false;
   for (Entry& entry : numbered_) {
-    if (entry.payloads_of != job) continue;
+    if (entry.uid != uid || entry.payloads_of != job) continue;
     std::optional<Rope> lighter = mesh::without_payloads(entry.message, round);
     if (!lighter) continue;
     replace(entry, std::move(*lighter));

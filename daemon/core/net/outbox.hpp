@@ -20,7 +20,7 @@ class Outbox {
 
   struct Entry {
     Uid uid = 0;
-    mesh::JobId job = 0;  // 0 for a control message
+    mesh::JobId job = 0;  // the id of the job's attempt, or 0 for a control message
     Rope message;
     Charge charge;
     Pace pace;
@@ -41,7 +41,7 @@ class Outbox {
   // again. Returns whether there were any of those.
   bool cancel(Uid uid, mesh::JobId job);
   // Likewise takes the payloads of that round, and of later ones, out of control messages.
-  bool unload(mesh::JobId job, mesh::Round round);
+  bool unload(Uid uid, mesh::JobId job, mesh::Round round);
 
   bool empty() const { return numbered_.empty() && waiting_.empty(); }
   size_t numbered_bytes() const { return numbered_bytes_; }

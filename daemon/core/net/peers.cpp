@@ -53,8 +53,8 @@ void Peers::forward(mesh::DaemonId to, mesh::Bundle bundle) {
 
 void Peers::send_data(const mesh::Daemon& to, mesh::Data data) {
   const Uid uid = data.uid;
-  const mesh::JobId job = data.job;
-  queue(channel_to(to), uid, job, std::move(data));
+  const mesh::AttemptId attempt = data.attempt;
+  queue(channel_to(to), uid, attempt, std::move(data));
 }
 
 void Peers::send_in_turn(mesh::DaemonId to, mesh::StoreData data) {
@@ -72,12 +72,12 @@ void Peers::queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Messag
   channel.send({uid, job, std::move(bytes), std::move(charge), pace, mesh::payloads_in(message)});
 }
 
-void Peers::cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job) {
-  if (Channel* channel = find(to)) channel->cancel(uid, job);
+void Peers::cancel_data(mesh::DaemonId to, Uid uid, mesh::AttemptId attempt) {
+  if (Channel* channel = find(to)) channel->cancel(uid, attempt);
 }
 
-void Peers::cancel_payloads(mesh::DaemonId to, mesh::JobId job, mesh::Round round) {
-  if (Channel* channel = find(to)) channel->unload(job, round);
+void Peers::cancel_payloads(mesh::DaemonId to, Uid uid, mesh::JobId job, mesh::Round round) {
+  if (Channel* channel = find(to)) channel->unload(uid, job, round);
 }
 
 Peers::Pin Peers::pin(mesh::DaemonId id) {

@@ -28,8 +28,8 @@ class Peers : Link::Owner, Channel::Owner {
    public:
     virtual ~Listener() = default;
     virtual void on_message(mesh::DaemonId from, const mesh::Message& message) = 0;
-    // All of that job's data has reached the peer.
-    virtual void on_delivered(mesh::DaemonId to, mesh::JobId job) = 0;
+    // All of that attempt's data has reached the peer.
+    virtual void on_delivered(mesh::DaemonId to, mesh::AttemptId attempt) = 0;
     virtual void on_lost(const PeerLoss& loss) = 0;
   };
 
@@ -59,9 +59,9 @@ class Peers : Link::Owner, Channel::Owner {
   void send_data(const mesh::Daemon& to, mesh::Data data);
   // Like send(), but a user's messages wait their turn in the window, in order.
   void send_in_turn(mesh::DaemonId to, mesh::StoreData data);
-  void cancel_data(mesh::DaemonId to, Uid uid, mesh::JobId job);
+  void cancel_data(mesh::DaemonId to, Uid uid, mesh::AttemptId attempt);
   // The job is over from that round, so its payloads must not hold up the link.
-  void cancel_payloads(mesh::DaemonId to, mesh::JobId job, mesh::Round round);
+  void cancel_payloads(mesh::DaemonId to, Uid uid, mesh::JobId job, mesh::Round round);
   void set_forwarder(Forwarder* forwarder) { forwarder_ = forwarder; }
   // Dropped unless a TCP connection to that peer is up.
   void forward(mesh::DaemonId to, mesh::Bundle bundle);

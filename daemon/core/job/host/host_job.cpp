@@ -1,0 +1,446 @@
+#include "daemon/core/job/host/host_job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/text.hpp"
+#include "daemon/core/report/wording.hpp"
+
+namespace rdzv {
+namespace {
+// A report waits this long for the host's other ranks to do the same.
+constexpr Duration kReportDelay = 20ms;
+constexpr size_t kBytesPerSeat = 384;
+constexpr size_t kLongestCause = 2048;
+// They travel in one message, with the job's own roster, over a link that other users share.
+constexpr size_t kMostCommittedBytes = 16 << 20;
+}  // namespace
+
+HostJob::HostJob(const HostParts& parts, const Surroundings& net, Setup setup)
+    : parts_(parts),
+      io_(net.io),
+      id_(setup.id),
+      size_(setup.size),
+      index_(setup.index),
+      host_count_(setup.hosts),
+      ranks_(std::move(setup.ranks)),
+      root_label_(std::move(setup.root_label)),
+      addresses_(std::move(setup.addresses)),
+      tree_(setup.tree),
+      ended_(std::move(setup.ended)),
+      charge_(parts.ledger, setup.name.uid),
+      waiters_(parts, *this, setup.name),
+      search_(net, parts.ledger, parts.peers, uid(), std::move(setup.root), setup.outset,
+              {[this] { return hosts(); }, [this](mesh::DaemonId before) { on_new_root(before); }}),
+      watchers_(parts.scheduler, uid(), losses_, [this] { changed(0s); }),
+      roster_(std::move(setup.roster)),
+      is_known_(lacks_roster()),
+      inbox_(parts.ledger, uid()),
+      report_(parts.scheduler, uid(), [this] { report(); }),
+      serve_(parts.scheduler, uid(), [this] { serve(); }),
+      finish_(parts.scheduler, uid(),
+              [this] {
+                finished_ = true;
+                parts_.scheduler.post(ended_);
+              }),
+      work_(parts.scheduler, uid(), [this] { work(); }),
+      stall_(parts.scheduler, uid(), [this] { on_stalled(); }),
+      trouble_(parts.scheduler, uid(), [this] { report_trouble(); }) {
+  recharge();
+}
+
+void HostJob::start(std::vector<OwnedCall> calls) {
+  for (const OwnedCall& each : calls) add(each->member(), 0);
+  for (const Rank rank : ranks_.list()) {
+    if (seats_.try_emplace(rank).second) losses_.left.append(rank);
+  }
+  for (OwnedCall& each : calls) call(std::move(each));
+  if (!losses_.empty()) changed(0s);
+  recharge();
+}
+
+std::optional<Error> HostJob::check_return(Rank rank) const {
+  if (!ranks_.has(rank)) return Error(RDZV_INVALID_RANK, "that rank is on another host", {rank});
+  const auto seat = seats_.find(rank);
+  if (seat == seats_.end() || seat->second.member == 0) return std::nullopt;
+  return Error(RDZV_DUPLICATE_RANK, fmt::format("rank {} is connected already", rank), {rank});
+}
+
+void HostJob::rejoin(const Member& member, mesh::Round rounds) {
+  add(member, rounds);
+  changed(kReportDelay);
+}
+
+void HostJob::add(const Member& member, mesh::Round rounds) {
+  seats_[member.rank] = {.member = member.id, .rounds = rounds, .knows_root = !has_stand_in_};
+  members_[member.id] = member.rank;
+  rounds_ = std::max(rounds_, rounds);
+  if (!holding_) holding_.emplace(parts_.ledger, uid(), Ledger::Resource::kJob, quota_key(id_));
+}
+
+void HostJob::call(OwnedCall call) {
+  const Member member = call->member();
+  const Operation operation = call->operation();
+  Seat& seat = seat_of(member.id);
+  if (is_succession(operation)) {
+    if (const auto& commitment = call->commitment()) {
+      if (const auto error = commit(seat, *commitment)) return call->fail(*error);
+    }
+    seat.has_failed = true;
+    give_up({seat.rounds,
+             {RDZV_MISMATCH,
+              fmt::format("rank {} ({}) has called {}, so the job makes no more calls", member.rank,
+                          parts_.self.name(), operation_name(operation)),
+              {member.rank}}});
+    changed(kReportDelay);
+  } else if (!is_round(operation)) {
+    return call->decline({RDZV_INVALID_ARGUMENT, "this rank's job cannot make that call"});
+  } else if (seat.has_failed && own_ending_) {  // or it could get the result of its call before
+    return waiters_.fail(alone(std::move(call)), verdict_.value_or(*own_ending_).error);
+  }
+  seat.timed_out = false;
+  if (waiters_.calls().empty() && !lacks_roster()) waiters_.set_step(call->step());
+  calling_since_ = std::min(calling_since_.value_or(now()), call->began());
+  waiters_.add(std::move(call), size_);
+  unreported_.insert(member.id);
+  if (verdict_ || successor_ || seat.rounds < std::max(rounds_, rounds_elsewhere_)) {
+    served_to_ = std::min(served_to_, member.id - 1);
+    serve_.start_within(0s);
+  }
+  report_.start_within(waiters_.calls().size() == members_.size() ? 0ms : kReportDelay);
+}
+
+std::optional<Error> HostJob::commit(Seat& seat, const local::Commitment& commitment) {
+  if (seat.committed != 0 && seat.committed != commitment.successor) {
+    return Error(RDZV_INVALID_ARGUMENT, "this rank has committed to another successor");
+  }
+  if (!commitments_.contains(commitment.successor)) {
+    uint64_t bytes = commitment.roster.size();
+    for (const auto& [id, roster] : commitments_) bytes += roster.size();
+    if (bytes > kMostCommittedBytes) {
+      return Error(RDZV_TOO_LARGE,
+                   "the successors that this job's ranks have committed to are "
+                   "too large for its root to be told of them");
+    }
+    parts_.ledger.charge(uid(), commitments_[commitment.successor] = commitment.roster);
+    knows_commitments_ =
+        knows_commitments_ && successor_ && successor_->successor == commitment.successor;
+  }
+  seat.committed = commitment.successor;
+  return std::nullopt;
+}
+
+void HostJob::abandon(const Member& member, const local::Abandon& message) {
+  Seat& seat = seat_of(member.id);
+  const mesh::Round from = std::max(seat.rounds, message.rounds);
+  seat.rounds = message.rounds;
+  seat.has_failed = has_abandoned_ = true;
+  if (waiters_.take(member.id)) withdraw(from);
+  const Error& error = message.error;
+  const bool of_job =
+      error.code == RDZV_PEER_FAILED || error.code == RDZV_TIMEOUT || error.code == RDZV_MISMATCH;
+  const std::string who = fmt::format("rank {} ({})", member.rank, parts_.self.name());
+  give_up(
+      {from,
+       {of_job ? error.code : RDZV_PEER_FAILED,
+        error.code == RDZV_CANCELLED
+            ? fmt::format("{} cancelled, before completing the job's call number {}", who, from + 1)
+            : fmt::format("a call of {} has failed: {}", who,
+                          printable(error.message.substr(0, kLongestCause))),
+        of_job && error.ranks.is_within(size_) ? error.ranks : RankSet{member.rank}}});
+}
+
+void HostJob::on_timed_out(const Member& member, const mesh::Diagnosis& why) {
+  Seat& seat = seat_of(member.id);
+  seat.timed_out = seat.has_failed = true;
+  give_up({seat.rounds,
+           {RDZV_TIMEOUT,
+            fmt::format("rank {} ({}) timed out waiting: {}", member.rank, parts_.self.name(),
+                        why.text),
+            why.missing}});
+  withdraw(seat.rounds);
+}
+
+void HostJob::leave(MemberId member, mesh::Departure departure) {
+  const Rank rank = members_.extract(member).mapped();
+  Seat& seat = seats_.at(rank);
+  seat.member = 0;
+  if (waiters_.take(member)) {
+    withdraw(seat.rounds);
+    if (!waiters_.has_failed()) {
+      waiters_.note_failure({RDZV_PEER_FAILED, fmt::format("rank {} left", rank)});
+    }
+  }
+  if (members_.empty()) holding_.reset();
+  if (stopping_) {
+    seats_.erase(rank);
+    return settle();
+  }
+  if (members_.empty()) parts_.history.record_end(waiters_.name().job, status(), id_);
+  if (departure == mesh::Departure::kCancelled) {
+    give_up({seat.rounds,
+             {RDZV_PEER_FAILED,
+              fmt::format("rank {} ({}) cancelled, before completing the job's call number {}",
+                          rank, parts_.self.name(), seat.rounds + 1),
+              {rank}}});
+  }
+  const bool died = departure == mesh::Departure::kDied;
+  losses_.merge({died ? RankSet{rank} : RankSet(), died ? RankSet() : RankSet{rank}});
+  changed(died || members_.empty() ? 0ms : kReportDelay);
+}
+
+// Data of a round that can no longer succeed must not hold up the word that says so.
+void HostJob::withdraw(mesh::Round round) {
+  if (transfer_) cancel_data();
+  drop_transfer();
+  parts_.peers.cancel_payloads(root(), uid(), id_, round);
+  changed(0s);
+}
+
+void HostJob::give_up(const mesh::Ending& why) {
+  if (covers(own_ending_, why.round)) return;
+  own_ending_ = why;
+  if (!covers(verdict_, why.round)) changed(0s);
+  recharge();
+}
+
+void HostJob::watch(const SharedRequest& request, const local::Watch& message) {
+  const bool is_news = !watchers_.waiting_since() || watchers_.empty();
+  watchers_.add(request, from_ms(message.wait_ms), is_known_ || search_.is_overdue());
+  is_news ? changed(0s) : recharge();
+}
+
+void HostJob::unwatch(Handle connection) {
+  if (watchers_.remove(connection)) settle();
+}
+
+void HostJob::fail_watches(const Error& why) {
+  watchers_.fail_all(why);
+  settle();
+}
+
+void HostJob::handle(const mesh::WantRoster& /*message*/) {
+  wants_roster_ = true;
+  changed(0s);
+}
+
+void HostJob::handle(const mesh::RootState& message) {
+  if (!message.losses.is_within(size_)) return;
+  if (message.first && stays_) {
+    is_known_ = true;
+    arrive_again();
+  }
+  rounds_elsewhere_ = std::max(rounds_elsewhere_, message.rounds);
+  if (message.ending && !covers(verdict_, message.ending->round)) {
+    const bool lost_most = 2 * message.losses.host_lost.count() >= size_;
+    verdict_of_stand_in_ = lost_most ? search_.skipped() : 0;
+    take_verdict(*message.ending);
+  }
+  serve_all();
+
+  const Losses before = losses_;
+  losses_.merge(message.losses);
+  recharge();
+  watchers_.tell();
+  if (losses_ == before || members_.empty() || (successor_ && successor_->decided)) return;
+  io_.log(LogLevel::kInfo, "loss", loss_report(waiters_.name(), losses_));
+}
+
+void HostJob::take_verdict(const mesh::Ending& verdict) {
+  if (covers(verdict_, verdict.round)) return;
+  verdict_ = verdict;
+  if (verdict.round <= attempt_round_) cancel_data();
+  if (verdict.round <= rounds_) drop_transfer();
+  parts_.peers.cancel_payloads(root(), uid(), id_, verdict.round);
+  serve_all();
+  settle();
+}
+
+void HostJob::on_lost(const PeerLoss& loss) {
+  if (loss.peer == root()) {
+    search_.on_lost(loss);
+    is_known_ = false;
+    if (transfer_) {
+      orphaned_ = error_for_root(loss);
+      await_data();
+    } else if (lacks_roster()) {
+      take_verdict({0, error_for_root(loss)});
+    }
+  }
+  const auto partner = undelivered_.find(loss.peer);
+  if (loss.kind != PeerLoss::Kind::kGone || partner == undelivered_.end()) return;
+  parts_.peers.send(root(), uid(),
+                    mesh::Undelivered{id_, uid(), attempt_, partner->second,
+                                      fmt::format("{} could not deliver its data: {}",
+                                                  parts_.self.name(), loss.reason)});
+  undelivered_.erase(partner);
+  settle();
+}
+
+Error HostJob::error_for_root(const PeerLoss& loss) const {
+  if (loss.kind == PeerLoss::Kind::kGone) {
+    return {RDZV_PEER_FAILED, "its root was lost: " + loss.reason};
+  }
+  return {RDZV_PEER_FAILED,
+          fmt::format("this host was cut off from its root, which ended the job for the loss of "
+                      "{}: {}",
+                      ranks_.text(), loss.reason),
+          ranks_};
+}
+
+void HostJob::on_new_root(mesh::DaemonId before) {
+  if (before != 0) {
+    mesh::HostState last = state();
+    last.stays = false;
+    parts_.peers.send(former_root_ = before, uid(), std::move(last));
+  }
+  if (transfer_ && !orphaned_) {
+    orphaned_.emplace(RDZV_PEER_FAILED, "its root changed");
+    await_data();
+  }
+  if (std::exchange(has_stand_in_, search_.skipped() != 0) || has_stand_in_) {
+    for (auto& [rank, seat] : seats_) seat.knows_root = false;
+  }
+  is_known_ = wants_roster_ = knows_commitments_ = false;
+  if (successor_ && !successor_->decided) successor_.reset();
+  waiters_.forget_report();
+  changed(0s);
+}
+
+std::vector<mesh::Daemon> HostJob::hosts() const {
+  std::vector<mesh::Daemon> daemons;
+  if (lacks_roster()) return daemons;
+  try {
+    for (Roster::Host& host : decode_roster(roster_).hosts) {
+      daemons.push_back(std::move(host.daemon));
+    }
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): then no host can stand in
+  }
+  return daemons;
+}
+
+void HostJob::stop() {
+  stopping_ = true;
+  settle();
+}
+
+bool HostJob::is_needed() const {
+  if (!undelivered_.empty()) return true;
+  return stopping_ ? is_moving() : !members_.empty() || !watchers_.empty();
+}
+
+void HostJob::changed(Duration delay) {
+  has_changed_ = true;
+  finished_ = false;
+  finish_.stop();
+  report_.start_within(delay);
+  recharge();
+}
+
+// For after calls have ended, or whatever else may have left this host with nothing to wait for.
+void HostJob::settle() {
+  if (waiters_.calls().empty() && calling_since_) {
+    waiters_.take_all();
+    calling_since_.reset();
+  }
+  const std::optional<Time>& watching = watchers_.waiting_since();
+  search_.set_wait(calling_since_ && watching ? std::min(calling_since_, watching)
+                   : calling_since_           ? calling_since_
+                                              : watching);
+  if (is_needed() != stays_) changed(0s);
+  recharge();
+}
+
+void HostJob::report() {
+  settle();
+  report_.stop();
+  stays_ = is_needed();
+  if (!stays_) {
+    is_known_ = false;
+    finish_.start(root() != 0 ? 0s : 3 * parts_.self.settings.peer_timeout);
+  }
+  if (root() == 0) return;
+  if (std::exchange(has_changed_, false)) {
+    mesh::HostState message = state();
+    if (!std::exchange(knows_commitments_, true)) {
+      for (const auto& [id, roster] : commitments_) message.commitments.push_back(roster);
+    }
+    if (std::exchange(wants_roster_, false)) message.roster = Bytes(std::string(roster_.view()));
+    report_.spend(kEffortPerMessage + seats_.size() * 4 * kEffortPerItem);
+    // At a job's end, every host says this.
+    const bool in_passing = !calling_since_ && !message.watching && !message.ending && !stopping_ &&
+                            losses_.died.empty() && !lacks_roster() && !waiters_.has_failed();
+    parts_.peers.send(root(), uid(), std::move(message), in_passing ? Pace::leisurely() : Pace());
+  }
+  if (is_known_ && !transfer_ && (!stopping_ || lacks_roster())) send_arrivals();
+}
+
+mesh::HostState HostJob::state() const {
+  mesh::HostState state{.job = id_,
+                        .uid = uid(),
+                        .secret = std::string(secret()),
+                        .host = index_,
+                        .rounds = rounds_,
+                        .stays = stays_,
+                        .moving = transfer_ != nullptr,
+                        .watching = watchers_.waiting_since().has_value(),
+                        .skipped = search_.skipped(),
+                        .losses = {losses_.died, losses_.left},
+                        .ending = ending_for(search_.skipped())};
+  for (const auto& [rank, seat] : seats_) {
+    using mesh::Activity;
+    const Activity activity = seat.member == 0                         ? Activity::kGone
+                              : waiters_.calls().contains(seat.member) ? Activity::kCalling
+                              : seat.timed_out                         ? Activity::kTimedOut
+                                                                       : Activity::kIdle;
+    state.ranks.push_back({rank, seat.rounds, activity, seat.committed});
+  }
+  return state;
+}
+
+// A stand-in's verdict on most other hosts may only mean that this one was cut off.
+std::optional<mesh::Ending> HostJob::ending_for(uint32_t skipped) const {
+  if (!verdict_ || (own_ending_ && own_ending_->round < verdict_->round)) return own_ending_;
+  if (skipped >= verdict_of_stand_in_) return verdict_;
+  return mesh::Ending{
+      verdict_->round,
+      {RDZV_PEER_FAILED,
+       fmt::format("{} ({}) lost touch with the job's root while waiting, and gave it up",
+                   ranks_.text(), parts_.self.name()),
+       ranks_}};
+}
+
+mesh::Found HostJob::findings() const {
+  return {id_, uid(), rounds_, {losses_.died, losses_.left}, ending_for(0)};
+}
+
+RootLabel HostJob::root_label() const {
+  if (search_.skipped() == 0) return root_label_;
+  return {search_.daemon().name, ", standing in for " + root_label_.name};
+}
+
+void HostJob::recharge() {
+  charge_.set(3 * sizeof(*this) + (seats_.size() + watchers_.size()) * kBytesPerSeat +
+              ranks_.footprint() + losses_.footprint() + footprint(own_ending_) +
+              footprint(verdict_) + (orphaned_ ? footprint(*orphaned_) : 0) + roster_.footprint() +
+              placement_bytes_ + partner_bytes_ +
+              (successor_ ? successor_->survivors.footprint() : 0));
+}
+
+JobStatus HostJob::status() const {
+  JobState state = members_.empty() ? JobState::kDone : JobState::kIdle;
+  if (waiters_.has_failed() || has_abandoned_) state = JobState::kFailed;
+  if (!waiters_.calls().empty()) state = is_moving() ? JobState::kExchanging : JobState::kWaiting;
+  JobStatus job = waiters_.describe(state);
+  if (state == JobState::kFailed && job.detail.empty()) {
+    if (const auto ending = ending_for(0)) job.detail = ending->error.message;
+  }
+  job.size = size_;
+  job.rounds = rounds_;
+  job.local_ranks = ranks_;
+  return job;
+}
+
+}  // namespace rdzv

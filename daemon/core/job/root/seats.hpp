@@ -1,0 +1,74 @@
+// What a root knows of each rank of a job: whether it is connected to its daemon, how far it has
+// got, what it calls, and whether it is lost. It holds the job's one count of rounds.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/core/job/root/tally.hpp"
+#include "proto/roster.hpp"
+
+namespace rdzv {
+
+class Seats {
+ public:
+  enum class Fate : uint8_t { kMember, kGone, kHostLost };
+  struct Seat {
+    mesh::HostIndex host = 0;
+    Fate fate = Fate::kMember;
+    bool present = false;  // otherwise it has not been seen since its daemon or the root restarted
+    bool refused = false;  // a successor, for want of a majority
+    mesh::Activity activity = mesh::Activity::kIdle;
+    mesh::Round rounds = 0;
+    mesh::JobId committed = 0;
+    std::unique_ptr<mesh::Arrival> call;  // for the open round, or for a successor
+  };
+
+  // With `calling`, every rank is present and in its first call.
+  Seats(Roster roster, bool calling);
+
+  // Replaces what was known of that host's ranks. Those that are still in a call keep it.
+  void set(mesh::HostIndex host, const std::vector<mesh::RankState>& ranks);
+  // Replaces the rank's call, which is for a successor or for the open round.
+  void arrive(const mesh::Arrival& call, mesh::Round rounds);
+  void refuse(Rank rank);
+  void drop_round_calls();
+  void open(mesh::Round round);
+  // Gives the ones that are new.
+  Losses add(const Losses& losses);
+  // Takes back the verdict on a host.
+  void readmit(mesh::HostIndex host);
+
+  const Roster& roster() const { return roster_; }
+  uint32_t size() const { return roster_.size; }
+  const std::vector<Seat>& seats() const { return seats_; }
+  const Losses& losses() const { return losses_; }
+  const std::string& host_name(Rank rank) const {
+    return roster_.hosts[seats_[rank].host].daemon.name;
+  }
+  // The one that ranks arrive for. Every earlier one has given a result to some rank.
+  mesh::Round round() const { return round_; }
+  const Tally& tally() const { return tally_; }
+  uint32_t callers() const { return callers_; }
+  bool wants_successor() const { return callers_ > tally_.arrived().count(); }
+  // Of that host's ranks, those that are neither present nor lost, with their pids.
+  mesh::Inquire unseen(mesh::HostIndex host) const;
+  // "ranks 1-2 (node1, node2)"
+  std::string name(const RankSet& ranks) const;
+  uint64_t footprint() const;
+
+ private:
+  void drop_call(Seat& seat);
+
+  const Roster roster_;
+  const uint64_t roster_bytes_;
+  std::vector<Seat> seats_;
+  Losses losses_;
+  mesh::Round round_ = 0;
+  Tally tally_;
+  uint32_t callers_ = 0;
+  uint64_t step_bytes_ = 0;
+};
+
+}  // namespace rdzv
