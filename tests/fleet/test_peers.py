@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import needs_other_users, results, wait_until
 from harness.scripted_rank import exchange_round, join_all, running_job, values
-from harness.wire import network_file
+from harness.wire import FAILURE, HELLO, frame, network_file, number, read_frame, sized
 
 ALICE, BOB = 1501, 1502
 RED, BLUE = ({"RDMA_RENDEZVOUS_SECRET": secret} for secret in ("red", "blue"))
@@ -13,12 +13,12 @@ RKEY = 987654321
 COLUMNS = ["RANK", "HOST", "DEVICE", "QPN", "PSN", "LID/GID", "MTU"]
 
 
-def endpoint(number, **more):
-    return {"num": number, "lid": 7, "psn": number + 1, "device": "mlx5_0", "port": 1, **more}
+def endpoint(qpn, **more):
+    return {"num": qpn, "lid": 7, "psn": qpn + 1, "device": "mlx5_0", "port": 1, **more}
 
 
-def with_keys(number):
-    return endpoint(number, regions=[{"addr": "0x1000", "length": 64, "rkey": RKEY}])
+def with_keys(qpn):
+    return endpoint(qpn, regions=[{"addr": "0x1000", "length": 64, "rkey": RKEY}])
 
 
 def table(process, status=0):
@@ -123,7 +123,7 @@ def test_many_queue_pairs_come_in_pages_and_those_not_kept_are_counted(cluster):
     small = cluster.host("small")
     small.start_daemon(history_memory="1MiB")
     ranks = join_all([a, small, a, a, a, a])
-    many = [endpoint(number, note="x" * 400) for number in range(200)]
+    many = [endpoint(qpn, note="x" * 400) for qpn in range(200)]
     values(
         rank.each({p: many for p in range(6) if p != r and min(p, r) < 2})
         for r, rank in enumerate(ranks)
@@ -168,8 +168,8 @@ def test_users_and_secrets_are_kept_apart_on_other_hosts(cluster):
     def ask(*name, **options):
         return head.cli("peers", *name, "--json", hosts="a", **options)
 
-    for asker, number in (ALICE, 1), (BOB, 2), (0, 2):
-        assert ask("train", uid=asker).json()["endpoints"] == [endpoint(number)]
+    for asker, qpn in (ALICE, 1), (BOB, 2), (0, 2):
+        assert ask("train", uid=asker).json()["endpoints"] == [endpoint(qpn)]
     ask("train", uid=1503).failure(1, "not_found")
     ask("guarded", uid=ALICE, env=RED).failure(1, "not_found")
     for asker in BOB, 0:
@@ -177,6 +177,24 @@ def test_users_and_secrets_are_kept_apart_on_other_hosts(cluster):
         ask("guarded", uid=asker, env=BLUE).failure(1, "not_found")
         assert ask(uid=asker).json()["name"] == "train"
         assert ask("guarded", uid=asker, env=RED).json()["endpoints"] == [endpoint(3)]
+
+
+def test_a_request_for_the_latest_exchange_gets_it_and_a_records_number_opens_no_secret(cluster):
+    [a] = cluster.daemons("a")
+    a.exchange("guarded", 0, 1, with_keys(1), env=RED).expect(0)
+    for value in endpoint(2), "latest":
+        a.exchange("open", 0, 1, value).expect(0)
+
+    def replies(request):
+        client = a.connect_to_daemon()
+        client.sendall(HELLO + frame(request))
+        first = read_frame(client)
+        return b"" if first[0] == FAILURE else first + read_frame(client)
+
+    get_peers, read_peers = number(7), number(29)
+    assert b'"latest"' in replies(get_peers + sized(b"open") + number(0))
+    records = b"".join(replies(read_peers + sized(b"") + number(n)) for n in range(10))
+    assert b'"num": 2' in records and str(RKEY).encode() not in records
 
 
 def test_connections_by_name_are_shown_for_their_store(cluster):
