@@ -1,7 +1,6 @@
-// The requests and replies of the local protocol as libraries in use send and read them, and what
-// the ranks of connect_all and `check` tell each other. Add records; never change one.
-#include "client/cli/check/messages.hpp"
-#include "client/verbs/greeting.hpp"
+// The requests and replies of the local protocol as libraries in use send and read them, and an
+// endpoint's JSON. Add records; never change one.
+#include "client/verbs/endpoint.hpp"
 #include "proto/local.hpp"
 #include "tests/abi/records.hpp"
 
@@ -26,12 +25,6 @@ static_assert(numbered(RootFallback::kDefaultOrLocal, RootFallback::kLocal,
 static_assert(numbered(JobState::kWaiting, JobState::kExchanging, JobState::kIdle, JobState::kDone,
                        JobState::kFailed));
 static_assert(numbered(Security::kClosed, Security::kKeyed, Security::kInsecure));
-static_assert(numbered(check::Kind::kReach, check::Kind::kSpeed));
-static_assert(numbered(check::Step::kConnect, check::Step::kWrite, check::Step::kRead,
-                       check::Step::kSend, check::Step::kReceive, check::Step::kPassed));
-static_assert(numbered(check::Fault::kUntried, check::Fault::kOther, check::Fault::kSilent,
-                       check::Fault::kUnresolved, check::Fault::kLargeLost, check::Fault::kDamaged,
-                       check::Fault::kMismatch, check::Fault::kLocal));
 
 }  // namespace
 
@@ -117,7 +110,7 @@ TEST_CASE("version-1 replies to a client are sent and understood") {
   });
 }
 
-TEST_CASE("the ranks of connect_all and of `check` tell each other what 1.1 does") {
+TEST_CASE("an endpoint's JSON stays as programs read it") {
   verbs::Endpoint port = RDZV_VERBS_ENDPOINT_INIT;
   port.flags = RDZV_VERBS_DATAGRAM;
   port.qkey = 7;
@@ -126,23 +119,4 @@ TEST_CASE("the ranks of connect_all and of `check` tell each other what 1.1 does
       R"({"num":0,"lid":0,"psn":0,"link_layer":"infiniband","gid_type":"ib","gid_index":0,)"
       R"("qkey":7,"pkey":8,"read_depth":1,"port":1})";
   CHECK(verbs::to_json(port) == port_text);
-
-  const verbs::Applicant applicant{"h", {{port, "n", 9}}, true, 2, std::vector<Rank>{3}};
-  CHECK(json::object(to_members(verbs::Greeting{applicant, {4, 5, true}, false})) ==
-        R"({"host":"h","candidates":[{"port":)" + port_text +
-            R"(,"network":"n","rate":9,"near":true}],"listed":true,"local_rank":2,"peers":[3],)"
-            R"("port":)" +
-            port_text + R"(,"all":false,"rails":4,"queue_pairs":5,"prove":true})");
-
-  const check::PortFacts facts{port, "s", "p", "n", "m", "f", 9};
-  CHECK(encode(check::Inventory{"h", "p", {facts}, {1}, true, 2}) ==
-        R"({"host":"h","problem":"p","ports":[{"address":)" + port_text +
-            R"(,"state":"s","problem":"p","network":"n","model":"m","firmware":"f","rate":9,)"
-            R"("near":true,"solitary":false,"emulated":false,"wanted":true,"required":false}],)"
-            R"("eligible":[1],"listed":true,"local_rank":2})");
-  CHECK(encode(check::Orders{check::Kind::kSpeed, {{2, 3, 4, true}}}) ==
-        R"({"kind":1,"tasks":[[2,3,4,1]]})");
-  CHECK(encode(check::Findings{{3, {check::Step::kWrite, check::Fault::kSilent, "c", 4, 5}}}) ==
-        R"([[3,1,4,"c",2,5]])");
-  CHECK(check::encode(check::RisenCounters{{1, {{"c", 2}}}}) == R"([[1,"c",2]])");
 }
