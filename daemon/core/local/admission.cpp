@@ -74,8 +74,9 @@ bool RequestCheck::is_slow(const Bytes& body) {
   if (body.size() <= kLargestQuickCheck) return false;
   const auto type = static_cast<uint8_t>(body.view()[0]);
   return type == local::JoinPairwise::kType || type == local::GetPeers::kType ||
-         type == local::Probe::kType || type == local::AskHosts::kType ||
-         type == local::Rejoin::kType || type == local::Watch::kType;
+         type == local::FindPeers::kType || type == local::Probe::kType ||
+         type == local::AskHosts::kType || type == local::Rejoin::kType ||
+         type == local::Watch::kType;
 }
 
 void RequestCheck::run() {
