@@ -17,20 +17,23 @@ DRIVER = program("bench-connect-all")
 RANKS_PER_HOST, LARGE_JOB = 8, 16384
 
 
-def connecting(fabric: Fabric, options: argparse.Namespace) -> dict[str, Any]:
-    """Rank 0 has a host to itself, and its peers fill the others."""
+def connecting(fabric: Fabric, options: argparse.Namespace, case: str) -> dict[str, Any]:
+    """Rank 0 has a host to itself, and its peers fill the others. In a pair, one rank stands for
+    them all, so that their work does not have to share this machine's processors."""
     starts = range(0, options.peers, RANKS_PER_HOST)
     ranks = [1, *(min(RANKS_PER_HOST, options.peers - start) for start in starts)]
-    shape = "mesh" if options.full_mesh else "star"
+    arguments = [case, options.rails]
+    if case == "pair":
+        ranks, arguments = [1, 1], ["mesh", options.rails, options.peers]
     times = []
     for _ in range(options.trials):
         fabric.rewire(fabric.ports)
-        report = results(fabric.launch(DRIVER, shape, options.rails, ranks=ranks))[0]
+        report = results(fabric.launch(DRIVER, *arguments, ranks=ranks))[0]
         times.append(report["ms"])
     by_device = Counter(command.device for command in fabric.commands(0))
     device_ms = max(by_device.values()) * options.command_ms
     return {
-        "case": shape,
+        "case": case,
         "peers": options.peers,
         "rails": options.rails,
         "median_ms": round(statistics.median(times), 1),
@@ -74,7 +77,8 @@ def main() -> None:
     timing = Timing(command=options.command_ms / 1000)
     with closing(Cluster()) as cluster:
         fabric = Fabric(cluster, MACHINES[options.machine], hosts, timing)
-        print(json.dumps(connecting(fabric, options)), flush=True)
+        for case in "pair", "mesh" if options.full_mesh else "star":
+            print(json.dumps(connecting(fabric, options, case)), flush=True)
         print(json.dumps(choosing(fabric)))
 
 

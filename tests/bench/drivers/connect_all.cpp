@@ -1,4 +1,4 @@
-// bench-connect-all star|mesh|choose RAILS
+// bench-connect-all star|mesh|choose RAILS [QUEUE-PAIRS]
 //
 // A rank on the model of adapters. It prints how long one call took, and the bytes that it received
 // in each exchange of that call. In a star, only rank 0 is connected to the others.
@@ -58,6 +58,7 @@ int main(int argc, char** argv) try {
   auto job = rdma_rendezvous::Job::from_environment();
   verbs::Options options;
   options.rails = std::stoul(words.at(1));
+  if (words.size() > 2) options.queue_pairs = std::stoul(words[2]);
   if (words[0] == "star" && job.rank() != 0) options.peers = {0};
   if (words[0] == "choose") measure(job, [&] { return verbs::choose_rails(job, options); });
   measure(job, [&] { return verbs::connect_all(job, options); });
