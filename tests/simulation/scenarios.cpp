@@ -10,6 +10,7 @@
 
 #include "tests/simulation/expectations.hpp"
 #include "tests/simulation/long_jobs.hpp"
+#include "tests/simulation/rules.hpp"
 
 namespace rdzv::sim {
 namespace {
@@ -306,9 +307,17 @@ constexpr std::array kLongJobs{
     Scenario{"watchers learn every loss", watchers_learn_every_loss},
 };
 
+constexpr std::array kRules{
+    Scenario{"a barrier passes for all who stay", a_barrier_passes_for_all_who_stay},
+    Scenario{"no error blames a rank that only waited", no_error_blames_a_rank_that_only_waited},
+    Scenario{"a loss is always reported", a_loss_is_always_reported},
+    Scenario{"ranks in touch with a majority go on", ranks_in_touch_with_a_majority_go_on},
+};
+
 Scenario plan_of(uint64_t seed) {
-  const bool is_long = seed / kScenarios.size() % 14 >= 8;
-  return is_long ? kLongJobs[seed % kLongJobs.size()] : kScenarios[seed % kScenarios.size()];
+  const uint64_t block = seed / kScenarios.size() % 14;
+  if (block < 4) return kRules[seed % kRules.size()];
+  return block < 9 ? kScenarios[seed % kScenarios.size()] : kLongJobs[seed % kLongJobs.size()];
 }
 
 }  // namespace
