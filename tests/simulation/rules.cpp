@@ -78,8 +78,9 @@ void a_barrier_passes_for_all_who_stay(Cluster& cluster) {
   world.run_for(world.one_of<Duration>({0us, kSettle}));
   const Duration hop = cluster.hop();
   world.after(3 * hop, [enter, last = ranks.back()] { enter(last); });
-  world.after(Duration(world.below(10 * hop.count())),
-              [&cluster, host] { cluster.restart_daemon(host, cluster.world.up_to(3s)); });
+  const auto downtime = world.one_of<Duration>({1ms, 300ms, 2s, 3s});
+  world.after(Duration(world.below(7 * hop.count())),
+              [&cluster, host, downtime] { cluster.restart_daemon(host, downtime); });
   world.run_for(8s);
   release(cluster, ranks, 100ms);
   cluster.await_ranks();
@@ -135,7 +136,9 @@ void a_loss_is_always_reported(Cluster& cluster) {
     if (world.chance(60)) at_some_time([rank] { rank->watch(); });
   }
   at_some_time([victim = ranks[world.below(ranks.size())]] { victim->kill(); });
-  if (world.chance(60)) {
+  if (world.chance(25)) {
+    cluster.cut_power(job.root, 3min);
+  } else if (world.chance(50)) {
     at_some_time([&cluster, host = any_host_of(cluster, job)] { cluster.cut_power(host, 3min); });
   }
   if (world.chance(30)) {
