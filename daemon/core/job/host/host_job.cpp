@@ -52,6 +52,7 @@ HostJob::HostJob(const HostParts& parts, const Surroundings& net, Setup setup)
 }
 
 void HostJob::start(std::vector<OwnedCall> calls) {
+  first_root_ = search_.daemon();
   for (const OwnedCall& each : calls) add(each->member(), 0);
   for (const Rank rank : ranks_.list()) {
     if (seats_.try_emplace(rank).second) losses_.left.append(rank);
@@ -425,7 +426,8 @@ void HostJob::recharge() {
   charge_.set(3 * sizeof(*this) + (seats_.size() + watchers_.size()) * kBytesPerSeat +
               ranks_.footprint() + losses_.footprint() + footprint(own_ending_) +
               footprint(verdict_) + (orphaned_ ? footprint(*orphaned_) : 0) + roster_.footprint() +
-              placement_bytes_ + partner_bytes_ +
+              placement_bytes_ + partner_bytes_ + first_root_.name.size() +
+              first_root_.addresses.size() * sizeof(Address) +
               (successor_ ? successor_->survivors.footprint() : 0));
 }
 

@@ -162,7 +162,9 @@ class HostJob : Waiters::Owner {
   Waiters waiters_;
   RootSearch search_;
   LossWatchers watchers_;
-  Bytes roster_;  // which history may share, so it never takes on a charge
+  mesh::Daemon
+      first_root_;  // for a new job's roster, since the root may restart before that is made
+  Bytes roster_;    // which history may share, so it never takes on a charge
   std::shared_ptr<const Placement> placement_;
   uint64_t placement_bytes_ = 0;
 

@@ -100,7 +100,8 @@ std::vector<OwnedCall> HostJob::complete(mesh::Round round) {
 // Gives the frame that goes before a new job's first result, or else nothing.
 Rope HostJob::take_roster(const Rope& listings) {
   if (!lacks_roster()) return {};
-  const Roster head{id_, std::string(job_of(waiters_.name().job)), size_, search_.daemon()};
+  const Roster head{id_, std::string(job_of(waiters_.name().job)), size_,
+                    std::exchange(first_root_, {})};
   const Bytes roster = encode_roster(head, host_count_, listings);
   roster_ = Bytes(std::string(roster.view()));
   recharge();
