@@ -338,7 +338,9 @@ def test_a_private_launch_that_is_cancelled_leaves_nothing(users):
 
 def test_a_private_launch_goes_on_while_its_ranks_catch_the_signal_of_scancel(users):
     trap = f"""trap 'trap "" TERM; {EXCHANGE}; exit $?' TERM"""
-    step = users[0].srun("-N2 -n2 -J saving", f"{trap}; echo up >&2; while :; do sleep 0.1; done")
+    step = users[0].srun(
+        "-N2 -n2 -w n[1-2] -J saving", f"{trap}; echo up >&2; while :; do sleep 0.1; done"
+    )
     step.wait_for_output("up\n" * 2)
     spawn("scancel", "--name=saving", "--signal=TERM").expect(0)
     assert answers(step) == vectors("n1 n2")
