@@ -26,6 +26,10 @@ void HostWatch::attend(mesh::HostIndex host, mesh::DaemonId daemon) {
 
 void HostWatch::reach(mesh::HostIndex index, mesh::DaemonId daemon) {
   Host& host = hosts_[index];
+  // It may be this daemon's own link that has healed, and then the others are a redial behind.
+  if (host.daemon == 0 && wait_began_ &&
+      host.patience.has_run_out(now(), *wait_began_, limit() / 2))
+    no_verdict_before_ = now() + limit() / 5;
   if (std::exchange(host.daemon, daemon) != daemon) host.pin = parts_.peers.pin(daemon);
   host.finder.reset();
   host.loss = {};
@@ -103,7 +107,7 @@ void HostWatch::look_at(mesh::HostIndex index) {
   if (host.finder && host.finder->awaits_upgrade()) host.patience = Patience(now());
   const bool overdue = host.patience.has_run_out(now(), *wait_began_, limit());
   if (host.finder) {
-    if (overdue) lost_(index, problem(index));
+    if (overdue && now() >= no_verdict_before_) lost_(index, problem(index));
     return;
   }
   if (!parts_.ledger.has_socket_for(uid_)) return;

@@ -63,6 +63,7 @@ class HostWatch {
   size_t attending_ = 0;
   uint32_t distrusted_ = 0;
   std::optional<Time> wait_began_;
+  Time no_verdict_before_;
   mesh::HostIndex next_ = 0;
   Task tick_;
 };
