@@ -10,6 +10,7 @@ namespace {
 constexpr Duration kShortSilence = 1s;
 // The port's last user may be just closing it.
 constexpr Duration kBindPatience = 500ms;
+constexpr Duration kListenAnswer = 50ms;
 constexpr Duration kLinger = 60s;
 
 }  // namespace
@@ -62,8 +63,9 @@ void Port::release(bool timed_out) {
   expire_.start(std::clamp(net_.self.settings.history_time, kShortSilence, kLinger));
 }
 
+// Only a failure is reported, so a deadline just after a retry must not take it for a success.
 void Port::listen() {
-  blocked_.reset();
+  blocked_until_ = net_.scheduler.now() + kListenAnswer;
   net_.io.perform(action::Listen{listener_.open(net_.io.new_handle()), addresses_, if_possible_});
 }
 
@@ -73,6 +75,7 @@ void Port::on_closed(const Fault& fault) {
   if (fault.cause == Fault::Cause::kInUse &&
       net_.scheduler.now() - serving_since_ < kBindPatience) {
     blocked_ = fault;
+    blocked_until_ = Time::max();
     return relisten_.start(10ms);
   }
   const auto report = service_->cannot_listen;  // a copy, since it ends the service

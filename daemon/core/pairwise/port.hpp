@@ -32,7 +32,9 @@ class Port : Handler, Conversation::Owner {
   void serve(std::vector<Address> addresses, std::vector<Address> if_possible, Service service);
   void stop_serving();
   // Set while it waits for another program to let go of the port.
-  const std::optional<Fault>& blocked() const { return blocked_; }
+  std::optional<Fault> blocked() const {
+    return net_.scheduler.now() < blocked_until_ ? blocked_ : std::nullopt;
+  }
   // Whether a local process is in an exchange as this port's rank.
   void hold(uint32_t pid);
   void release(bool timed_out);
@@ -57,6 +59,7 @@ class Port : Handler, Conversation::Owner {
   std::optional<uint32_t> holder_;
   bool timed_out_ = false;
   std::optional<Fault> blocked_;
+  Time blocked_until_;
   std::optional<Service> service_;
   std::vector<Address> addresses_;
   std::vector<Address> if_possible_;
