@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,14 @@ struct RankProcess {
   static void fields(auto& self, auto& visit) { visit(self.rank, self.pid); }
 };
 
+// A process that waits to be taken into a job.
+struct Newcomer {
+  std::string host;
+  uint32_t pid = 0;
+  std::optional<Rank> rank;  // that it would replace
+  static void fields(auto& self, auto& visit) { visit(self.host, self.pid, self.rank); }
+};
+
 struct JobStatus {
   std::string name;  // any bytes: pass it through printable() or json::string()
   Uid uid = 0;
@@ -38,11 +47,12 @@ struct JobStatus {
   Losses lost;
   bool has_secret = false;
   std::vector<RankProcess> processes;  // in the order of their ranks
+  std::vector<Newcomer> newcomers;
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.pairwise, self.size, self.root, self.state, self.age_ms,
           self.rounds, self.local_ranks, self.missing, self.detail, self.step, self.lost,
-          self.has_secret, self.processes);
+          self.has_secret, self.processes, self.newcomers);
   }
 };
 
@@ -83,12 +93,13 @@ struct StoreStatus {
   uint64_t connections = 0;  // open or waiting
   uint64_t reads = 0;        // of keys, by hosts
   bool has_secret = false;
+  bool journaled = false;  // so that its keys would survive a restart of its root
 
   bool operator==(const StoreStatus&) const = default;
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.uid, self.of_job, self.root, self.handles, self.cached, self.detail,
           self.rooted, self.hosts, self.keys, self.owned, self.bytes, self.revision, self.watchers,
-          self.connections, self.reads, self.has_secret);
+          self.connections, self.reads, self.has_secret, self.journaled);
   }
 };
 
@@ -169,13 +180,21 @@ struct Metrics {
   std::vector<std::string> key_ids;
   bool draining = false;
   bool restart_due = false;
+  uint64_t stores = 0;  // whose root is here
+  uint64_t store_keys = 0;
+  uint64_t store_bytes = 0;
+  uint64_t store_writes = 0;
+  uint64_t stores_lost = 0;
+  uint64_t journal_bytes = 0;
+  uint64_t journal_failures = 0;
 
   static void fields(auto& self, auto& visit) {
     visit(self.calls, self.failures, self.refusals, self.latency, self.latency_sum_us, self.clients,
           self.jobs, self.links, self.links_made, self.mesh_bytes_sent, self.mesh_bytes_received,
           self.payload_memory, self.history_memory, self.resident_memory, self.log_lines_dropped,
           self.waiting_jobs, self.oldest_wait_ms, self.release, self.key_ids, self.draining,
-          self.restart_due);
+          self.restart_due, self.stores, self.store_keys, self.store_bytes, self.store_writes,
+          self.stores_lost, self.journal_bytes, self.journal_failures);
   }
 };
 

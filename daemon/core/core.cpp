@@ -9,14 +9,17 @@
 #include "daemon/core/fleet/remote_queries.hpp"
 #include "daemon/core/local/local_connection.hpp"
 #include "daemon/core/queries.hpp"
+#include "daemon/core/runtime/journal.hpp"
 #include "daemon/core/runtime/limits.hpp"
 
 namespace rdzv {
 
 // Each part is declared after those that it uses.
 struct Core::Parts final : Services, Peers::Listener {
-  Parts(Self initial, uint64_t seed, Time now) : self(std::move(initial)), scheduler(seed, now) {
+  Parts(Self initial, uint64_t seed, Time now, JournalFiles* files)
+      : self(std::move(initial)), scheduler(seed, now), journal(scheduler, io, ledger, files) {
     self.id = scheduler.random() | 1;
+    journal.end_recall();
   }
   ~Parts() override {
     scheduler.settle();
@@ -84,6 +87,7 @@ struct Core::Parts final : Services, Peers::Listener {
   Scheduler scheduler;
   Io io{self};
   Ledger ledger{self};
+  Journal journal;
   const Surroundings net{scheduler, io, self};
 
   History history{scheduler, self};
@@ -197,8 +201,8 @@ void Core::Parts::on_message(mesh::DaemonId from, const mesh::Message& message) 
       message);
 }
 
-Core::Core(Self self, uint64_t seed, Time now)
-    : parts_(std::make_unique<Parts>(std::move(self), seed, now)) {}
+Core::Core(Self self, uint64_t seed, Time now, JournalFiles* journal)
+    : parts_(std::make_unique<Parts>(std::move(self), seed, now, journal)) {}
 
 Core::~Core() = default;
 
@@ -225,7 +229,10 @@ bool Core::busy() const { return parts_->scheduler.busy(); }
 
 Time Core::deadline() const { return parts_->scheduler.next_due(); }
 
-std::vector<Action> Core::take_actions() { return parts_->io.take_actions(); }
+std::vector<Action> Core::take_actions() {
+  parts_->journal.flush();
+  return parts_->io.take_actions();
+}
 
 void Core::update(Settings settings) {
   parts_->self.settings = std::move(settings);

@@ -10,10 +10,12 @@
 
 namespace rdzv {
 
+class JournalFiles;
+
 class Core {
  public:
-  // It draws its own id.
-  Core(Self self, uint64_t seed, Time now);
+  // It draws its own id, and recalls what the journal holds, if there is one.
+  Core(Self self, uint64_t seed, Time now, JournalFiles* journal = nullptr);
   ~Core();
 
   void handle(const Event& event, Time now);
@@ -24,6 +26,7 @@ class Core {
   bool busy() const;
   // Time::max() if there is nothing to wait for.
   Time deadline() const;
+  // Writes the journal first.
   std::vector<Action> take_actions();
 
   // Takes effect for what happens from now on.

@@ -73,6 +73,9 @@ void declare(CLI::App& app, Options& options) {
   add_file("--key-file", options.key_file, "the cluster key, from `rdma-rendezvous keygen`");
   add_file("--default-key-file", options.default_key_file,
            "the key if no other is configured, and if this file exists");
+  takes_value(app.add_option("--journal", options.journal,
+                             "what survives a restart; default: in /run, or else in /dev/shm"),
+              "FOLDER");
   app.add_flag("--insecure", options.insecure,
                "talk to other daemons with no key; users are then not isolated")
       ->disable_flag_override();
@@ -109,6 +112,9 @@ Options parse_options(int argc, const char* const* argv) {
   }
   if (options.insecure && !options.key_file.empty()) {
     throw misuse("--key-file and --insecure exclude each other");
+  }
+  if (options.is_private && !options.journal.empty()) {
+    throw misuse("a private daemon keeps no journal");
   }
   return options;
 }

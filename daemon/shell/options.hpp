@@ -20,6 +20,7 @@ struct Options {
   std::string config;
   std::string key_file;
   std::string default_key_file;
+  std::string journal;
   bool insecure = false;
   bool is_private = false;
   std::multimap<std::string, std::string> keys;  // of the configuration, which flags override

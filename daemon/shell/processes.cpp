@@ -1,11 +1,16 @@
 #include "daemon/shell/processes.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <string>
 
 namespace rdzv {
 
@@ -21,6 +26,22 @@ Fd open_process(pid_t pid) {
   constexpr long kPidfdOpen = 434;  // the kernel may be newer than the headers
 #endif
   return Fd(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
+}
+
+uint64_t process_start(uint32_t pid) {
+  constexpr int kFieldsAfterName = 20;
+  // A /proc of another PID namespace would describe other processes.
+  static const bool kIsOurs = [] {
+    std::array<char, 16> own{};
+    return readlink("/proc/self", own.data(), own.size() - 1) > 0 &&
+           own.data() == std::to_string(getpid());
+  }();
+  const Fd file(open(("/proc/" + std::to_string(pid) + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 1024> text{};
+  if (!kIsOurs || !file || read(file.get(), text.data(), text.size() - 1) <= 0) return 0;
+  const char* at = std::strrchr(text.data(), ')');
+  for (int i = 0; i < kFieldsAfterName && at != nullptr; i++) at = std::strchr(at + 1, ' ');
+  return at != nullptr ? std::strtoull(at, nullptr, 10) + 1 : 0;
 }
 
 // A process that its parent has not yet waited for can still be signalled, but its pidfd is ready.

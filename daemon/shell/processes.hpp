@@ -16,6 +16,9 @@ uint32_t pid_space();
 // gone or Linux is older than 5.3.
 Fd open_process(pid_t pid);
 
+// When it started, in the kernel's ticks since the boot, plus one. 0 if that cannot be read.
+uint64_t process_start(uint32_t pid);
+
 // False if it cannot tell.
 bool process_has_ended(uint32_t pid);
 

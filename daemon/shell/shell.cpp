@@ -67,6 +67,7 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
       sockets_(loop_, log_, descriptors_, settings_, [this](const Event& e) { deliver(e); }),
       resolver_(loop_, descriptors_.lookups(), [this](const event::Resolved& e) { deliver(e); }),
       workers_(loop_, [this](const event::Computed& e) { deliver(e); }),
+      processes_(loop_, descriptors_, [this](Handle handle) { deliver(event::Closed{handle}); }),
       deadline_(loop_, [this] { must_advance_ = true; }),
       trim_(loop_, release_free_memory),
       last_moment_(loop_, [this] { loop_.stop(); }) {
@@ -87,8 +88,24 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
   machine_.own_uid = geteuid();
   machine_.pid_space = pid_space();
   machine_.has_ended = process_has_ended;
+  machine_.start_of = process_start;
   survey_machine(monotonic_now());
-  core_.emplace(Self{settings_, machine_}, random_seed(), monotonic_now());
+  if (!options_.is_private) open_journal();
+  core_.emplace(Self{settings_, machine_}, random_seed(), monotonic_now(), journal_.get());
+}
+
+void Shell::open_journal() {
+  try {
+    journal_ = options_.journal.empty()
+                   ? JournalFolder::by_default(loop_, settings_)
+                   : std::make_unique<JournalFolder>(loop_, options_.journal, settings_.socket);
+    log_.write(LogLevel::kDebug, "journal", "the journal is in " + printable(journal_->path()));
+  } catch (const std::runtime_error& error) {
+    if (!options_.journal.empty()) throw;
+    log_.write(LogLevel::kError, "journal",
+               fmt::format("{}. A restart will lose the stores. Name a folder with --journal",
+                           error.what()));
+  }
 }
 
 void Shell::run() {
@@ -154,9 +171,11 @@ void Shell::perform(Action& action) {
                  [&](action::Close& close) {
                    resolver_.cancel(close.handle);
                    workers_.cancel(close.handle);
+                   processes_.cancel(close.handle);
                    sockets_.perform(close);
                  },
                  [&](action::Compute& computation) { workers_.run(std::move(computation)); },
+                 [&](action::WatchProcess& watch) { processes_.watch(watch); },
                  [&](auto& other) { sockets_.perform(std::move(other)); },
              },
              action);
@@ -164,6 +183,9 @@ void Shell::perform(Action& action) {
 
 void Shell::survey_machine(Time now) {
   surveyed_ = now;
+  const auto calendar = std::chrono::system_clock::now().time_since_epoch();
+  machine_.to_calendar = std::max(machine_.to_calendar, std::chrono::floor<Duration>(calendar) -
+                                                            monotonic_now().time_since_epoch());
   std::vector<Address> interfaces = interface_addresses();
   if (!interfaces.empty()) machine_.interfaces = std::move(interfaces);
   machine_.resident_memory = resident_memory();

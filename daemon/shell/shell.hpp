@@ -6,7 +6,9 @@
 
 #include "common/disposal.hpp"
 #include "daemon/core/core.hpp"
+#include "daemon/shell/journal_folder.hpp"
 #include "daemon/shell/options.hpp"
+#include "daemon/shell/process_watches.hpp"
 #include "daemon/shell/resolver.hpp"
 #include "daemon/shell/socket_file.hpp"
 #include "daemon/shell/sockets.hpp"
@@ -25,6 +27,7 @@ class Shell {
   void run();
 
  private:
+  void open_journal();
   void deliver(const Event& event);
   void end_turn();
   void perform(Action& action);
@@ -52,6 +55,8 @@ class Shell {
   std::optional<SocketFile> socket_file_;
   Resolver resolver_;
   Workers workers_;
+  ProcessWatches processes_;
+  std::unique_ptr<JournalFolder> journal_;
   std::optional<Core> core_;
   LoopTimer deadline_;
   LoopTimer trim_;

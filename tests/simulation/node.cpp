@@ -29,9 +29,15 @@ void Node::start() {
                   .descriptor_limit = 524288};
   machine.interfaces.push_back(Network::address_of(host_));
   machine.pid_space = 1;
-  machine.has_ended = [this](uint32_t pid) { return !running_pids.contains(pid); };
+  machine.has_ended = [this](uint32_t pid) { return !processes_.contains(pid); };
+  machine.start_of = [this](uint32_t pid) {
+    return processes_.contains(pid) ? processes_.at(pid).started : 0;
+  };
+  journal.steps_left = INT64_MAX;
   const Self self{.settings = settings_, .machine = std::move(machine), .fan_out = fan_out};
-  heap_.count([&] { core_ = std::make_unique<Core>(self, world_.random(), world_.now()); });
+  heap_.count(
+      [&] { core_ = std::make_unique<Core>(self, world_.random(), world_.now(), &journal); });
+  if (!journal.files.empty()) wake_at(world_.now());
   network_.listen(host_, kDefaultPort, [this](End& end, HostId from) {
     adopt(last_handle_ += 2, end);
     post(event::LinkAccepted{last_handle_, Network::address_of(from).with_port(40000)});
@@ -45,6 +51,7 @@ void Node::stop() {
 }
 
 void Node::kill() {
+  if (!network_.powered(host_)) journal.files.clear();
   if (!running()) return;
   trace("exits");
   for (const auto& [handle, end] : std::exchange(ends_, {})) network_.close(*end);
@@ -53,6 +60,7 @@ void Node::kill() {
   core_.reset();
   files_.clear();
   incoming_.clear();
+  watched_pids_.clear();
   life_++;
   arrivals_.clear();
   next_turn_ = last_moment_ = Time::max();
@@ -74,6 +82,19 @@ End* Node::connect(Uid uid, uint32_t pid) {
   post(event::ClientAccepted{last_handle_, uid,
                              pid != 0 ? pid : static_cast<uint32_t>(last_handle_)});
   return &end;
+}
+
+void Node::start_process(uint32_t pid) {
+  Running& process = processes_[pid];
+  if (process.count++ == 0) process.started = ++processes_started_;
+}
+
+void Node::end_process(uint32_t pid) {
+  if (--processes_.at(pid).count > 0) return;
+  processes_.erase(pid);
+  for (const auto& [handle, watched] : watched_pids_) {
+    if (watched == pid) post(event::Closed{handle});
+  }
 }
 
 void Node::adopt(Handle handle, End& end) {
@@ -118,7 +139,9 @@ void Node::take_turn() {
     heap_.count([&] { core_->stop(now); });
   }
   heap_.count([&] { core_->advance(now); });
+  if (doomed_ && !journal.files.empty()) journal.steps_left = static_cast<int64_t>(world_.below(6));
   std::vector<Action> actions = core_->take_actions();
+  if (journal.steps_left < 0) return kill();
   if (meter_) work_.core_time = meter_->stop_clock();
   for (const Action& action : actions) {
     if (world_.tracing()) trace(describe(action, ends_));
@@ -208,6 +231,7 @@ void Node::perform(const action::Compute& computation) {
 
 void Node::perform(const action::Close& close) {
   files_.erase(close.handle);
+  watched_pids_.erase(close.handle);
   incoming_.erase(close.handle);
   if (const auto port = ports_.extract(close.handle)) network_.stop_listening(host_, port.mapped());
   if (const auto end = ends_.extract(close.handle)) {
@@ -227,6 +251,14 @@ void Node::perform(const action::Resolve& resolve) {
   world_.after(delay, [this, life = life_, answer] {
     if (life == life_) post(answer);
   });
+}
+
+void Node::perform(const action::WatchProcess& watch) {
+  const auto found = processes_.find(watch.process.pid);
+  if (found == processes_.end() || found->second.started != watch.process.started) {
+    return post(event::Closed{watch.handle});
+  }
+  watched_pids_[watch.handle] = watch.process.pid;
 }
 
 void Node::perform(const action::Log& line) {

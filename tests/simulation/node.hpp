@@ -8,6 +8,7 @@
 
 #include "daemon/core/core.hpp"
 #include "tests/simulation/heap.hpp"
+#include "tests/simulation/journal_memory.hpp"
 #include "tests/simulation/network.hpp"
 
 namespace rdzv::sim {
@@ -46,7 +47,7 @@ class Node {
   void start();
   // As by SIGTERM.
   void stop();
-  // As by SIGKILL.
+  // As by SIGKILL. If the host has no power, its journal is lost too.
   void kill();
   // It gets only some of its next turn's writes out.
   void kill_in_next_turn() { doomed_ = running(); }
@@ -58,17 +59,24 @@ class Node {
   bool has_deadline() const { return core_->deadline() != Time::max(); }
   // The client's end, or null if no daemon listens.
   End* connect(Uid uid, uint32_t pid = 0);
+  // A process runs until it has been ended as often as it was started.
+  void start_process(uint32_t pid);
+  void end_process(uint32_t pid);
 
   std::vector<Address> other_interfaces;
   Time names_fail_until;
   bool expects_nonsense = false;
   uint32_t fan_out = Self().fan_out;
-  std::multiset<uint32_t> running_pids;  // once for each job that the process is in
+  JournalMemory journal;
 
  private:
   struct Arrival {
     Event event;
     std::string bytes;  // of a Received
+  };
+  struct Running {
+    uint64_t started = 0;
+    size_t count = 0;
   };
   struct File {
     std::shared_ptr<Rope> table;
@@ -96,6 +104,7 @@ class Node {
   void perform(const action::Compute& computation);
   void perform(const action::Close& close);
   void perform(const action::Resolve& resolve);
+  void perform(const action::WatchProcess& watch);
   void perform(const action::Log& line);
   void flush();
   void check_charges();
@@ -114,6 +123,9 @@ class Node {
   Handle last_handle_ = 1;
   std::map<Handle, End*> ends_;
   std::map<Handle, uint16_t> ports_;
+  std::map<uint32_t, Running> processes_;
+  uint64_t processes_started_ = 0;
+  std::map<Handle, uint32_t> watched_pids_;
   std::vector<Arrival> arrivals_;
   std::vector<Write> writes_;
   std::map<Handle, size_t> open_writes_;  // where more bytes for a connection are added

@@ -42,7 +42,7 @@ Process::Process(World& world, Network& network, Node& node, HostId host, Observ
                           : new_participant(world, link_, script_)),
       job_name_(participant_.name()),
       place_(std::move(place)) {
-  node_.running_pids.insert(script_.pid);
+  node_.start_process(script_.pid);
   if (!script_.digest.empty()) job_name_ += " with secret " + script_.digest.substr(0, 1);
   if (!script_.step.empty()) job_name_ += " at " + script_.step;
   if (parent == nullptr) return;
@@ -243,7 +243,7 @@ void Process::fail(const Error& error) {
 void Process::exit() {
   if (watcher_) watcher_->stop();
   link_.close();
-  node_.running_pids.erase(node_.running_pids.find(script_.pid));
+  node_.end_process(script_.pid);
   ended_ = true;
   ended_at_ = world_.now();
   if (on_exit) on_exit();

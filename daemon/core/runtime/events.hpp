@@ -14,7 +14,7 @@
 
 namespace rdzv {
 
-// Names a connection, a listener, a look-up, a file or a computation.
+// Names a connection, a listener, a look-up, a file, a computation or a watch on a process.
 // The core makes even ones and the shell odd ones.
 using Handle = uint64_t;
 
@@ -37,6 +37,14 @@ struct Fault {
   };
   Cause cause = Cause::kClosed;
   std::string text;  // completes a sentence that starts with the other side's name
+};
+
+// One process of this host, which a later one with its pid cannot pass for.
+struct ProcessId {
+  uint32_t space = 0;  // the PID namespace of the daemon that saw it
+  uint32_t pid = 0;
+  uint64_t started = 0;  // 0 if that is not known
+  static void fields(auto& self, auto& visit) { visit(self.space, self.pid, self.started); }
 };
 
 // The label under which the metrics count it.
@@ -151,6 +159,12 @@ struct Resolve {
   Uid uid;  // for whom
   std::string host;
 };
+// Answered by Closed, once the process has ended.
+struct WatchProcess {
+  Handle handle;
+  Uid uid;
+  ProcessId process;
+};
 struct Log {
   LogLevel level;
   std::string_view topic;  // a literal; messages of one topic are throttled together
@@ -159,8 +173,9 @@ struct Log {
 
 }  // namespace action
 
-using Action = std::variant<action::Dial, action::Listen, action::Send, action::Pause,
-                            action::Resume, action::OpenFile, action::Append, action::SendFile,
-                            action::Compute, action::Close, action::Resolve, action::Log>;
+using Action =
+    std::variant<action::Dial, action::Listen, action::Send, action::Pause, action::Resume,
+                 action::OpenFile, action::Append, action::SendFile, action::Compute, action::Close,
+                 action::Resolve, action::WatchProcess, action::Log>;
 
 }  // namespace rdzv

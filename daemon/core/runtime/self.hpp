@@ -27,7 +27,9 @@ struct Machine {
   bool is_private = false;  // it serves one launch, as do all the daemons that it meets
   std::string restart_due;  // why, if one is
   uint32_t pid_space = 0;   // tells this PID namespace from others; 0 if it is not known
-  std::function<bool(uint32_t pid)> has_ended;  // for any thread; false if it cannot tell
+  std::function<bool(uint32_t pid)> has_ended;     // for any thread; false if it cannot tell
+  std::function<uint64_t(uint32_t pid)> start_of;  // of a process; 0 if it cannot tell
+  Duration to_calendar{};  // added to the core's time, it gives the time since 1970; never falls
 };
 
 struct Self {
