@@ -33,6 +33,7 @@ constexpr std::array kTable{
     Row{RDZV_INTERNAL, "internal", 1},
     Row{RDZV_KEY_OWNED, "key_owned", 5},
     Row{RDZV_STORE_LOST, "store_lost", 5},
+    Row{RDZV_EVICTED, "evicted", 5},
 };
 
 Row row(rdzv_code code) {

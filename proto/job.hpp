@@ -32,6 +32,11 @@ enum class Operation : uint8_t {
   kReplace = 4,
   kEnter = 5,  // a newcomer's side of kReplace
   kSplit = 6,  // what a daemon makes of an exchange of colors and keys: see local::Call
+  // A round that passes like a barrier if nobody waits to enter, and otherwise ends with a
+  // proposal.
+  kGrow = 7,
+  kCommit = 8,    // what a rank calls once it has that proposal
+  kEnterAny = 9,  // a newcomer's side of kGrow
 };
 
 // Whether every rank gives one payload, and gets all.
@@ -40,11 +45,22 @@ inline bool is_exchange(Operation operation) {
 }
 
 inline bool is_round(Operation operation) {
-  return operation <= Operation::kBarrier || operation == Operation::kSplit;
+  return operation <= Operation::kBarrier || operation == Operation::kSplit ||
+         operation == Operation::kGrow;
+}
+
+// Whether a round's only result is that every rank has come.
+inline bool only_passes(Operation operation) {
+  return operation == Operation::kBarrier || operation == Operation::kGrow;
+}
+
+inline bool is_entry(Operation operation) {
+  return operation == Operation::kEnter || operation == Operation::kEnterAny;
 }
 
 inline bool is_succession(Operation operation) {
-  return operation == Operation::kShrink || operation == Operation::kReplace;
+  return operation == Operation::kShrink || operation == Operation::kReplace ||
+         operation == Operation::kCommit;
 }
 
 inline const char* operation_name(Operation operation) {
@@ -56,9 +72,21 @@ inline const char* operation_name(Operation operation) {
     case Operation::kShrink: return "shrink";
     case Operation::kReplace:
     case Operation::kEnter: return "replace";
+    case Operation::kGrow:
+    case Operation::kCommit:
+    case Operation::kEnterAny: return "grow";
   }
   return "unknown operation";
 }
+
+// How many newcomers a grow takes in.
+struct Intake {
+  uint32_t at_least = 0;
+  uint32_t at_most = 0;
+
+  bool operator==(const Intake&) const = default;
+  static void fields(auto& self, auto& visit) { visit(self.at_least, self.at_most); }
+};
 
 // A first call's step is part of the name that its rank joins under, so that different steps never
 // meet. The two are set apart by a NUL, which no library lets into a name.

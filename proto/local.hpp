@@ -73,9 +73,11 @@ struct BasicCall {
   std::string step;  // of a call after a job's first
   std::optional<Commitment> commitment;  // of a shrink or a replace
   bool is_value = false;  // of an exchange. Without it, the bytes "split COLOR KEY" are a split
+  std::optional<Intake> intake;  // of a grow
+  uint64_t evict_after_ms = 0;   // of a shrink, from its start; 0 for never
   static void fields(auto& self, auto& visit) {
     visit(self.operation, self.timeout_ms, self.elapsed_ms, self.wants_progress, self.parts,
-          self.step, self.commitment, self.is_value);
+          self.step, self.commitment, self.is_value, self.intake, self.evict_after_ms);
   }
 };
 using Call = BasicCall<std::vector<Part>>;
@@ -143,8 +145,11 @@ struct Rejoin {
   static constexpr uint32_t kType = 11;
   Roster roster;
   Rank rank = 0;
-  mesh::Round rounds = 0;  // that the rank has completed
-  static void fields(auto& self, auto& visit) { visit(self.roster, self.rank, self.rounds); }
+  mesh::Round rounds = 0;    // that the rank has completed
+  bool uncommitted = false;  // it says that it has agreed to no successor
+  static void fields(auto& self, auto& visit) {
+    visit(self.roster, self.rank, self.rounds, self.uncommitted);
+  }
 };
 
 // The rank's call has failed, or is given up, but the rank stays in its job.
@@ -178,7 +183,16 @@ struct Cancel {
   std::string job;  // with the digest of its secret, which root may leave out
   Uid uid = 0;      // the job's
   std::string reason;
-  static void fields(auto& self, auto& visit) { visit(self.job, self.uid, self.reason); }
+  RankSet ranks;  // of an EvictRanks
+  static void fields(auto& self, auto& visit) {
+    visit(self.job, self.uid, self.reason, self.ranks);
+  }
+};
+
+// The same for some ranks only. It has its own type, since a daemon that passed over them would end
+// the whole job.
+struct EvictRanks : Cancel {
+  static constexpr uint32_t kType = 19;
 };
 
 // Makes a request of other hosts' daemons, as the caller. Answered by a HostReply for each host, in
@@ -195,14 +209,14 @@ struct AskHosts {
 using Request =
     std::variant<Hello, JoinMesh, JoinPairwise, Call, Leave, GetStatus, GetPeers, GetMetrics, Probe,
                  Tagged, Rejoin, Abandon, Watch, Drain, StoreRequest, JoinWithSecret, Cancel,
-                 AskHosts, ShowQueuePairs, FindPeers, ReadPeers>;
+                 AskHosts, ShowQueuePairs, FindPeers, ReadPeers, EvictRanks>;
 // A Request as the daemon reads it, with the lists that may be long still encoded.
 using PackedJoinMesh = BasicJoinMesh<Bytes>;
 using PackedCall = BasicCall<wire::Packed<Part>>;
 using PackedRequest = std::variant<Hello, PackedJoinMesh, JoinPairwise, PackedCall, Leave,
                                    GetStatus, GetPeers, GetMetrics, Probe, Tagged, Rejoin, Abandon,
                                    Watch, Drain, StoreRequest, BasicJoinWithSecret<Bytes>, Cancel,
-                                   AskHosts, ShowQueuePairs, FindPeers, ReadPeers>;
+                                   AskHosts, ShowQueuePairs, FindPeers, ReadPeers, EvictRanks>;
 
 // From the daemon
 

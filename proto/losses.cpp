@@ -10,6 +10,7 @@ RankSet Losses::all() const {
 }
 
 void Losses::merge(const Losses& other) {
+  if (!other.evicted.empty()) evicted.merge(other.evicted.without(all()));
   for (const auto cause : {&Losses::left, &Losses::died, &Losses::host_lost}) {
     if (!(other.*cause).empty()) (this->*cause).merge((other.*cause).without(all()));
   }
@@ -23,7 +24,8 @@ std::string Losses::text() const {
   };
   tell(died, " died", " died");
   tell(host_lost, " was lost with its host", " were lost with their hosts");
-  tell(left, " left", " left");
+  tell(evicted, " was evicted", " were evicted");
+  tell(left.without(evicted), " left", " left");
   return text;
 }
 

@@ -21,11 +21,14 @@ struct Daemon {
   DaemonId id = 0;
   std::string name;
   std::vector<Address> addresses;
+  uint32_t boot = 0;  // changes whenever its host starts; 0 if it is not known
   // "node1:7477"
   std::string label() const {
     return HostPort{name, addresses.empty() ? uint16_t{0} : addresses[0].port}.text();
   }
-  static void fields(auto& self, auto& visit) { visit(self.id, self.name, self.addresses); }
+  static void fields(auto& self, auto& visit) {
+    visit(self.id, self.name, self.addresses, self.boot);
+  }
 };
 
 // Identifies a job that has not started, at one root. The name may hold a step.
@@ -45,8 +48,11 @@ struct Arrival {
   uint64_t bytes = 0;
   std::string step;          // in a later round
   std::optional<Part> part;  // the payload, if it rides
+  std::optional<Intake> intake;
+  uint64_t evicts_in_ms = 0;  // of a shrink; 0 for never
   static void fields(auto& self, auto& visit) {
-    visit(self.rank, self.operation, self.bytes, self.step, self.part);
+    visit(self.rank, self.operation, self.bytes, self.step, self.part, self.intake,
+          self.evicts_in_ms);
   }
 };
 

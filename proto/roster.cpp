@@ -25,6 +25,9 @@ bool Roster::is_sound() const {
     count += host.pids.size();
   }
   if (id == 0 || size == 0 || count != size || !is_plausible(root)) return false;
+  if (former_roots.size() > kMostFormerRoots || !std::ranges::all_of(former_roots, is_plausible)) {
+    return false;
+  }
   std::vector<bool> seen(size);
   for (const Host& host : hosts) {
     for (const Rank rank : host.ranks.list()) {
@@ -45,6 +48,7 @@ size_t Roster::footprint() const {
   if (descent) {
     bytes += descent->survivors.footprint() + descent->newcomers.capacity() * sizeof(mesh::Seat);
   }
+  for (const mesh::Daemon& former : former_roots) bytes += 2 * sizeof former + of(former);
   for (const Host& host : hosts) {
     bytes += 96 + of(host.daemon) + host.ranks.footprint() + 4 * host.pids.capacity();
   }
@@ -66,6 +70,15 @@ mesh::HostIndex Roster::host_of(Rank rank) const {
   return std::find_if(hosts.begin(), hosts.end(), has_it) - hosts.begin();
 }
 
+std::vector<uint32_t> Roster::pids() const {
+  std::vector<uint32_t> by_rank(size);
+  for (const Host& host : hosts) {
+    size_t next = 0;
+    for (const Rank rank : host.ranks.list()) by_rank[rank] = host.pids[next++];
+  }
+  return by_rank;
+}
+
 std::optional<Rank> Roster::Descent::rank_of(Rank earlier) const {
   if (!survivors.has(earlier)) return std::nullopt;
   return newcomers.empty() ? survivors.count_below(earlier) : earlier;
@@ -74,18 +87,14 @@ std::optional<Rank> Roster::Descent::rank_of(Rank earlier) const {
 Roster Roster::select(const std::vector<Rank>& ranks) const {
   Roster part{0, job, static_cast<uint32_t>(ranks.size()), root};
   const std::vector<mesh::HostIndex> by_rank = placement();
-  std::vector<uint32_t> pids(size);
-  for (const Host& host : hosts) {
-    size_t next = 0;
-    for (const Rank rank : host.ranks.list()) pids[rank] = host.pids[next++];
-  }
+  const std::vector<uint32_t> pid_of = pids();
   std::map<mesh::HostIndex, size_t> places;
   for (Rank rank = 0; rank < part.size; rank++) {
     const mesh::HostIndex from = by_rank[ranks[rank]];
     const auto [place, added] = places.try_emplace(from, part.hosts.size());
     if (added) part.hosts.push_back({hosts[from].daemon, hosts[from].pid_space});
     part.hosts[place->second].ranks.append(rank);
-    part.hosts[place->second].pids.push_back(pids[ranks[rank]]);
+    part.hosts[place->second].pids.push_back(pid_of[ranks[rank]]);
   }
   return part;
 }

@@ -1,6 +1,6 @@
 // Who is in a job and where, in the form that each of its ranks keeps. It is all that daemons need
-// to take the job up again after they have restarted. It never changes: a shrink, a replacement or
-// a split makes another.
+// to take the job up again after they have restarted. It never changes: a successor or a split
+// gets another.
 #pragma once
 
 #include <optional>
@@ -10,6 +10,8 @@
 namespace rdzv {
 
 struct Roster {
+  static constexpr size_t kMostFormerRoots = 16;
+
   struct Host {
     mesh::Daemon daemon;     // as it was when the roster was made
     uint32_t pid_space = 0;  // the daemon's PID namespace
@@ -40,6 +42,7 @@ struct Roster {
   // The index of each rank's host.
   std::vector<mesh::HostIndex> placement() const;
   mesh::HostIndex host_of(Rank rank) const;
+  std::vector<uint32_t> pids() const;  // by rank
   // The same hosts and root, with these ranks numbered in this order, and no others.
   Roster select(const std::vector<Rank>& ranks) const;
 
@@ -49,9 +52,11 @@ struct Roster {
   mesh::Daemon root;
   std::optional<Descent> descent;
   std::vector<Host> hosts;
+  // Of the jobs that it follows from, oldest first. A newcomer may name any of them.
+  std::vector<mesh::Daemon> former_roots;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.job, self.size, self.root, self.descent, self.hosts);
+    visit(self.id, self.job, self.size, self.root, self.descent, self.hosts, self.former_roots);
   }
 };
 

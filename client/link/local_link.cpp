@@ -34,7 +34,9 @@ std::optional<local::Reply> LocalLink::next(local::RequestId id, bool only_answe
     local::Reply reply = std::move(replies_.front());
     replies_.pop_front();
     const auto* answer = std::get_if<local::Answer>(&reply);
-    if (answer == nullptr && !only_answers) return reply;
+    const auto* failure = std::get_if<local::Failure>(&reply);
+    const bool is_last_word = failure != nullptr && failure->error.code == RDZV_EVICTED;
+    if (answer == nullptr && (!only_answers || is_last_word)) return reply;
     if (answer == nullptr || answer->id != id) continue;
     try {
       if (std::optional<local::Reply> inner = local::unwrap(*answer)) return inner;

@@ -137,7 +137,8 @@ void CallCheck::run() {
 
 void CallCheck::check_parts() {
   const Operation operation = call_.operation;
-  if (operation > (pairwise_ ? Operation::kBarrier : Operation::kEnter)) {
+  if (operation > (pairwise_ ? Operation::kBarrier : Operation::kEnterAny) ||
+      operation == Operation::kSplit) {
     throw Error(RDZV_UNSUPPORTED, "this daemon does not know that operation. Upgrade it");
   }
   if (pairwise_ && operation == Operation::kEach) {

@@ -41,7 +41,15 @@ void Call::accept(uint64_t payload_bytes) {
   if (is_color_and_key(part.data.view())) message_.operation = Operation::kSplit;
 }
 
-mesh::Arrival Call::arrival() const { return {member_.rank, operation(), payload_bytes_, step()}; }
+mesh::Arrival Call::arrival() const {
+  mesh::Arrival arrival{member_.rank, operation(), payload_bytes_, step()};
+  arrival.intake = message_.intake;
+  if (message_.evict_after_ms != 0) {
+    const Time due = began_ + from_ms(message_.evict_after_ms);
+    arrival.evicts_in_ms = std::max<int64_t>(to_ms(due - scheduler_.now()), 1);
+  }
+  return arrival;
+}
 
 mesh::Arrival Call::arrival_with_payload(uint32_t size) const {
   mesh::Arrival with = arrival();

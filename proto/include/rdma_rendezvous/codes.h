@@ -24,6 +24,7 @@ typedef enum rdzv_code {
   RDZV_INTERNAL = 18,        /* out of memory, or a defect */
   RDZV_KEY_OWNED = 19,       /* another live process owns this key of a store */
   RDZV_STORE_LOST = 20,      /* a store's root has gone, or has lost the store */
+  RDZV_EVICTED = 21,         /* the job has been told to go on without this rank */
   /* Later releases may add codes. This one only keeps the type wide enough for them. */
   RDZV_CODE_MAX = 0x7fffffff
 } rdzv_code;
