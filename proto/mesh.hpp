@@ -191,10 +191,11 @@ struct StoreData {
   static void fields(auto& self, auto& visit) { visit(self.uid, self.last, self.bytes); }
 };
 
-using Message = std::variant<Announce, Withdraw, Vouch, Expect, Start, Refuse, Challenge,
-                             WantPlacement, Ask, Report, Arrive, Result, Go, Data, Undelivered,
-                             Retry, HostState, RootState, WantRoster, Inquire, Found, Successor,
-                             Apply, Admit, StoreData, Cancel, Evict, Query, QueryReply>;
+using Message =
+    std::variant<Announce, Withdraw, Vouch, Expect, Start, Refuse, Challenge, WantPlacement, Ask,
+                 Report, Arrive, Result, Go, Data, Undelivered, Retry, HostState, RootState,
+                 WantRoster, Inquire, Found, Successor, Apply, Retract, Admit, Moved, Redirect,
+                 StoreData, Cancel, Evict, Query, QueryReply>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<LinkMessage> decode_link_message(const Bytes& body);

@@ -5,12 +5,12 @@
 
 namespace rdzv::mesh {
 
-// Has the root end a job.
+// Has the root end a job, or evict some of its ranks.
 struct Cancel {
   static constexpr uint32_t kType = 82;
   JobName name;
   JobId job = 0;  //  0 until it has started
-  Error error;
+  Error error;    // whose ranks are those to evict, if its code is RDZV_EVICTED
   static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.error); }
 };
 

@@ -20,18 +20,19 @@ struct Ending {
 enum class Activity : uint8_t {
   kIdle = 0,
   kCalling = 1,
-  kTimedOut = 2,  // in its latest call
-  kGone = 3,
+  kGone = 2,
+  kAway = 3,  // known only from the journal, and so are its rounds
 };
 
-// A rank that is connected to its daemon, or was until it went.
+// A rank that its daemon knows of.
 struct RankState {
   Rank rank = 0;
   Round rounds = 0;  // that it has completed
   Activity activity = Activity::kIdle;
-  JobId committed = 0;  // the successor that it has agreed to, if any
+  JobId committed = 0;     // the successor that it has agreed to, if any
+  bool timed_out = false;  // in its latest call
   static void fields(auto& self, auto& visit) {
-    visit(self.rank, self.rounds, self.activity, self.committed);
+    visit(self.rank, self.rounds, self.activity, self.committed, self.timed_out);
   }
 };
 
@@ -48,14 +49,15 @@ struct HostState {
   bool watching = false;  // a rank waits for losses
   uint32_t skipped = 0;   // how many roots it would prefer, but cannot reach
   std::vector<RankState> ranks;
-  Losses losses;  // with no host_lost, which each root finds for itself
+  Losses losses;      // with no host_lost, which each root finds for itself
+  RankSet abstained;  // known to have gone without committing to any successor
   std::optional<Ending> ending;
   std::vector<Bytes> commitments;  // the rosters of successors that this root may not know
   Bytes roster;                    // if the root wants it
   static void fields(auto& self, auto& visit) {
     visit(self.job, self.uid, self.secret, self.host, self.rounds, self.stays, self.moving,
-          self.watching, self.skipped, self.ranks, self.losses, self.ending, self.commitments,
-          self.roster);
+          self.watching, self.skipped, self.ranks, self.losses, self.abstained, self.ending,
+          self.commitments, self.roster);
   }
 };
 
@@ -68,8 +70,11 @@ struct RootState {
   std::optional<Ending> ending;
   Round rounds = 0;    // every rank has made so many calls, and some have their results
   bool first = false;  // to this host, whose calls the root does not have, and now takes
+  RankSet abstained;
+  std::string eviction;  // why the latest ranks were evicted
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.uid, self.losses, self.ending, self.rounds, self.first);
+    visit(self.job, self.uid, self.losses, self.ending, self.rounds, self.first, self.abstained,
+          self.eviction);
   }
 };
 
@@ -80,7 +85,7 @@ struct WantRoster {
   static void fields(auto& self, auto& visit) { visit(self.job, self.uid); }
 };
 
-// Are the processes of these ranks, which have not come back to their daemon, still there?
+// Are the processes of these ranks, which are not connected to their daemon, still there?
 struct Inquire {
   static constexpr uint32_t kType = 41;
   JobId job = 0;
@@ -89,8 +94,9 @@ struct Inquire {
   RankSet ranks;
   std::vector<uint32_t> pids;
   bool wants_state = false;  // the root has none of this daemon's
+  uint32_t boot = 0;         // of the host, when they were
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.uid, self.pid_space, self.ranks, self.pids, self.wants_state);
+    visit(self.job, self.uid, self.pid_space, self.ranks, self.pids, self.wants_state, self.boot);
   }
 };
 
@@ -102,12 +108,13 @@ struct Found {
   Round rounds = 0;
   Losses losses;
   std::optional<Ending> ending;
+  RankSet abstained;
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.uid, self.rounds, self.losses, self.ending);
+    visit(self.job, self.uid, self.rounds, self.losses, self.ending, self.abstained);
   }
 };
 
-// Answers the ranks that shrink or replace: a roster to commit to, the one that a majority has
+// Answers the ranks that ask for a successor: a roster to commit to, the one that enough ranks have
 // committed to, or why there can be none.
 struct Successor {
   static constexpr uint32_t kType = 42;
@@ -124,7 +131,7 @@ struct Successor {
   }
 };
 
-// A new process offers to take a lost rank, or with a size of 0 takes the offer back.
+// A new process offers to take a lost rank, or with a size of 0 any new one.
 struct Apply {
   static constexpr uint32_t kType = 27;
   JobName name;
@@ -132,9 +139,37 @@ struct Apply {
   uint32_t size = 0;
   uint32_t pid = 0;
   uint32_t pid_space = 0;
+  uint64_t waited_ms = 0;
+  bool redirected = false;
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.seat, self.size, self.pid, self.pid_space);
+    visit(self.name, self.seat, self.size, self.pid, self.pid_space, self.waited_ms,
+          self.redirected);
   }
+};
+
+struct Retract {
+  static constexpr uint32_t kType = 28;
+  JobName name;
+  Ticket ticket = 0;
+  static void fields(auto& self, auto& visit) { visit(self.name, self.ticket); }
+};
+
+// Tells a former root of a job that the sender is its root now, or no longer is.
+struct Moved {
+  static constexpr uint32_t kType = 29;
+  JobName name;
+  JobId job = 0;
+  bool live = false;
+  static void fields(auto& self, auto& visit) { visit(self.name, self.job, self.live); }
+};
+
+// Answers Apply: the newcomer should apply there, or with no daemon at the root that it named.
+struct Redirect {
+  static constexpr uint32_t kType = 44;
+  JobName name;
+  Ticket ticket = 0;
+  std::optional<Daemon> to;
+  static void fields(auto& self, auto& visit) { visit(self.name, self.ticket, self.to); }
 };
 
 // Answers Apply.

@@ -49,7 +49,22 @@ rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** er
   return guarded(error, [&] {
     require_pointer(job, "job");
     *job = nullptr;
-    *job = std::make_unique<rdzv_job>(rdzv::read_options(options)).release();
+    auto joined = std::make_unique<rdzv_job>(rdzv::read_options(options));
+    if (joined->participant().is_calling()) joined->wait();
+    *job = joined.release();
+    return RDZV_OK;
+  });
+}
+
+rdzv_code rdzv_start_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error) {
+  return guarded(error, [&] {
+    require_pointer(job, "job");
+    *job = nullptr;
+    const rdzv_options given = rdzv::read_options(options);
+    if ((given.flags & RDZV_GROW) == 0) {
+      throw rdzv::Error(RDZV_INVALID_ARGUMENT, "only a join with RDZV_GROW waits. Use rdzv_join");
+    }
+    *job = std::make_unique<rdzv_job>(given).release();
     return RDZV_OK;
   });
 }

@@ -29,18 +29,36 @@ Participant::Caller caller_of(const rdzv_options& options) {
   return caller;
 }
 
+// A process that waits for a grow is planned as one rank of a job that may span hosts.
+JobPlan plan_of(rdzv_options options) {
+  if ((options.flags & RDZV_GROW) != 0) {
+    if (options.rank != -1 || options.size != 0 || (options.flags & RDZV_REPLACE) != 0) {
+      throw Error(RDZV_INVALID_ARGUMENT,
+                  "a process that waits for a grow is given its rank and size by the job, so it "
+                  "can name neither, nor replace a rank");
+    }
+    options.flags &= ~uint64_t{RDZV_GROW};
+    options.rank = 0;
+    options.size = 2;
+  }
+  return plan_job(options, [](const char* name) { return std::getenv(name); });
+}
+
 }  // namespace
 
-JobClient::JobClient(const rdzv_options& options)
-    : JobClient(options, plan_job(options, [](const char* name) { return std::getenv(name); })) {}
+JobClient::JobClient(const rdzv_options& options) : JobClient(options, plan_of(options)) {}
 
 JobClient::JobClient(const rdzv_options& options, JobPlan plan)
     : link_(plan.socket),
-      participant_(link_, std::move(plan), caller_of(options), (options.flags & RDZV_REPLACE) != 0),
+      participant_(link_, std::move(plan), caller_of(options),
+                   (options.flags & (RDZV_REPLACE | RDZV_GROW)) != 0),
       timeout_(participant_.plan().timeout) {
   for (const std::string& text : participant_.plan().warnings)
     participant_.notify(RDZV_WARNING, text);
   link_.connect();
+  if ((options.flags & RDZV_GROW) == 0) return;
+  participant_.start_entering(timeout(), monotonic_now());
+  dispatch();
 }
 
 JobClient::JobClient(const JobClient& parent, std::shared_ptr<const Place> place)
@@ -89,9 +107,15 @@ void JobClient::start(local::Call request) {
   dispatch();
 }
 
-void JobClient::start_succession(Operation operation) {
+void JobClient::start_succession(Operation operation, bool evicts) {
   require_owner();
-  participant_.start_succession(operation, timeout(), monotonic_now());
+  participant_.start_succession(operation, timeout(), monotonic_now(), evicts);
+  dispatch();
+}
+
+void JobClient::start_grow(Intake intake) {
+  require_owner();
+  participant_.start_grow(intake, timeout(), monotonic_now());
   dispatch();
 }
 

@@ -15,7 +15,8 @@ namespace rdzv {
 
 class JobClient {
  public:
-  // Plans the job and connects. Throws Error, as do the starts, finish() and wait().
+  // Plans the job and connects. With RDZV_GROW, its wait to be taken in is then under way. Throws
+  // Error, as do the starts, finish() and wait().
   explicit JobClient(const rdzv_options& options);
   // A successor or a subgroup, with its parent's settings.
   JobClient(const JobClient& parent, std::shared_ptr<const Place> place);
@@ -31,7 +32,8 @@ class JobClient {
   Origin origin();
 
   void start(local::Call request);
-  void start_succession(Operation operation);
+  void start_succession(Operation operation, bool evicts);
+  void start_grow(Intake intake);
   void start_split(int64_t color, int64_t key);
   std::optional<ResultBuffer> finish();
   ResultBuffer wait();

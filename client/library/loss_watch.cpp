@@ -9,7 +9,9 @@ const std::vector<rdzv_loss>& LossWatch::wait(Duration timeout, Duration patienc
   if (const Losses& losses = tracker_.losses(); listed_ != losses) {
     list_.clear();
     for (const Rank rank : losses.died.list()) list_.push_back({rank, RDZV_DIED});
-    for (const Rank rank : losses.left.list()) list_.push_back({rank, RDZV_LEFT});
+    for (const Rank rank : losses.left.list()) {
+      list_.push_back({rank, losses.evicted.has(rank) ? RDZV_LOSS_EVICTED : RDZV_LEFT});
+    }
     for (const Rank rank : losses.host_lost.list()) list_.push_back({rank, RDZV_HOST_LOST});
     std::ranges::sort(list_, {}, &rdzv_loss::rank);
     listed_ = losses;

@@ -16,10 +16,11 @@ Value from_place(const rdzv_job* job, Value otherwise, Read read) try {
 
 int64_t or_unknown(std::optional<uint32_t> number) { return number ? int64_t{*number} : -1; }
 
-rdzv_code start_succession(rdzv_job* job, rdzv::Operation operation, rdzv_error** error) {
+rdzv_code start_succession(rdzv_job* job, rdzv::Operation operation, bool evicts,
+                           rdzv_error** error) {
   return rdzv::guarded(error, [&] {
     rdzv::require_pointer(job, "job");
-    job->start_succession(operation);
+    job->start_succession(operation, evicts);
     return RDZV_OK;
   });
 }
@@ -110,12 +111,22 @@ const char* rdzv_loss_cause_name(rdzv_loss_cause cause) {
     case RDZV_DIED: return "died";
     case RDZV_LEFT: return "left";
     case RDZV_HOST_LOST: return "host_lost";
+    case RDZV_LOSS_EVICTED: return "evicted";
     default: return "unknown";
   }
 }
 
 rdzv_code rdzv_shrink(rdzv_job* job, rdzv_job** next, rdzv_error** error) {
   return give_job(job, next, error, [&] { return rdzv_start_shrink(job, error); });
+}
+
+rdzv_code rdzv_shrink_evicting(rdzv_job* job, rdzv_job** next, rdzv_error** error) {
+  return give_job(job, next, error, [&] { return rdzv_start_shrink_evicting(job, error); });
+}
+
+rdzv_code rdzv_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most, rdzv_job** next,
+                    rdzv_error** error) {
+  return give_job(job, next, error, [&] { return rdzv_start_grow(job, at_least, at_most, error); });
 }
 
 rdzv_code rdzv_replace(rdzv_job* job, rdzv_job** next, rdzv_error** error) {
@@ -128,11 +139,28 @@ rdzv_code rdzv_split(rdzv_job* job, int64_t color, int64_t key, rdzv_job** next,
 }
 
 rdzv_code rdzv_start_shrink(rdzv_job* job, rdzv_error** error) {
-  return start_succession(job, rdzv::Operation::kShrink, error);
+  return start_succession(job, rdzv::Operation::kShrink, false, error);
 }
 
 rdzv_code rdzv_start_replace(rdzv_job* job, rdzv_error** error) {
-  return start_succession(job, rdzv::Operation::kReplace, error);
+  return start_succession(job, rdzv::Operation::kReplace, false, error);
+}
+
+rdzv_code rdzv_start_shrink_evicting(rdzv_job* job, rdzv_error** error) {
+  return start_succession(job, rdzv::Operation::kShrink, true, error);
+}
+
+rdzv_code rdzv_start_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most, rdzv_error** error) {
+  return rdzv::guarded(error, [&] {
+    rdzv::require_pointer(job, "job");
+    if (at_least > at_most) {
+      throw rdzv::Error(RDZV_INVALID_ARGUMENT, "a grow cannot take in at least " +
+                                                   std::to_string(at_least) + " and at most " +
+                                                   std::to_string(at_most));
+    }
+    job->start_grow({at_least, at_most});
+    return RDZV_OK;
+  });
 }
 
 rdzv_code rdzv_start_split(rdzv_job* job, int64_t color, int64_t key, rdzv_error** error) {

@@ -19,9 +19,8 @@ constexpr int kReadsPerStep = 64;
 Participant::Participant(LocalLink& link, JobPlan plan, Caller caller, bool enters)
     : link_(link), plan_(std::move(plan)), caller_(std::move(caller)), enters_(enters) {
   if (enters_ && is_pairwise()) {
-    throw Error(RDZV_UNSUPPORTED, "the pairwise protocol cannot replace a rank");
+    throw Error(RDZV_UNSUPPORTED, "the pairwise protocol cannot replace a rank, or add one");
   }
-  if (enters_) ticket_ = caller_.new_ticket();
 }
 
 const std::string& Participant::name() const {
@@ -53,6 +52,7 @@ void Participant::require_no_call() const {
 void Participant::start(local::Call request, Duration timeout, Time now) {
   require_no_call();
   if (broken_) throw Error(*broken_);
+  if (enters_) ticket_ = caller_.new_ticket();
   if (ever_committed_ || enters_) {
     if (!step_.empty()) request.step = step_;
   } else if (!is_pairwise()) {
@@ -127,7 +127,7 @@ void Participant::Call::back_off(int cause, Time now) {
 
 void Participant::join() {
   if (place_) {
-    link_.queue(local::Rejoin{place_->roster(), rank(), rounds_});
+    link_.queue(local::Rejoin{place_->roster(), rank(), rounds_, !commitment_ && !succeeded_});
     if (abandoned_) link_.queue(*abandoned_);
   } else if (is_pairwise()) {
     link_.queue(local::JoinPairwise{std::get<PairwiseRank>(plan_.member)});
@@ -144,7 +144,7 @@ void Participant::send(Time now) {
   local::Call& request = call_.request;
   const auto elapsed = static_cast<uint64_t>((now - call_.started) / 1ms);
   request.elapsed_ms = std::min(elapsed, request.timeout_ms - 1);
-  if (enters_) {
+  if (enters_ && request.operation != Operation::kEnterAny) {
     link_.queue(local::Call{Operation::kEnter, request.timeout_ms, request.elapsed_ms,
                             request.wants_progress});
   } else if (call_.id == 0) {
@@ -180,8 +180,7 @@ std::optional<ResultBuffer> Participant::take_replies(Time now) {
 ResultBuffer Participant::take_result(const local::Result& result) {
   ever_committed_ = true;
   const Operation operation = call_.request.operation;
-  ResultBuffer buffer =
-      operation == Operation::kBarrier ? ResultBuffer() : link_.open_result(result);
+  ResultBuffer buffer = only_passes(operation) ? ResultBuffer() : link_.open_result(result);
   const bool splits = call_.splits;
   if ((splits || operation == Operation::kExchange) && buffer.table().count() != size()) {
     throw link_.malformed(
@@ -190,6 +189,7 @@ ResultBuffer Participant::take_result(const local::Result& result) {
   rounds_++;
   if (operation == Operation::kExchange && !is_pairwise()) latest_exchange_ = rounds_;
   end_call();
+  if (operation == Operation::kGrow) next_place_.emplace();
   if (!splits) return buffer;
   next_place_ = require_place("split")->in_subgroup(buffer.table(), rounds_, ++splits_);
   return {};
@@ -243,10 +243,15 @@ void Participant::cancel() {
 
 void Participant::give_up(const std::exception& cause) {
   if (!calling_) return;  // a harmless refusal has ended the call already
+  const bool has_no_rank = call_.request.operation == Operation::kEnterAny;
   end_call();
   const auto* known = dynamic_cast<const Error*>(&cause);
   const Error error = known != nullptr ? *known : Error(RDZV_INTERNAL, cause.what());
-  if (ever_committed_ && !is_pairwise() && !broken_) broken_ = error;
+  if ((has_no_rank || ever_committed_) && !is_pairwise() && !broken_) broken_ = error;
+  if (error.code == RDZV_EVICTED) {
+    broken_ = out_ = error;
+    return disconnect();
+  }
   if (place_) {
     if (!abandoned_) abandoned_ = {rounds_, error};
     if (!link_.has_spoken()) return;
@@ -257,18 +262,25 @@ void Participant::give_up(const std::exception& cause) {
     // That is stuck behind a payload, so only leaving tells the others.
   }
   leave(error.code == RDZV_CANCELLED);
+  if (!place_) return;
+  out_.emplace(
+      RDZV_PEER_FAILED,
+      fmt::format(
+          "rank {} has had to leave {}, since it gave up a call whose payload it was still sending",
+          rank(), title()),
+      RankSet{rank()});
 }
 
 // Leave only words the others' error, so it is not worth waiting for room to send it.
 void Participant::leave(bool cancelled) noexcept {
   try {
     const auto say_so = [&] {
-      link_.queue(local::Leave{cancelled});
+      link_.queue(local::Leave{cancelled || enters_});
       link_.flush();
     };
     if (link_.has_spoken()) say_so();
     // A daemon that has restarted would not notice, as long as this process lives.
-    if (place_ && (!link_.has_spoken() || link_.write_failed())) {
+    if (place_ && !out_ && (!link_.has_spoken() || link_.write_failed())) {
       disconnect();
       if (link_.try_connect() == 0) {
         join();

@@ -34,8 +34,8 @@ class Participant {
     std::function<void(rdzv_notice, const std::string&)> notify;  // may be empty
   };
 
-  // With `enters` it is a newcomer, which takes a lost rank's place before its first call. Throws
-  // Error, as does everything that concerns a call.
+  // With `enters` it is a newcomer, which takes a lost rank's place as its first call begins,
+  // unless start_entering() comes first. Throws Error, as does everything that concerns a call.
   Participant(LocalLink& link, JobPlan plan, Caller caller, bool enters);
   // In a successor or a subgroup of `parent`.
   Participant(LocalLink& link, const Participant& parent, std::shared_ptr<const Place> place);
@@ -70,7 +70,10 @@ class Participant {
   const std::string& step() const { return step_; }
   void start(local::Call request, Duration timeout, Time now);
   void start_split(int64_t color, int64_t key, Duration timeout, Time now);
-  void start_succession(Operation operation, Duration timeout, Time now);
+  void start_succession(Operation operation, Duration timeout, Time now, bool evicts = false);
+  void start_grow(Intake intake, Duration timeout, Time now);
+  // A newcomer's wait for any new rank, which then takes the place of the plan's.
+  void start_entering(Duration timeout, Time now);
   void dispatch(Time now);
   // A caller that is about to poll anyway saves a system call by not reading all.
   std::optional<ResultBuffer> advance(Time now, bool read_all);
@@ -78,8 +81,8 @@ class Participant {
   // Throws the error of a cancelled call.
   [[noreturn]] void cancel();
   void give_up(const std::exception& cause);
-  // Where the split or succession that just completed has put this rank, once. Null if in no
-  // subgroup.
+  // Where the split, succession or grow that just completed has put this rank, once. Null if
+  // nowhere.
   std::shared_ptr<const Place> take_next_place();
 
  private:
@@ -106,6 +109,8 @@ class Participant {
   std::optional<ResultBuffer> take_replies(Time now);
   ResultBuffer take_result(const local::Result& result);
   bool take_successor(const local::Successor& successor, Time now);
+  bool take_admission(const Bytes& roster, Time now);
+  void end_calls(Operation operation);
   void take_members(const local::Members& members);
   void set_place(std::shared_ptr<const Place> place);
   void on_lost(Time now);
@@ -134,6 +139,9 @@ class Participant {
   std::optional<local::Abandon> abandoned_;  // which each new daemon is told too
   bool late_replies_ = false;                // to an abandoned call, on this connection
   std::optional<local::Commitment> commitment_;
+  // Why the job counts it as gone. It must then never commit, as a quorum has been counted without
+  // it.
+  std::optional<Error> out_;
   bool succeeded_ = false;
   std::optional<std::shared_ptr<const Place>> next_place_;
 };

@@ -1,9 +1,15 @@
-// What a Participant does with its roster: shrink, replace and split.
+// What a Participant does with its roster: shrink, replace, grow and split.
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "client/library/participant.hpp"
 
 namespace rdzv {
+namespace {
+// Once ranks have been evicted, there must be time to give up on a host as well.
+constexpr Duration kTimeAfterEviction = 15s;
+}  // namespace
 
 Participant::Participant(LocalLink& link, const Participant& parent,
                          std::shared_ptr<const Place> place)
@@ -58,32 +64,68 @@ std::shared_ptr<const Place> Participant::require_place(const char* what) const 
                           title(), what));
 }
 
-void Participant::start_succession(Operation operation, Duration timeout, Time now) {
+void Participant::start_succession(Operation operation, Duration timeout, Time now, bool evicts) {
   require_no_call();
   require_place(operation_name(operation));
   if (succeeded_) {
     throw Error(RDZV_INVALID_ARGUMENT, title() + " has a successor already. Use that");
   }
-  if (!broken_) {
-    broken_.emplace(RDZV_INVALID_ARGUMENT,
-                    fmt::format("{} makes no more calls after {}. Use the job that it gives",
-                                title(), operation_name(operation)));
+  if (out_) throw Error(*out_);
+  end_calls(operation);
+  local::Call request{.operation = operation, .commitment = commitment_};
+  if (evicts) {
+    request.evict_after_ms = to_ms(timeout);
+    timeout += std::max(timeout, kTimeAfterEviction);
   }
-  begin({.operation = operation, .commitment = commitment_}, timeout, now);
+  begin(std::move(request), timeout, now);
+}
+
+void Participant::end_calls(Operation operation) {
+  if (broken_) return;
+  broken_.emplace(RDZV_INVALID_ARGUMENT,
+                  fmt::format("{} makes no more calls after {}. Use the job that it gives", title(),
+                              operation_name(operation)));
+}
+
+void Participant::start_grow(Intake intake, Duration timeout, Time now) {
+  require_place("grow");
+  start({.operation = Operation::kGrow, .intake = intake}, timeout, now);
+}
+
+void Participant::start_entering(Duration timeout, Time now) {
+  start({.operation = Operation::kEnterAny}, timeout, now);
+}
+
+// Whether that ends the call.
+bool Participant::take_admission(const Bytes& encoded, Time now) {
+  const Roster roster = decode_roster(encoded);
+  const std::vector<mesh::Seat> seats = roster.descent.value_or(Roster::Descent()).newcomers;
+  const auto seat = std::ranges::find(seats, ticket_, &mesh::Seat::ticket);
+  if (seat == seats.end() || seat->rank >= roster.size) {
+    throw link_.malformed("the job to enter has no place for this process");
+  }
+  MeshRank& member = std::get<MeshRank>(plan_.member);
+  member.rank = seat->rank;
+  member.size = roster.size;
+  member.placement = {};
+  enters_ = false;
+  leave();
+  const bool is_named = !member.root.host.empty() && roster.former_roots.empty();
+  set_place(std::make_shared<Place>(encoded, rank(),
+                                    is_named ? member.root.text() : roster.root.label()));
+  call_.redial = now;
+  if (call_.request.operation != Operation::kEnterAny) return false;
+  end_call();
+  announce();
+  return true;
 }
 
 // Whether that ends the call.
 bool Participant::take_successor(const local::Successor& successor, Time now) {
-  if (enters_) {
-    const Roster roster = decode_roster(successor.roster);
-    if (roster.size != size()) throw link_.malformed("the job to enter has another size");
-    const HostPort& root = std::get<MeshRank>(plan_.member).root;
-    leave();
-    enters_ = false;
-    set_place(std::make_shared<Place>(successor.roster, rank(),
-                                      root.host.empty() ? roster.root.label() : root.text()));
-    call_.redial = now;
-    return false;
+  if (enters_) return take_admission(successor.roster, now);
+  if (call_.request.operation == Operation::kGrow) {
+    end_calls(Operation::kGrow);
+    call_.request.operation = Operation::kCommit;
   }
   if (!is_succession(call_.request.operation)) {
     throw link_.malformed("a successor was not asked for");
@@ -97,7 +139,7 @@ bool Participant::take_successor(const local::Successor& successor, Time now) {
     return false;
   }
   if (call_.request.operation == Operation::kReplace && next->roster().size != size()) {
-    throw Error(RDZV_MISMATCH, title() + " has agreed to shrink already. Call shrink");
+    throw Error(RDZV_MISMATCH, title() + " has agreed to a successor of another size. Call shrink");
   }
   next_place_ = next;
   succeeded_ = true;
@@ -118,7 +160,7 @@ void Participant::start_split(int64_t color, int64_t key, Duration timeout, Time
 std::shared_ptr<const Place> Participant::take_next_place() {
   if (next_place_) return *std::exchange(next_place_, std::nullopt);
   throw Error(RDZV_INVALID_ARGUMENT,
-              "the job's latest call was no shrink, replace or split, has "
+              "the job's latest call was no shrink, replace, grow or split, has "
               "not completed, or has given its job already");
 }
 

@@ -19,6 +19,8 @@ struct Core::Parts final : Services, Peers::Listener {
   Parts(Self initial, uint64_t seed, Time now, JournalFiles* files)
       : self(std::move(initial)), scheduler(seed, now), journal(scheduler, io, ledger, files) {
     self.id = scheduler.random() | 1;
+    bans.recall();
+    hosted.recall();
     journal.end_recall();
   }
   ~Parts() override {
@@ -44,7 +46,7 @@ struct Core::Parts final : Services, Peers::Listener {
   bool has_started(MemberId member) const override { return hosted.of(member) != nullptr; }
   void leave(MemberId member, mesh::Departure departure) override {
     pending.leave(member, departure);
-    newcomers.leave(member);
+    newcomers.leave(member, departure);
     hosted.leave(member, departure);
     pairwise.leave(member, departure);
   }
@@ -91,6 +93,7 @@ struct Core::Parts final : Services, Peers::Listener {
   const Surroundings net{scheduler, io, self};
 
   History history{scheduler, self};
+  Bans bans{scheduler, io, ledger, self, journal};
   NearMisses near_misses{scheduler};
   Peers peers{net, ledger, *this};
   Routes routes{net, peers};
@@ -99,13 +102,16 @@ struct Core::Parts final : Services, Peers::Listener {
 
   JobRecords records{history};
   const RootParts as_root{net, ledger, peers, records};
-  RootJobTable rooted{as_root};
+  RootJobTable rooted{as_root, bans};
   FormingTable forming{as_root, near_misses, [this](const auto& lineup) { rooted.start(lineup); }};
 
   const HostParts as_host{scheduler, self, ledger, peers, outcomes, history};
   PendingTable pending{as_host, routes, tunnels, near_misses};
-  Newcomers newcomers{as_host, routes};
-  HostJobTable hosted{as_host, net, pending};
+  HostJobTable hosted{
+      as_host, net,
+      pending, journal,
+      bans,    [this](MemberId member, const Error& why) { cancellations.expel(member, why); }};
+  Newcomers newcomers{as_host, net, routes, hosted};
   PairwiseService pairwise{net, ledger, outcomes, history};
   StoreService stores{net, ledger, peers, routes, history};
 
@@ -113,7 +119,8 @@ struct Core::Parts final : Services, Peers::Listener {
   const Listing listing{
       {self, connections, history, pending, newcomers, hosted, forming, rooted, pairwise}};
   Queries queries{{net, ledger, peers, history, outcomes, listing, stores, connections}};
-  Cancellations cancellations{{net, ledger, peers, history, listing, connections, hosted, stores}};
+  Cancellations cancellations{
+      {net, ledger, peers, history, bans, listing, connections, hosted, stores}};
   RemoteQueries remote_queries{
       net, ledger, peers, cancellations, queries.of_peers(), [this](Uid asker) {
         return queries.status(asker);
@@ -148,7 +155,7 @@ void Core::Parts::call(const local::PackedJoinMesh& join, OwnedCall call) {
   if (has_started(call->member().id) || is_succession(call->operation())) {
     return this->call(std::move(call));
   }
-  if (call->operation() == Operation::kEnter) return newcomers.admit(join, std::move(call));
+  if (is_entry(call->operation())) return newcomers.admit(join, std::move(call));
   if (self.draining) {
     const mesh::JobName name = PendingTable::name_of(join, *call);
     if (!pending.has(name) && !forming.has(name)) return call->fail(draining(self.settings));

@@ -11,7 +11,7 @@ constexpr Duration kLookEvery = 500ms;
 
 bool is_gone(const ProcessId& process) {
   const uint64_t started = process.started != 0 ? process_start(process.pid) : 0;
-  return (started != 0 && started != process.started) || process_has_ended(process.pid);
+  return started > process.started || process_has_ended(process.pid);
 }
 
 }  // namespace

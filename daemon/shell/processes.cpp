@@ -10,7 +10,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <string>
+
+#include "daemon/shell/kernel_file.hpp"
 
 namespace rdzv {
 
@@ -42,6 +45,18 @@ uint64_t process_start(uint32_t pid) {
   const char* at = std::strrchr(text.data(), ')');
   for (int i = 0; i < kFieldsAfterName && at != nullptr; i++) at = std::strchr(at + 1, ' ');
   return at != nullptr ? std::strtoull(at, nullptr, 10) + 1 : 0;
+}
+
+uint64_t next_process_start() {
+  static const auto kTicks = static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return now.tv_sec * kTicks + now.tv_nsec * kTicks / 1'000'000'000 + 1;
+}
+
+uint32_t boot_id() {
+  const std::string uuid = kernel_file("/proc/sys/kernel/random/boot_id");
+  return std::strtoul(uuid.substr(0, 8).c_str(), nullptr, 16);
 }
 
 // A process that its parent has not yet waited for can still be signalled, but its pidfd is ready.

@@ -18,6 +18,11 @@ Fd open_process(pid_t pid);
 
 // When it started, in the kernel's ticks since the boot, plus one. 0 if that cannot be read.
 uint64_t process_start(uint32_t pid);
+// The same for a process that would start now.
+uint64_t next_process_start();
+
+// Changes whenever the host starts. 0 if it cannot be read.
+uint32_t boot_id();
 
 // False if it cannot tell.
 bool process_has_ended(uint32_t pid);

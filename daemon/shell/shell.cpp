@@ -89,6 +89,8 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
   machine_.pid_space = pid_space();
   machine_.has_ended = process_has_ended;
   machine_.start_of = process_start;
+  machine_.start_of_next = next_process_start;
+  machine_.boot = boot_id();
   survey_machine(monotonic_now());
   if (!options_.is_private) open_journal();
   core_.emplace(Self{settings_, machine_}, random_seed(), monotonic_now(), journal_.get());

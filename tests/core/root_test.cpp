@@ -85,7 +85,9 @@ struct AtTheRoot {
   JobRecords records{history};
   RootParts parts{root.net, root.ledger, root.peers, records};
   std::shared_ptr<const Lineup> lineup;
-  RootJobTable jobs{parts};
+  Journal journal{root.scheduler, root.io, root.ledger, nullptr};
+  Bans bans{root.scheduler, root.io, root.ledger, root.self, journal};
+  RootJobTable jobs{parts, bans};
   FormingTable forming{parts, near_misses,
                        [this](const auto& formed) { jobs.start(lineup = formed); }};
 };

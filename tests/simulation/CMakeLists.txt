@@ -8,7 +8,7 @@ target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
 add_subdirectory(garbage)
 add_subdirectory(store)
 
-add_executable(rdzv-simulate held_jobs.cpp long_jobs.cpp rules.cpp scenarios.cpp)
+add_executable(rdzv-simulate elastic_jobs.cpp held_jobs.cpp long_jobs.cpp rules.cpp scenarios.cpp)
 target_link_libraries(rdzv-simulate PRIVATE rdzv_seeds rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)

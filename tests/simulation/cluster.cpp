@@ -109,6 +109,9 @@ Script Cluster::script_for(const Job& job, Rank rank) {
   script.retries = job.retries;
   script.watches = job.watches && world.chance(60);
   script.stays = job.stays;
+  script.evicts = job.evicts;
+  script.intake = job.intake;
+  referee.expects_evictions = referee.expects_evictions || job.evicts;
   script.split = job.split;
   if (job.longest_checkpoint > 0us && world.chance(40)) {
     script.checkpoint = Duration(world.below(job.longest_checkpoint.count()));
@@ -223,12 +226,13 @@ void Cluster::ambush(uint64_t count, std::function<void()> fault) {
   };
 }
 
-void Cluster::cancel_job(HostId host, const Script& script) {
+void Cluster::cancel_job(HostId host, const Script& script, const RankSet& ranks) {
+  referee.expects_evictions = referee.expects_evictions || !ranks.empty();
   const std::string& name = std::get<MeshRank>(script.member).job;
-  world.trace("fault", fmt::format("{} is cancelled on node{}", name, host));
+  world.trace("fault", fmt::format("{} [{}] is cancelled on node{}", name, ranks.numbers(), host));
   ClientLink& link = commands_.emplace_back(world, network, nodes[host], script.uid, 0, [] {});
   if (link.try_connect() != 0) return;
-  link.queue(local::Cancel{name_with_secret(name, script.digest), script.uid});
+  link.queue(local::Cancel{name_with_secret(name, script.digest), script.uid, "", ranks});
   link.flush();
   world.after(1s, [&link] { link.close(); });
 }

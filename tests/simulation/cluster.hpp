@@ -23,6 +23,8 @@ struct Job {
   bool retries = false;
   bool watches = false;
   bool stays = false;
+  bool evicts = false;
+  Intake intake;
   std::optional<Split> split;
   Duration longest_checkpoint = 0us;
   std::function<void(Script&)> revise_for_successor;
@@ -65,8 +67,9 @@ class Cluster {
   Duration hop() const;
   // Aims up to `count` faults at the moments after calls, when messages are under way.
   void ambush(uint64_t count, std::function<void()> fault);
-  // As `rdma-rendezvous cancel` does on that host, for the job that this script joins.
-  void cancel_job(HostId host, const Script& script);
+  // As `rdma-rendezvous cancel` does on that host, for the job that this script joins, or for some
+  // of its ranks.
+  void cancel_job(HostId host, const Script& script, const RankSet& ranks = {});
   void restart_daemon(HostId host, Duration downtime);
   void cut_power(HostId host, Duration span);
   // Splits `side` from the other hosts.

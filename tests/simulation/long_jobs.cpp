@@ -137,7 +137,8 @@ void watchers_learn_every_loss(Cluster& cluster) {
 
 void a_cancel_ends_one_job(Cluster& cluster) {
   World& world = cluster.world;
-  const Job job = draw_long_job(cluster);
+  Job job = draw_long_job(cluster);
+  if (world.chance(50)) job.recovery = Operation::kShrink;
   Job twin = cluster.draw_job(1, false);
   twin.step.clear();
   twin.digest.assign(kDigestLength, 'b');
@@ -145,10 +146,14 @@ void a_cancel_ends_one_job(Cluster& cluster) {
   twin.calls.push_back(Operation::kExchange);
   const Ranks ranks = launch_until_held(cluster, job);
   const Ranks others = launch_until_held(cluster, twin);
+  if (world.chance(50)) cause_outages(cluster, job);
+  world.run_for(kSettle);
   release(cluster, {ranks.begin() + 1 + std::ssize(ranks) / 3, ranks.end()}, 100ms);
   world.run_for(world.up_to(kSettle));
   cluster.cancel_job(any_host_of(cluster, job), ranks[0]->script());
   world.run_for(kSettle);
+  if (world.chance(50)) cause_outages(cluster, job);
+  if (world.chance(20)) world.run_for(15min);
   release(cluster, ranks, 100ms);
   release(cluster, others, 100ms);
   cluster.await_ranks();
@@ -208,7 +213,7 @@ void a_partition_makes_one_successor(Cluster& cluster) {
   if (heals) return;
   for (Process* rank : ranks) {
     const size_t company = is_inside(rank) ? inside : ranks.size() - inside;
-    if (2 * company > ranks.size()) {
+    if (2 * company + (is_inside(rank) == is_inside(ranks[0]) ? 1 : 0) > ranks.size()) {
       require_success({&latest(*rank)});
     } else {
       require(rank->next == nullptr, *rank, "have no successor");

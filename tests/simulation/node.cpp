@@ -33,6 +33,8 @@ void Node::start() {
   machine.start_of = [this](uint32_t pid) {
     return processes_.contains(pid) ? processes_.at(pid).started : 0;
   };
+  machine.start_of_next = [this] { return processes_started_; };
+  machine.boot = boots_;
   journal.steps_left = INT64_MAX;
   const Self self{.settings = settings_, .machine = std::move(machine), .fan_out = fan_out};
   heap_.count(
@@ -51,7 +53,10 @@ void Node::stop() {
 }
 
 void Node::kill() {
-  if (!network_.powered(host_)) journal.files.clear();
+  if (!network_.powered(host_)) {
+    journal.files.clear();
+    boots_++;
+  }
   if (!running()) return;
   trace("exits");
   for (const auto& [handle, end] : std::exchange(ends_, {})) network_.close(*end);
@@ -255,7 +260,7 @@ void Node::perform(const action::Resolve& resolve) {
 
 void Node::perform(const action::WatchProcess& watch) {
   const auto found = processes_.find(watch.process.pid);
-  if (found == processes_.end() || found->second.started != watch.process.started) {
+  if (found == processes_.end() || found->second.started > watch.process.started) {
     return post(event::Closed{watch.handle});
   }
   watched_pids_[watch.handle] = watch.process.pid;

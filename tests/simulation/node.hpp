@@ -125,6 +125,7 @@ class Node {
   std::map<Handle, uint16_t> ports_;
   std::map<uint32_t, Running> processes_;
   uint64_t processes_started_ = 0;
+  uint32_t boots_ = 1;
   std::map<Handle, uint32_t> watched_pids_;
   std::vector<Arrival> arrivals_;
   std::vector<Write> writes_;

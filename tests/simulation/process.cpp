@@ -63,6 +63,9 @@ std::optional<Error> Process::error() const {
 void Process::start() {
   if (!network_.powered(host_)) return kill();
   if (ended_) return;
+  if (!place_ && script_.takes_any_rank) {
+    return begin([this] { participant_.start_entering(script_.timeout, world_.now()); });
+  }
   if (!place_) return call();
   observer_.on_roster(*this);
   if (script_.watches) watch();
@@ -112,6 +115,9 @@ void Process::call() {
       return participant_.start_split(split.color_of(rank()), split.key_of(rank()), script_.timeout,
                                       world_.now());
     }
+    if (operation() == Operation::kGrow) {
+      return participant_.start_grow(script_.intake, script_.timeout, world_.now());
+    }
     participant_.start({.operation = operation(), .parts = std::move(parts)}, script_.timeout,
                        world_.now());
   });
@@ -121,7 +127,8 @@ void Process::recover() {
   if (world_.tracing()) world_.trace(title(), "asks for a successor");
   recovering_ = true;
   begin([this] {
-    participant_.start_succession(script_.recovery.value(), script_.timeout, world_.now());
+    participant_.start_succession(script_.recovery.value(), script_.timeout, world_.now(),
+                                  script_.evicts);
   });
 }
 
@@ -155,6 +162,7 @@ void Process::drive(const std::function<void()>& step) {
 void Process::poll() {
   if (ended_ || !is_calling()) return;
   bool done = false;
+  const bool is_entering = !place_ && script_.takes_any_rank;
   drive([&] {
     try {
       done = participant_.advance(world_.now(), true).has_value();
@@ -164,7 +172,11 @@ void Process::poll() {
     }
     note_place();
   });
-  if (done) recovering_ ? on_successor() : on_result();
+  if (!done) return;
+  if (is_entering) return later(world_.up_to(script_.longest_pause), &Process::call);
+  const bool may_follow = recovering_ || operation() == Operation::kGrow;
+  std::shared_ptr<const Place> place = may_follow ? participant_.take_next_place() : nullptr;
+  place ? on_successor(std::move(place)) : on_result();
 }
 
 void Process::note_place() {
@@ -203,8 +215,7 @@ void Process::on_result() {
   later(world_.up_to(script_.longest_pause), &Process::call);
 }
 
-void Process::on_successor() {
-  std::shared_ptr<const Place> place = participant_.take_next_place();
+void Process::on_successor(std::shared_ptr<const Place> place) {
   observer_.on_successor(*this, roster(), place->roster());
   if (world_.tracing()) world_.trace(title(), "goes on in " + name_of(place->roster()));
   Script script = script_;
@@ -228,7 +239,7 @@ void Process::fail(const Error& error) {
   observer_.on_error(*this, error);
   errors_.push_back(error);
   const bool again = errors_.size() <= kMostRetries;
-  if (again && place_ && script_.recovery) {
+  if (again && place_ && script_.recovery && error.code != RDZV_EVICTED) {
     const Duration busy = recovering_ ? 0us : script_.checkpoint;
     return later(busy + world_.up_to(script_.longest_pause), &Process::recover);
   }

@@ -33,6 +33,9 @@ struct Script {
   std::optional<Operation> recovery;  // what it calls after an error
   Duration checkpoint = 0us;          // how long it is busy before that
   bool enters = false;                // as a newcomer
+  bool takes_any_rank = false;
+  bool evicts = false;                // in a shrink
+  Intake intake;                      // of each grow
   std::optional<size_t> held_before;  // it makes that call only once it is released
   uint32_t pid = 0;                   // 0 for a new process
   uint32_t local_size = 0;            // if its launcher tells it
@@ -117,7 +120,7 @@ class Process {
   void poll();
   void note_place();
   void on_result();
-  void on_successor();
+  void on_successor(std::shared_ptr<const Place> place);
   void fail(const Error& error);
   void exit();
   void later(Duration delay, void (Process::*step)());

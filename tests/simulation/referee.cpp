@@ -63,7 +63,7 @@ void Referee::on_result(const Process& process, const SharedTable& table) {
   results_++;
   if (!judges(process)) return;
   insist(process.pairwise() || process.roster() != nullptr, process, "it got no roster");
-  if (process.operation() == Operation::kBarrier) return check_barrier(process);
+  if (only_passes(process.operation())) return check_barrier(process);
   Company calls = identify(process, *table);
   const Call* own = &calls_[latest_call_.at(&process)];
   const Call* shown = std::exchange(calls[process.rank()], own);
@@ -119,7 +119,12 @@ void Referee::on_successor(const Process& process, const Roster* parent, const R
          "its job has a second successor");
   if (parent == nullptr) return;
   insist(descent.parent == parent->id, process, "that is the successor of another job");
-  insist(2 * descent.survivors.count() > parent->size, process, "a minority went on");
+  uint64_t rivals = 0;
+  for (Rank rank = 0; rank < parent->size && !expects_evictions; rank++) {
+    const auto member = seated_.find({parent->id, rank});
+    rivals += !descent.survivors.has(rank) && member != seated_.end() && !member->second->ended();
+  }
+  insist(descent.survivors.count() >= rivals, process, "a minority of the living went on");
   insist(descent.rounds <= process.completed() && process.completed() <= descent.rounds + 1,
          process, "the successor is wrong about the rounds that were completed");
 }
@@ -127,7 +132,8 @@ void Referee::on_successor(const Process& process, const Roster* parent, const R
 void Referee::on_losses(const Process& process) {
   if (!judges(process)) return;
   const Losses& losses = process.watcher()->losses();
-  for (const Rank rank : Losses{losses.died, losses.left}.all().list()) {
+  for (const Rank rank :
+       Losses{losses.died, expects_evictions ? RankSet() : losses.left}.all().list()) {
     const auto member = seated_.find({process.roster()->id, rank});
     insist(member == seated_.end() || member->second->ended(), process,
            fmt::format("it is told that {}, but rank {} is still there", losses.text(), rank));

@@ -27,8 +27,9 @@ class Referee : public Process::Observer {
   std::function<void()> after_call;
   // The pairwise protocol has no round number, so it keeps rounds apart only while no rank fails.
   bool pairwise_rounds_can_mix = false;
-  std::optional<Uid> excused;  // a user whose jobs are not judged
-  size_t least_padding = 0;    // of each payload
+  bool expects_evictions = false;  // so a rank may count as gone while it lives
+  std::optional<Uid> excused;      // a user whose jobs are not judged
+  size_t least_padding = 0;        // of each payload
 
  private:
   // By rank. Null where it is not known yet.

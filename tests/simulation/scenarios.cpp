@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "tests/simulation/elastic_jobs.hpp"
 #include "tests/simulation/expectations.hpp"
 #include "tests/simulation/long_jobs.hpp"
 #include "tests/simulation/rules.hpp"
@@ -314,8 +315,25 @@ constexpr std::array kRules{
     Scenario{"ranks in touch with a majority go on", ranks_in_touch_with_a_majority_go_on},
 };
 
+constexpr Scenario kElastic{"growth and evictions under any fault",
+                            growth_and_evictions_under_any_fault};
+constexpr std::array kElasticJobs{
+    kElastic,
+    kElastic,
+    kElastic,
+    Scenario{"newcomers are taken in", newcomers_are_taken_in},
+    Scenario{"a former root sends newcomers on", a_former_root_sends_newcomers_on},
+    Scenario{"hung ranks are evicted", hung_ranks_are_evicted},
+    Scenario{"any number go on if the rest died", any_number_go_on_if_the_rest_died},
+    Scenario{"one of two halves goes on", one_of_two_halves_goes_on},
+    Scenario{"a late minority never goes on", a_late_minority_never_goes_on},
+};
+
+constexpr uint64_t kBlocks = 18;
+
 Scenario plan_of(uint64_t seed) {
-  const uint64_t block = seed / kScenarios.size() % 14;
+  const uint64_t block = seed / kScenarios.size() % kBlocks;
+  if (block >= 14) return kElasticJobs[seed % kElasticJobs.size()];
   if (block < 4) return kRules[seed % kRules.size()];
   return block < 9 ? kScenarios[seed % kScenarios.size()] : kLongJobs[seed % kLongJobs.size()];
 }
@@ -326,7 +344,7 @@ const char* scenario_name(uint64_t seed) { return plan_of(seed).name; }
 
 Outcome run_seed(uint64_t seed, bool tracing) {
   const Scenario scenario = plan_of(seed);
-  const uint64_t cycle = seed / (kScenarios.size() * 14);
+  const uint64_t cycle = seed / (kScenarios.size() * kBlocks);
   const Style style{.trees = cycle % 3 == 1, .warm = cycle % 2 == 1};
   Cluster cluster(seed, style, tracing);
   World& world = cluster.world;

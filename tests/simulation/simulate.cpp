@@ -19,8 +19,9 @@ namespace rdzv::sim {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: rdzv-simulate COUNT [FIRST]   run COUNT seeds\n"
-    "       rdzv-simulate --trace SEED    replay one, and print every step\n";
+    "usage: rdzv-simulate COUNT [FIRST [WORDS]]   run COUNT seeds, or those whose scenario has "
+    "WORDS\n"
+    "       rdzv-simulate --trace SEED            replay one, and print every step\n";
 constexpr unsigned kSecondsPerSeed = 300;
 constexpr uint64_t kMostFailures = 20;
 constexpr uint64_t kReplayEvery = 47;
@@ -48,11 +49,14 @@ void report_crashes() {
   }
 }
 
-int run(const char* program, uint64_t first, uint64_t count, bool tracing) {
+int run(const char* program, uint64_t first, uint64_t count, bool tracing,
+        std::string_view words = "") {
   Outcome total;
   uint64_t failures = 0;
-  uint64_t seed = first;
-  for (; seed < first + count && failures < kMostFailures; seed++) {
+  uint64_t played = 0;
+  for (uint64_t seed = first; seed < first + count && failures < kMostFailures; seed++) {
+    if (std::string_view(scenario_name(seed)).find(words) == std::string_view::npos) continue;
+    played++;
     const std::string replay = fmt::format("replay it with: {} --trace {}", program, seed);
     last_words = fmt::format("seed {} crashed or hung; {}\n", seed, replay);
     alarm(kSecondsPerSeed);
@@ -71,8 +75,8 @@ int run(const char* program, uint64_t first, uint64_t count, bool tracing) {
     }
   }
   fmt::print("{} of {} seeds failed; the others took {} steps, and gave {} results and {} errors\n",
-             failures, seed - first, total.steps, total.results, total.errors);
-  return failures == 0 ? 0 : 1;
+             failures, played, total.steps, total.results, total.errors);
+  return failures == 0 && played != 0 ? 0 : 1;
 }
 
 }  // namespace
@@ -86,8 +90,9 @@ int main(int argc, char** argv) {
     if (argc == 3 && std::string_view(argv[1]) == "--trace") {
       return sim::run(argv[0], parse_number(argv[2]), 1, true);
     }
-    if (argc == 2 || argc == 3) {
-      return sim::run(argv[0], argc == 3 ? parse_number(argv[2]) : 1, parse_number(argv[1]), false);
+    if (argc >= 2 && argc <= 4) {
+      return sim::run(argv[0], argc >= 3 ? parse_number(argv[2]) : 1, parse_number(argv[1]), false,
+                      argc == 4 ? argv[3] : "");
     }
   } catch (const ParseError& error) {
     fmt::print(stderr, "{}\n", error.what());

@@ -78,6 +78,8 @@ typedef struct rdzv_options {
 #define RDZV_NETWORK_AS_MESH 1U
 /* A flag: this process takes a lost rank of a running job. See rdzv_replace. */
 #define RDZV_REPLACE 2U
+/* A flag: this process waits to be added to a running job, and has no rank yet. See rdzv_grow. */
+#define RDZV_GROW 4U
 
 #define RDZV_OPTIONS_INIT                                                                          \
   {                                                                                                \
@@ -97,8 +99,13 @@ typedef struct rdzv_part {
 
 /* Works out the job and connects to the local daemon, retrying for 2 s. It does not wait for the
  * other ranks: the first call does. `options` may be NULL.
- * Errors: INVALID_ARGUMENT, INVALID_RANK, TOO_LARGE, UNSUPPORTED, NO_DAEMON, DENIED, IO. */
+ * With RDZV_GROW it does wait, until the job has taken this process in.
+ * Errors: INVALID_ARGUMENT, INVALID_RANK, TOO_LARGE, UNSUPPORTED, NO_DAEMON, DENIED, IO; with
+ * RDZV_GROW, TIMEOUT. */
 RDZV_API rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
+/* The same with RDZV_GROW, but that wait is left under way, for rdzv_finish. The job has its rank
+ * and size once that has succeeded. If it fails, leave the job. */
+RDZV_API rdzv_code rdzv_start_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
 
 /* Leaves and frees the job; NULL is fine. Calls that this rank completed still reach everyone. */
 RDZV_API void rdzv_leave(rdzv_job* job);
@@ -116,7 +123,7 @@ RDZV_API int64_t rdzv_job_position(const rdzv_job* job);
  * has completed, and in a pairwise job. */
 RDZV_API const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
 RDZV_API const char* rdzv_job_root(const rdzv_job* job);
-/* How many exchanges, barriers and splits this rank has completed. */
+/* How many exchanges, barriers, splits and grows that took nobody in this rank has completed. */
 RDZV_API uint32_t rdzv_job_rounds(const rdzv_job* job);
 /* The job's name, or the network file of a pairwise job. */
 RDZV_API const char* rdzv_job_name(const rdzv_job* job);
@@ -186,9 +193,10 @@ RDZV_API void rdzv_cancel(rdzv_job* job);
  * for it these answer UNSUPPORTED. */
 
 typedef enum rdzv_loss_cause {
-  RDZV_DIED = 0,      /* its process ended without leaving */
-  RDZV_LEFT = 1,      /* it called rdzv_leave */
-  RDZV_HOST_LOST = 2, /* its daemon was out of reach while others waited for peer-timeout */
+  RDZV_DIED = 0,         /* its process ended without leaving */
+  RDZV_LEFT = 1,         /* it called rdzv_leave */
+  RDZV_HOST_LOST = 2,    /* its daemon was out of reach while others waited for peer-timeout */
+  RDZV_LOSS_EVICTED = 3, /* by rdzv_shrink_evicting, or `rdma-rendezvous cancel --rank` */
   RDZV_LOSS_CAUSE_MAX = 0x7fffffff
 } rdzv_loss_cause;
 
@@ -211,17 +219,34 @@ RDZV_API rdzv_code rdzv_wait_for_loss(rdzv_job* job, int64_t wait_ms, const rdzv
  * rdzv_wait_for_loss, which may find nothing new. From now on this rank always counts as waiting.
  */
 RDZV_API rdzv_code rdzv_job_loss_fd(rdzv_job* job, int* fd, rdzv_error** error);
-/* "died", "left" or "host_lost". */
+/* "died", "left", "host_lost" or "evicted". */
 RDZV_API const char* rdzv_loss_cause_name(rdzv_loss_cause cause);
 
-/* Gives a new job of the ranks that are not lost, in their old order. All of them must call it, and
- * they must be more than half of the job. It works after a call has failed, and may be tried again
- * if it fails itself. The old job makes no more calls; leave it once this has succeeded. */
+/* Gives a new job of the ranks that are not lost, in their old order. All of them must call it.
+ * Ranks that were seen to go without agreeing to a successor do not count. Of the rest, they must
+ * be more than half, or exactly half with the lowest. It works after a call has failed, and may be
+ * tried again if it fails itself. The old job makes no more calls; leave it once this has
+ * succeeded. */
 RDZV_API rdzv_code rdzv_shrink(rdzv_job* job, rdzv_job** next, rdzv_error** error);
-/* The same, but every rank keeps its number, and it waits for a new process for each lost one. That
- * joins with RDZV_REPLACE and the job's name, size and root, and its first call is the new job's.
- */
+/* The same, but once the timeout has passed for at least half of the ranks that are not lost, those
+ * that have not called are evicted: their next call fails with EVICTED. This call itself times out
+ * after another timeout, or 15 s if that is longer. */
+RDZV_API rdzv_code rdzv_shrink_evicting(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+/* Like rdzv_shrink, but every rank keeps its number, and it waits for a new process for each lost
+ * one. That joins with RDZV_REPLACE and the job's name, size and root, and its first call is the
+ * new job's. */
 RDZV_API rdzv_code rdzv_replace(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+
+/* As an `at_most`: without a limit. */
+#define RDZV_ANY_NUMBER UINT32_MAX
+/* A collective call that takes in the processes which wait with RDZV_GROW, as the next ranks, in
+ * the order in which they came. They name the job, and any root that it has had. It waits until
+ * there are `at_least`, and every rank must give the same bounds. If it takes nobody in, it costs
+ * what a barrier does, gives NULL, and the job goes on. Otherwise the old job makes no more calls;
+ * leave it. It fails as a barrier does, and a shrink after that may give a job with the newcomers.
+ */
+RDZV_API rdzv_code rdzv_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most, rdzv_job** next,
+                             rdzv_error** error);
 
 #define RDZV_NO_COLOR (-1)
 /* A collective call that gives a job of the ranks with the same color, ordered by key and then by
@@ -232,13 +257,16 @@ RDZV_API rdzv_code rdzv_split(rdzv_job* job, int64_t color, int64_t key, rdzv_jo
 /* Without blocking: once rdzv_finish has succeeded, rdzv_take_job gives the new job. A new job has
  * the old one's timeout, on_notice and context. */
 RDZV_API rdzv_code rdzv_start_shrink(rdzv_job* job, rdzv_error** error);
+RDZV_API rdzv_code rdzv_start_shrink_evicting(rdzv_job* job, rdzv_error** error);
 RDZV_API rdzv_code rdzv_start_replace(rdzv_job* job, rdzv_error** error);
+RDZV_API rdzv_code rdzv_start_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most,
+                                   rdzv_error** error);
 RDZV_API rdzv_code rdzv_start_split(rdzv_job* job, int64_t color, int64_t key, rdzv_error** error);
 RDZV_API rdzv_code rdzv_take_job(rdzv_job* job, rdzv_job** next, rdzv_error** error);
 
 /* A rank's number in the job that this one came from; -1 for a newcomer, or if there was none. */
 RDZV_API int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
-/* After a shrink or a replace, the rounds of the old job that every survivor completed; else -1. */
+/* In a successor, the rounds of the old job that every survivor completed; else -1. */
 RDZV_API int64_t rdzv_job_previous_rounds(const rdzv_job* job);
 
 /* The queue pairs that this rank has with one peer. Each end is the JSON of an endpoint, or of an

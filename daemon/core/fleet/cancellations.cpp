@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/text.hpp"
 #include "daemon/core/report/wording.hpp"
 
@@ -25,7 +27,7 @@ Cancellations::Eviction::Eviction(Cancellations& all, uint64_t serial, const Liv
                                   Error why)
     : status(job.status),
       id(job.id),
-      joined_as(job.ranks[0].name),
+      joined_as(job.ranks.empty() ? job.name().job : job.ranks[0].name),
       error(std::move(why)),
       charge(all.parts_.ledger, status.uid),
       task(all.parts_.net.scheduler, status.uid,
@@ -49,10 +51,11 @@ local::Reply Cancellations::cancel(const Asker& asker, const local::Cancel& requ
     return refusal(RDZV_TOO_LARGE,
                    fmt::format("a reason has at most {} bytes", local::Cancel::kLongestReason));
   }
-  const Error why{
-      RDZV_CANCELLED,
-      fmt::format("cancelled by uid {} (pid {} on {}){}{}", asker.uid, asker.pid, asker.host,
-                  request.reason.empty() ? "" : ": ", printable(request.reason))};
+  const std::string by =
+      fmt::format(" by uid {} (pid {} on {}){}{}", asker.uid, asker.pid, asker.host,
+                  request.reason.empty() ? "" : ": ", printable(request.reason));
+  if (!request.ranks.empty()) return evict_ranks(asker, request, by);
+  const Error why{RDZV_CANCELLED, "cancelled" + by};
   local::Cancelled reply;
   for (LiveJob& job : parts_.listing.live(request.uid)) {
     if (!is_meant(job.status, asker, request)) continue;
@@ -68,6 +71,49 @@ local::Reply Cancellations::cancel(const Asker& asker, const local::Cancel& requ
   return reply;
 }
 
+// Only the root can do it. A job and its successor have one name, but number their ranks apart.
+local::Reply Cancellations::evict_ranks(const Asker& asker, const local::Cancel& request,
+                                        const std::string& by) {
+  std::vector<LiveJob> jobs = parts_.listing.live(request.uid);
+  std::erase_if(jobs, [&](const LiveJob& job) { return !is_meant(job.status, asker, request); });
+  if (jobs.empty()) return local::Cancelled{};
+  const std::string title = job_title(request.job, "");
+  if (std::ranges::all_of(jobs, [](const LiveJob& job) { return job.id == 0; })) {
+    return refusal(RDZV_INVALID_ARGUMENT,
+                   fmt::format("{} {}, so only all of it can be cancelled", title,
+                               jobs[0].status.pairwise ? "is pairwise" : "has not started"));
+  }
+  std::erase_if(jobs, [](const LiveJob& job) { return job.id == 0 || job.has_successor; });
+  if (jobs.empty()) return local::Cancelled{};
+  if (jobs.size() > 1) {
+    return refusal(
+        RDZV_INVALID_ARGUMENT,
+        fmt::format("{} running jobs have the name of {}, so it is not clear whose {} is "
+                    "meant",
+                    jobs.size(), title, request.ranks.text()));
+  }
+  LiveJob& job = jobs[0];
+  if (!request.ranks.is_within(job.status.size)) {
+    return refusal(RDZV_INVALID_RANK,
+                   fmt::format("{} has only the ranks 0 to {}", title, job.status.size - 1));
+  }
+  const std::string problem = tell_root(job, {RDZV_EVICTED, by, request.ranks});
+  if (!problem.empty()) {
+    return refusal(RDZV_PEER_FAILED, fmt::format("{} of {} may not have been evicted: {}",
+                                                 request.ranks.text(), title, problem));
+  }
+  parts_.net.io.log(
+      LogLevel::kInfo, kJobTopic,
+      fmt::format("{} (uid {}) had {} evicted{}", title, request.uid, request.ranks.text(), by));
+  job.status.detail.clear();
+  hide_secret(job.status);
+  return local::Cancelled{{std::move(job.status)}};
+}
+
+void Cancellations::expel(MemberId member, const Error& why) {
+  for (auto& [handle, connection] : parts_.connections) connection.evict(member, why);
+}
+
 std::string Cancellations::tell_root(const LiveJob& job, const Error& why) {
   if (job.status.pairwise) return "a pairwise job has no root to tell its other hosts";
   Peers& peers = parts_.peers;
@@ -79,7 +125,8 @@ std::string Cancellations::tell_root(const LiveJob& job, const Error& why) {
 
 void Cancellations::handle(mesh::DaemonId /*from*/, const mesh::Evict& message) {
   const mesh::JobName& name = message.name;
-  if (parts_.history.cancellation(name, message.job)) return;
+  const auto hosted = parts_.hosted.find(name.uid, message.job);
+  if (hosted && hosted->is_cancelled()) return;
   for (const LiveJob& job : parts_.listing.live(name.uid)) {
     if (job.id == message.job && job.status.uid == name.uid && job.status.name == name.job) {
       evict(job, message.error);
@@ -89,15 +136,15 @@ void Cancellations::handle(mesh::DaemonId /*from*/, const mesh::Evict& message) 
 
 void Cancellations::evict(const LiveJob& job, const Error& why) {
   const mesh::JobName name = job.name();
-  const Error error{why.code,
-                    fmt::format("{} was {}", job_title(job.status.name, ""), why.message)};
+  const Error error = error_for_cancelled(job.status.name, why);
   if (job.id != 0) {
-    parts_.history.record_cancellation(name, job.id, error.message);
-    parts_.stores.cancel(name, job.id, error);
     const auto hosted = parts_.hosted.find(name.uid, job.id);
-    if (hosted && hosted->secret() == digest_of(name.job)) hosted->fail_watches(error);
+    const bool is_here = hosted && hosted->secret() == digest_of(name.job);
+    parts_.bans.add(name, job.id, {RDZV_CANCELLED, why.message},
+                    is_here ? hosted->cancel(error) : std::vector<ProcessId>());
+    parts_.stores.cancel(name, job.id, error);
   }
-  if (job.ranks.empty()) return;
+  if (job.status.processes.empty()) return;
   const uint64_t serial = parts_.net.scheduler.next_serial();
   evictions_.try_emplace(serial, *this, serial, job, error);
 }

@@ -23,6 +23,7 @@ class Cancellations {
     Ledger& ledger;
     Peers& peers;
     History& history;
+    Bans& bans;
     const Listing& listing;
     Connections& connections;
     HostJobTable& hosted;
@@ -33,6 +34,8 @@ class Cancellations {
 
   local::Reply cancel(const Asker& asker, const local::Cancel& request);
   void handle(mesh::DaemonId from, const mesh::Evict& message);
+  // One rank, which its root has evicted.
+  void expel(MemberId member, const Error& why);
 
  private:
   struct Eviction {
@@ -46,6 +49,7 @@ class Cancellations {
     Task task;
   };
 
+  local::Reply evict_ranks(const Asker& asker, const local::Cancel& request, const std::string& by);
   // Why the job's other hosts may not hear of it. Empty if they will.
   std::string tell_root(const LiveJob& job, const Error& why);
   void evict(const LiveJob& job, const Error& why);

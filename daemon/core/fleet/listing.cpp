@@ -11,6 +11,7 @@ template <class Key>
 void take_roots_view(JobStatus& job, std::map<Key, JobStatus>& rooted, const Key& key) {
   auto same = rooted.extract(key);
   if (same) job.lost.merge(same.mapped().lost);
+  if (same) job.newcomers = std::move(same.mapped().newcomers);
   if (!same || same.mapped().state != JobState::kWaiting) return;
   job.state = JobState::kWaiting;
   job.age_ms = same.mapped().age_ms;
@@ -22,7 +23,7 @@ void show_losses(JobStatus& job) {
   if (job.lost.empty() || job.state == JobState::kWaiting) return;
   job.missing.merge(job.lost.all());
   if (job.detail.empty()) job.detail = job.lost.text();
-  if (!job.lost.died.empty() || !job.lost.host_lost.empty()) job.state = JobState::kFailed;
+  if (job.lost.all() != job.lost.left.without(job.lost.evicted)) job.state = JobState::kFailed;
 }
 
 mesh::JobName name_of(const JobStatus& job) {
@@ -59,14 +60,21 @@ void Listing::add_unstarted(Uid asker, std::vector<LiveJob>& all) const {
 
 void Listing::add_started(Uid asker, std::vector<LiveJob>& all) const {
   std::map<mesh::JobId, JobStatus> rooted;
-  from_.rooted.for_each(asker, [&](RootJob& job) { rooted[job.roster().id] = job.status(); });
+  std::set<mesh::JobId> succeeded;
+  from_.rooted.for_each(asker, [&](RootJob& job) {
+    rooted[job.roster().id] = job.status();
+    if (!job.is_current()) succeeded.insert(job.roster().id);
+  });
   from_.hosted.for_each(asker, [&](mesh::JobId id, const HostJob& job) {
     JobStatus status = job.status();
     status.lost = job.losses();
     take_roots_view(status, rooted, id);
-    all.push_back({std::move(status), id, job.root()});
+    all.push_back(
+        {std::move(status), id, job.root(), {}, job.has_successor() || succeeded.contains(id)});
   });
-  for (auto& [id, job] : rooted) all.push_back({std::move(job), id, from_.self.id});
+  for (auto& [id, job] : rooted) {
+    all.push_back({std::move(job), id, from_.self.id, {}, succeeded.contains(id)});
+  }
 }
 
 void Listing::add_ranks(Uid asker, std::vector<LiveJob>& all) const {
@@ -91,6 +99,7 @@ void Listing::add_ranks(Uid asker, std::vector<LiveJob>& all) const {
         status.processes.push_back({rank.member.rank, rank.member.pid});
       }
     }
+    std::ranges::stable_sort(status.processes, {}, &RankProcess::rank);
   }
 }
 
@@ -103,7 +112,12 @@ std::vector<JobStatus> Listing::shown(Uid asker) const {
   std::vector<JobStatus> all;
   for (LiveJob& job : live(asker)) show_losses(all.emplace_back(std::move(job.status)));
   for (JobStatus& job : from_.history.ended(asker)) all.push_back(std::move(job));
-  for (JobStatus& job : all) hide_secret(job);
+  for (JobStatus& job : all) {
+    hide_secret(job);
+    if (job.size != 0) continue;
+    job.local_ranks = {};  // a newcomer that has no rank yet
+    job.processes.clear();
+  }
   return all;
 }
 

@@ -21,6 +21,7 @@ struct LiveJob {
   mesh::JobId id = 0;       // 0 until it has started
   mesh::DaemonId root = 0;  // 0 if it has none, or that has not been found
   std::vector<LocalRank> ranks;
+  bool has_successor = false;
 };
 
 class Listing {

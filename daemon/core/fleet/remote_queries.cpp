@@ -40,14 +40,17 @@ void RemoteQueries::answer(Key key) {
 }
 
 local::Reply RemoteQueries::reply_to(mesh::DaemonId from, const mesh::Query& query) try {
-  using Allowed = std::variant<local::GetStatus, local::Cancel, local::FindPeers, local::ReadPeers>;
+  using Allowed = std::variant<local::GetStatus, local::Cancel, local::EvictRanks, local::FindPeers,
+                               local::ReadPeers>;
   const auto request = decode_message<Allowed>(Bytes(query.request));
   if (!request) {
     return local::Failure{
         {RDZV_UNSUPPORTED, "this daemon takes no such request from another host. Upgrade it"},
         true};
   }
-  if (const auto* cancel = std::get_if<local::Cancel>(&*request)) {
+  const local::Cancel* cancel = std::get_if<local::Cancel>(&*request);
+  if (cancel == nullptr) cancel = std::get_if<local::EvictRanks>(&*request);
+  if (cancel != nullptr) {
     return cancellations_.cancel({query.uid, query.pid, peers_.name_of(from)}, *cancel);
   }
   if (const auto* find = std::get_if<local::FindPeers>(&*request)) {

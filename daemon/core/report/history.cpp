@@ -128,11 +128,6 @@ void History::keep(const mesh::JobName& name, std::shared_ptr<const void> memory
   trim(name.uid);
 }
 
-void History::record_cancellation(const mesh::JobName& name, mesh::JobId id,
-                                  const std::string& message) {
-  add({Record::kCancellation, key_by_id(id, name.job)}, {{.uid = name.uid, .detail = message}});
-}
-
 std::vector<const History::Entry*> History::visible(Uid asker, std::string_view digest) const {
   std::vector<const Entry*> all;
   for (const auto& [uid, account] : accounts_) {
@@ -144,12 +139,6 @@ std::vector<const History::Entry*> History::visible(Uid asker, std::string_view 
     }
   }
   return all;
-}
-
-std::optional<Error> History::cancellation(const mesh::JobName& name, mesh::JobId id) const {
-  const Entry* found = entry(name.uid, {Record::kCancellation, key_by_id(id, name.job)});
-  if (found == nullptr) return std::nullopt;
-  return Error(RDZV_CANCELLED, found->what.job.detail);
 }
 
 std::shared_ptr<const void> History::kept(const mesh::JobName& name) const {

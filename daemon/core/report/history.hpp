@@ -34,7 +34,6 @@ class History {
     kConnections,
     kEnd,
     kKept,
-    kCancellation,
   };
   using Key = std::pair<Record, std::string>;
   struct Entry {
@@ -79,12 +78,9 @@ class History {
   void record_closing(const Connection& connection);
   // Keeps alive, within the same bounds, what another part remembers of a job.
   void keep(const mesh::JobName& name, std::shared_ptr<const void> memory, uint64_t bytes);
-  // So that a rank which comes back, or starts to watch, learns of it.
-  void record_cancellation(const mesh::JobName& name, mesh::JobId id, const std::string& message);
 
   // Those for `peers`, until history next changes. Even for root, their digest must be `digest`.
   std::vector<const Entry*> visible(Uid asker, std::string_view digest) const;
-  std::optional<Error> cancellation(const mesh::JobName& name, mesh::JobId id) const;
   std::shared_ptr<const void> kept(const mesh::JobName& name) const;
   std::vector<JobStatus> ended(Uid asker) const;
   uint64_t memory() const { return bytes_; }

@@ -67,6 +67,7 @@ class Journal {
 
   // Whether that user's records would survive a restart now.
   bool keeps(Uid uid) const;
+  bool keeps_anything() const { return files_ != nullptr; }
   // Whether the last daemon left records of that user which could not be used.
   bool has_lost(Uid uid) const { return losers_.contains(uid); }
   // About what a record of that size is charged.

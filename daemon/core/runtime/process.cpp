@@ -9,6 +9,11 @@ ProcessId identify_process(const Self& self, uint32_t pid) {
   return {machine.pid_space, pid, pid != 0 && machine.start_of ? machine.start_of(pid) : 0};
 }
 
+ProcessId running_process(const Self& self, uint32_t pid) {
+  const Machine& machine = self.machine;
+  return {machine.pid_space, pid, machine.start_of_next ? machine.start_of_next() : 0};
+}
+
 bool can_watch(const Self& self, const ProcessId& process) {
   return process.pid != 0 && process.space != 0 && process.space == self.machine.pid_space;
 }

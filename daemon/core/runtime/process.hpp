@@ -9,6 +9,8 @@ namespace rdzv {
 
 // Who has that pid now. It costs a few system calls.
 ProcessId identify_process(const Self& self, uint32_t pid);
+// The same for one that is running now, with no system call. Its start is only a bound.
+ProcessId running_process(const Self& self, uint32_t pid);
 
 // Not if it is in a PID namespace out of this daemon's sight.
 bool can_watch(const Self& self, const ProcessId& process);

@@ -35,7 +35,7 @@ mesh::Daemon Self::daemon() const {
     }
   }
   if (addresses.size() > mesh::kMostAddresses) addresses.resize(mesh::kMostAddresses);
-  return {id, name(), std::move(addresses)};
+  return {id, name(), std::move(addresses), machine.boot};
 }
 
 }  // namespace rdzv

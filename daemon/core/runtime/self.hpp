@@ -29,6 +29,8 @@ struct Machine {
   uint32_t pid_space = 0;   // tells this PID namespace from others; 0 if it is not known
   std::function<bool(uint32_t pid)> has_ended;     // for any thread; false if it cannot tell
   std::function<uint64_t(uint32_t pid)> start_of;  // of a process; 0 if it cannot tell
+  std::function<uint64_t()> start_of_next;         // the same for a process that would start now
+  uint32_t boot = 0;       // changes whenever the host starts; 0 if it is not known
   Duration to_calendar{};  // added to the core's time, it gives the time since 1970; never falls
 };
 

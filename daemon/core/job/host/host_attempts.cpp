@@ -87,7 +87,8 @@ const std::shared_ptr<const Placement>& HostJob::placement() {
 
 Rope HostJob::listing() const {
   const Self& self = parts_.self;
-  Roster::Host host{{self.id, self.name(), addresses_}, self.machine.pid_space, ranks_};
+  Roster::Host host{
+      {self.id, self.name(), addresses_, self.machine.boot}, self.machine.pid_space, ranks_};
   for (const auto& [rank, seat] : seats_) {
     host.pids.push_back(waiters_.calls().at(seat.member)->member().pid);
   }

@@ -12,15 +12,18 @@ namespace rdzv {
 namespace {
 // A report waits this long for the host's other ranks to do the same.
 constexpr Duration kReportDelay = 20ms;
-constexpr size_t kBytesPerSeat = 384;
+constexpr size_t kBytesPerSeat = 512;
 constexpr size_t kLongestCause = 2048;
 // They travel in one message, with the job's own roster, over a link that other users share.
 constexpr size_t kMostCommittedBytes = 16 << 20;
 }  // namespace
 
-HostJob::HostJob(const HostParts& parts, const Surroundings& net, Setup setup)
+HostJob::HostJob(const HostParts& parts, const Surroundings& net, Journal& journal, Bans& bans,
+                 Setup setup)
     : parts_(parts),
       io_(net.io),
+      journal_(journal),
+      bans_(bans),
       id_(setup.id),
       size_(setup.size),
       index_(setup.index),
@@ -30,6 +33,7 @@ HostJob::HostJob(const HostParts& parts, const Surroundings& net, Setup setup)
       addresses_(std::move(setup.addresses)),
       tree_(setup.tree),
       ended_(std::move(setup.ended)),
+      expel_(std::move(setup.expel)),
       charge_(parts.ledger, setup.name.uid),
       waiters_(parts, *this, setup.name),
       search_(net, parts.ledger, parts.peers, uid(), std::move(setup.root), setup.outset,
@@ -38,6 +42,9 @@ HostJob::HostJob(const HostParts& parts, const Surroundings& net, Setup setup)
       roster_(std::move(setup.roster)),
       is_known_(lacks_roster()),
       inbox_(parts.ledger, uid()),
+      job_memo_(journal, uid()),
+      ranks_memo_(journal, uid()),
+      remember_(parts.scheduler, uid(), [this] { remember(); }),
       report_(parts.scheduler, uid(), [this] { report(); }),
       serve_(parts.scheduler, uid(), [this] { serve(); }),
       finish_(parts.scheduler, uid(),
@@ -55,7 +62,8 @@ void HostJob::start(std::vector<OwnedCall> calls) {
   first_root_ = search_.daemon();
   for (const OwnedCall& each : calls) add(each->member(), 0);
   for (const Rank rank : ranks_.list()) {
-    if (seats_.try_emplace(rank).second) losses_.left.append(rank);
+    seats_[rank].vote_known = true;
+    if (seats_[rank].member == 0) note_gone(rank, false);
   }
   for (OwnedCall& each : calls) call(std::move(each));
   if (!losses_.empty()) changed(0s);
@@ -64,20 +72,36 @@ void HostJob::start(std::vector<OwnedCall> calls) {
 
 std::optional<Error> HostJob::check_return(Rank rank) const {
   if (!ranks_.has(rank)) return Error(RDZV_INVALID_RANK, "that rank is on another host", {rank});
+  if (losses_.evicted.has(rank)) return error_for_evicted(rank);
   const auto seat = seats_.find(rank);
   if (seat == seats_.end() || seat->second.member == 0) return std::nullopt;
   return Error(RDZV_DUPLICATE_RANK, fmt::format("rank {} is connected already", rank), {rank});
 }
 
-void HostJob::rejoin(const Member& member, mesh::Round rounds) {
-  add(member, rounds);
+void HostJob::rejoin(const Member& member, const local::Rejoin& message) {
+  add(member, message.rounds);
+  if (message.uncommitted) seat_of(member.id).vote_known = true;
+  remember_.start_within(0s);
   changed(kReportDelay);
 }
 
 void HostJob::add(const Member& member, mesh::Round rounds) {
-  seats_[member.rank] = {.member = member.id, .rounds = rounds, .knows_root = !has_stand_in_};
+  Seat& seat = seats_[member.rank];
+  seat = {.member = member.id,
+          .rounds = rounds,
+          .committed = seat.committed,
+          .vote_known = seat.vote_known,
+          .has_proposal = seat.has_proposal,
+          .knows_root = !has_stand_in_,
+          .process = running_process(parts_.self, member.pid)};
+  away_.erase(member.rank);
   members_[member.id] = member.rank;
   rounds_ = std::max(rounds_, rounds);
+  count_ranks();
+}
+
+void HostJob::count_ranks() {
+  if (!has_members()) return holding_.reset();
   if (!holding_) holding_.emplace(parts_.ledger, uid(), Ledger::Resource::kJob, quota_key(id_));
 }
 
@@ -86,17 +110,27 @@ void HostJob::call(OwnedCall call) {
   const Operation operation = call->operation();
   Seat& seat = seat_of(member.id);
   if (is_succession(operation)) {
-    if (const auto& commitment = call->commitment()) {
-      if (const auto error = commit(seat, *commitment)) return call->fail(*error);
+    if (abstained_.has(member.rank)) {
+      return waiters_.fail(alone(std::move(call)),
+                           {RDZV_PEER_FAILED,
+                            fmt::format("rank {} has been reported as gone", member.rank),
+                            {member.rank}});
     }
-    seat.has_failed = true;
-    give_up({seat.rounds,
-             {RDZV_MISMATCH,
-              fmt::format("rank {} ({}) has called {}, so the job makes no more calls", member.rank,
-                          parts_.self.name(), operation_name(operation)),
-              {member.rank}}});
+    const std::optional<local::Commitment>& commitment = call->commitment();
+    if (const auto error = commitment ? commit(seat, *commitment) : std::nullopt) {
+      return call->fail(*error);
+    }
+    seat.vote_known = seat.has_failed = true;
+    // Other ranks may still be in the grow that it comes from.
+    if (operation != Operation::kCommit || !commitment) {
+      give_up({seat.rounds,
+               {RDZV_MISMATCH,
+                fmt::format("rank {} ({}) has called {}, so the job makes no more calls",
+                            member.rank, parts_.self.name(), operation_name(operation)),
+                {member.rank}}});
+    }
     changed(kReportDelay);
-  } else if (!is_round(operation)) {
+  } else if (!is_round(operation) || (operation == Operation::kGrow && lacks_roster())) {
     return call->decline({RDZV_INVALID_ARGUMENT, "this rank's job cannot make that call"});
   } else if (seat.has_failed && own_ending_) {  // or it could get the result of its call before
     return waiters_.fail(alone(std::move(call)), verdict_.value_or(*own_ending_).error);
@@ -174,22 +208,60 @@ void HostJob::leave(MemberId member, mesh::Departure departure) {
       waiters_.note_failure({RDZV_PEER_FAILED, fmt::format("rank {} left", rank)});
     }
   }
-  if (members_.empty()) holding_.reset();
-  if (stopping_) {
-    seats_.erase(rank);
+  count_ranks();
+  const bool died = departure == mesh::Departure::kDied;
+  // The next daemon reports it. A private one has none, and stops because its ranks have ended.
+  if (stopping_ && !parts_.self.machine.is_private) {
+    note_gone(rank, died);
+    remember_.start_within(0s);
     return settle();
   }
-  if (members_.empty()) parts_.history.record_end(waiters_.name().job, status(), id_);
-  if (departure == mesh::Departure::kCancelled) {
+  if (!has_members()) parts_.history.record_end(waiters_.name().job, status(), id_);
+  if (departure == mesh::Departure::kCancelled && !losses_.evicted.has(rank)) {
     give_up({seat.rounds,
              {RDZV_PEER_FAILED,
               fmt::format("rank {} ({}) cancelled, before completing the job's call number {}",
                           rank, parts_.self.name(), seat.rounds + 1),
               {rank}}});
   }
-  const bool died = departure == mesh::Departure::kDied;
+  note_gone(rank, died);
+  changed(died || members_.empty() || losses_.evicted.has(rank) ? 0ms : kReportDelay);
+}
+
+void HostJob::forfeit(Rank rank, bool died) {
+  if (!ranks_.has(rank) || seats_.contains(rank)) return;
+  seats_[rank].vote_known = true;
+  note_gone(rank, died);
+  changed(0s);
+}
+
+// An evicted rank lives on. It reads that before anything else, but may have read a proposal.
+void HostJob::note_gone(Rank rank, bool died) {
+  const Seat& seat = seats_.at(rank);
+  if (!losses_.host_lost.empty()) losses_.host_lost = losses_.host_lost.without({rank});
   losses_.merge({died ? RankSet{rank} : RankSet(), died ? RankSet() : RankSet{rank}});
-  changed(died || members_.empty() ? 0ms : kReportDelay);
+  const bool could_commit = losses_.evicted.has(rank) && seat.has_proposal;
+  if (seat.vote_known && seat.committed == 0 && !could_commit) abstained_.merge({rank});
+}
+
+void HostJob::expel(const RankSet& evicted) {
+  for (const auto& [rank, seat] : seats_) {
+    if (!evicted.has(rank) || (seat.member == 0 && !away_.contains(rank))) continue;
+    const Error why = error_for_evicted(rank);
+    bans_.add(waiters_.name(), id_, why, {seat.process});
+    if (seat.member == 0) {
+      shut_out(rank);
+    } else {
+      parts_.scheduler.post([expel = expel_, member = seat.member, why] { expel(member, why); });
+    }
+  }
+}
+
+Error HostJob::error_for_evicted(Rank rank) const {
+  return {RDZV_EVICTED,
+          fmt::format("rank {} of {} was evicted{}", rank, job_title(waiters_.name().job, ""),
+                      eviction_),
+          {rank}};
 }
 
 // Data of a round that can no longer succeed must not hold up the word that says so.
@@ -217,18 +289,13 @@ void HostJob::unwatch(Handle connection) {
   if (watchers_.remove(connection)) settle();
 }
 
-void HostJob::fail_watches(const Error& why) {
-  watchers_.fail_all(why);
-  settle();
-}
-
 void HostJob::handle(const mesh::WantRoster& /*message*/) {
   wants_roster_ = true;
   changed(0s);
 }
 
 void HostJob::handle(const mesh::RootState& message) {
-  if (!message.losses.is_within(size_)) return;
+  if (!message.losses.is_within(size_) || !message.abstained.is_within(size_)) return;
   if (message.first && stays_) {
     is_known_ = true;
     arrive_again();
@@ -242,10 +309,16 @@ void HostJob::handle(const mesh::RootState& message) {
   serve_all();
 
   const Losses before = losses_;
+  if (!message.eviction.empty()) eviction_ = message.eviction.substr(0, kLongestCause);
+  const RankSet& evicted = message.losses.evicted;
+  if (!evicted.empty()) losses_.host_lost = losses_.host_lost.without(evicted);
   losses_.merge(message.losses);
+  abstained_.merge(message.abstained);
+  if (!evicted.empty()) expel(evicted);
+  remember_soon();
   recharge();
   watchers_.tell();
-  if (losses_ == before || members_.empty() || (successor_ && successor_->decided)) return;
+  if (losses_ == before || members_.empty() || has_successor()) return;
   io_.log(LogLevel::kInfo, "loss", loss_report(waiters_.name(), losses_));
 }
 
@@ -293,6 +366,7 @@ Error HostJob::error_for_root(const PeerLoss& loss) const {
 
 void HostJob::on_new_root(mesh::DaemonId before) {
   if (before != 0) {
+    remember();
     mesh::HostState last = state();
     last.stays = false;
     parts_.peers.send(former_root_ = before, uid(), std::move(last));
@@ -324,12 +398,13 @@ std::vector<mesh::Daemon> HostJob::hosts() const {
 
 void HostJob::stop() {
   stopping_ = true;
+  if (has_members()) remember();
   settle();
 }
 
 bool HostJob::is_needed() const {
   if (!undelivered_.empty()) return true;
-  return stopping_ ? is_moving() : !members_.empty() || !watchers_.empty();
+  return stopping_ ? is_moving() : has_members() || !watchers_.empty();
 }
 
 void HostJob::changed(Duration delay) {
@@ -362,6 +437,14 @@ void HostJob::report() {
     is_known_ = false;
     finish_.start(root() != 0 ? 0s : 3 * parts_.self.settings.peer_timeout);
   }
+  const bool is_last_word = !stays_ && root() != 0 && !stopping_;
+  if (has_changed_ && !is_last_word) remember();
+  if (is_last_word) {
+    job_memo_.forget();
+    ranks_memo_.forget();
+    is_remembered_ = false;
+    remember_.stop();
+  }
   if (root() == 0) return;
   if (std::exchange(has_changed_, false)) {
     mesh::HostState message = state();
@@ -388,15 +471,16 @@ mesh::HostState HostJob::state() const {
                         .moving = transfer_ != nullptr,
                         .watching = watchers_.waiting_since().has_value(),
                         .skipped = search_.skipped(),
-                        .losses = {losses_.died, losses_.left},
+                        .losses = losses_.certain(),
+                        .abstained = abstained_,
                         .ending = ending_for(search_.skipped())};
   for (const auto& [rank, seat] : seats_) {
     using mesh::Activity;
-    const Activity activity = seat.member == 0                         ? Activity::kGone
+    const Activity activity = !seat.rounds_known                       ? Activity::kAway
+                              : seat.member == 0                       ? Activity::kGone
                               : waiters_.calls().contains(seat.member) ? Activity::kCalling
-                              : seat.timed_out                         ? Activity::kTimedOut
                                                                        : Activity::kIdle;
-    state.ranks.push_back({rank, seat.rounds, activity, seat.committed});
+    state.ranks.push_back({rank, seat.rounds, activity, seat.committed, seat.timed_out});
   }
   return state;
 }
@@ -414,7 +498,7 @@ std::optional<mesh::Ending> HostJob::ending_for(uint32_t skipped) const {
 }
 
 mesh::Found HostJob::findings() const {
-  return {id_, uid(), rounds_, {losses_.died, losses_.left}, ending_for(0)};
+  return {id_, uid(), rounds_, losses_.certain(), ending_for(0), abstained_};
 }
 
 RootLabel HostJob::root_label() const {
@@ -424,15 +508,16 @@ RootLabel HostJob::root_label() const {
 
 void HostJob::recharge() {
   charge_.set(3 * sizeof(*this) + (seats_.size() + watchers_.size()) * kBytesPerSeat +
-              ranks_.footprint() + losses_.footprint() + footprint(own_ending_) +
-              footprint(verdict_) + (orphaned_ ? footprint(*orphaned_) : 0) + roster_.footprint() +
-              placement_bytes_ + partner_bytes_ + first_root_.name.size() +
+              ranks_.footprint() + losses_.footprint() + abstained_.footprint() + eviction_.size() +
+              footprint(own_ending_) + footprint(verdict_) +
+              (orphaned_ ? footprint(*orphaned_) : 0) + roster_.footprint() + placement_bytes_ +
+              partner_bytes_ + first_root_.name.size() +
               first_root_.addresses.size() * sizeof(Address) +
               (successor_ ? successor_->survivors.footprint() : 0));
 }
 
 JobStatus HostJob::status() const {
-  JobState state = members_.empty() ? JobState::kDone : JobState::kIdle;
+  JobState state = has_members() ? JobState::kIdle : JobState::kDone;
   if (waiters_.has_failed() || has_abandoned_) state = JobState::kFailed;
   if (!waiters_.calls().empty()) state = is_moving() ? JobState::kExchanging : JobState::kWaiting;
   JobStatus job = waiters_.describe(state);
@@ -442,6 +527,8 @@ JobStatus HostJob::status() const {
   job.size = size_;
   job.rounds = rounds_;
   job.local_ranks = ranks_;
+  for (const auto& [rank, watch] : away_)
+    job.processes.push_back({rank, seats_.at(rank).process.pid});
   return job;
 }
 

@@ -1,6 +1,6 @@
 // A job that has started, on a host of its ranks. It is made by the root's Start, or from a rank's
-// roster: after a restart, and for a subgroup or a successor. It ends once no rank is connected or
-// watches, and its data has been delivered.
+// roster for a subgroup or a successor, or from the journal after a restart. It ends once its ranks
+// have gone, none watches, and its data has been delivered.
 //
 // It holds its ranks' calls, tells the root of them, and hands each result on. That comes from the
 // root, or from a transfer that runs when the root says go. Whenever anything else changes, and
@@ -15,16 +15,21 @@
 #include <set>
 
 #include "daemon/core/job/common/rules.hpp"
+#include "daemon/core/job/host/job_memory.hpp"
 #include "daemon/core/job/host/loss_watchers.hpp"
 #include "daemon/core/job/host/root_search.hpp"
 #include "daemon/core/job/host/transfer.hpp"
 #include "daemon/core/job/host/waiters.hpp"
+#include "daemon/core/report/bans.hpp"
 #include "proto/roster.hpp"
 
 namespace rdzv {
 
 class HostJob : Waiters::Owner {
  public:
+  // Gives the rank the error, now or at its next call, and has it leave.
+  using Expel = std::function<void(MemberId, const Error&)>;
+
   struct Setup {
     mesh::JobName name;
     mesh::JobId id = 0;
@@ -39,20 +44,25 @@ class HostJob : Waiters::Owner {
     std::vector<Address> addresses;  // of this host, for a new job's roster
     uint64_t tree = 0;
     std::function<void()> ended;  // queued news
+    Expel expel;                  // likewise
   };
-  HostJob(const HostParts& parts, const Surroundings& net, Setup setup);
+  HostJob(const HostParts& parts, const Surroundings& net, Journal& journal, Bans& bans,
+          Setup setup);
+  void recall(const RememberedRanks& record, Memo of_job, Memo of_ranks);
 
   // From local ranks. Those that are not among a new job's first calls went just as it started.
   void start(std::vector<OwnedCall> calls);
-  void rejoin(const Member& member, mesh::Round rounds);
+  void rejoin(const Member& member, const local::Rejoin& message);
   void call(OwnedCall call);
   // The rank stays, but a call of its has failed, so the job can make no more.
   void abandon(const Member& member, const local::Abandon& message);
   void leave(MemberId member, mesh::Departure departure);
+  // The rank was a newcomer, and gave up before it had its place.
+  void forfeit(Rank rank, bool died);
   void watch(const SharedRequest& request, const local::Watch& message);
   void unwatch(Handle connection);
-  // The job has been cancelled.
-  void fail_watches(const Error& why);
+  // Gives the processes of its ranks. The caller sends away those that are connected.
+  std::vector<ProcessId> cancel(const Error& why);
 
   // From its root.
   void handle(const mesh::WantRoster& message);
@@ -75,11 +85,15 @@ class HostJob : Waiters::Owner {
   bool has_given_up(const mesh::Daemon& root) const { return search_.has_given_up(root); }
   mesh::JobId id() const { return id_; }
   std::string_view secret() const { return digest_of(waiters_.name().job); }
-  bool has_members() const { return !members_.empty(); }
+  bool has_members() const { return !members_.empty() || !away_.empty(); }
+  bool is_cancelled() const { return is_cancelled_; }
+  bool has_successor() const { return successor_ && successor_->decided; }
   // Why that rank cannot come back, if it cannot.
   std::optional<Error> check_return(Rank rank) const;
   bool drained() const { return !stays_; }
-  bool is_finished() const { return members_.empty() && watchers_.empty() && finished_; }
+  bool is_finished() const {
+    return !has_members() && watchers_.empty() && finished_ && !stopping_;
+  }
   const Losses& losses() const { return losses_; }
   // For a root other than its own.
   mesh::Found findings() const;
@@ -87,12 +101,16 @@ class HostJob : Waiters::Owner {
 
  private:
   struct Seat {
-    MemberId member = 0;  // until it has gone
+    MemberId member = 0;  // while it is connected
     mesh::Round rounds = 0;
     mesh::JobId committed = 0;
+    bool vote_known = false;  // otherwise it may have committed through an earlier daemon
+    bool has_proposal = false;
     bool timed_out = false;  // in its latest call
     bool has_failed = false;
     bool knows_root = true;
+    bool rounds_known = true;  // otherwise it may have completed more, before this daemon started
+    ProcessId process;
   };
 
   // In host_job.cpp: who is here, and what the root is told of that.
@@ -100,6 +118,10 @@ class HostJob : Waiters::Owner {
   void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
   void add(const Member& member, mesh::Round rounds);
   std::optional<Error> commit(Seat& seat, const local::Commitment& commitment);
+  void count_ranks();
+  void note_gone(Rank rank, bool died);
+  void expel(const RankSet& evicted);
+  Error error_for_evicted(Rank rank) const;
   void withdraw(mesh::Round round);
   void give_up(const mesh::Ending& why);
   void take_verdict(const mesh::Ending& verdict);
@@ -112,6 +134,12 @@ class HostJob : Waiters::Owner {
   mesh::HostState state() const;
   std::optional<mesh::Ending> ending_for(uint32_t skipped) const;
   void recharge();
+
+  // In host_memory.cpp: the journal, and the ranks that are known only from it.
+  void remember();
+  void remember_soon();
+  void on_ended_while_away(Rank rank);
+  void shut_out(Rank rank);
 
   // In host_rounds.cpp: the way from a call to its outcome.
   void prepare(mesh::Ask& ask) override;
@@ -148,6 +176,8 @@ class HostJob : Waiters::Owner {
 
   const HostParts parts_;
   Io& io_;
+  Journal& journal_;
+  Bans& bans_;
   const mesh::JobId id_;
   const uint32_t size_;
   const mesh::HostIndex index_;
@@ -157,6 +187,7 @@ class HostJob : Waiters::Owner {
   const std::vector<Address> addresses_;
   const uint64_t tree_;
   std::function<void()> ended_;
+  Expel expel_;
   Charge charge_;
   std::optional<Holding> holding_;
   Waiters waiters_;
@@ -170,14 +201,18 @@ class HostJob : Waiters::Owner {
 
   std::map<Rank, Seat> seats_;
   std::map<MemberId, Rank> members_;
+  std::map<Rank, ProcessWatch> away_;  // they have not connected to this daemon yet
   std::optional<Time> calling_since_;
   mesh::Round rounds_ = 0;  // the most that a rank here has completed
   mesh::Round rounds_elsewhere_ = 0;
   Losses losses_;
+  RankSet abstained_;
+  std::string eviction_;                    // why, as the root words it
   std::optional<mesh::Ending> own_ending_;  // that this host has seen cause for
   std::optional<mesh::Ending> verdict_;     // that a root has given
   uint32_t verdict_of_stand_in_ = 0;        // which root's, if it had lost most of the job
   bool has_abandoned_ = false;
+  bool is_cancelled_ = false;
   std::optional<mesh::Successor> successor_;
   std::map<mesh::JobId, Bytes> commitments_;
   std::optional<uint64_t> committed_in_turn_;
@@ -206,6 +241,11 @@ class HostJob : Waiters::Owner {
   std::optional<Error> orphaned_;  // why its root is gone, so that nobody would call it off
   Inbox inbox_;
 
+  Memo job_memo_;
+  Memo ranks_memo_;
+  bool is_remembered_ = false;
+
+  Task remember_;
   Task report_;
   Task serve_;
   Task finish_;

@@ -62,7 +62,9 @@ std::shared_ptr<HostJob> HostJobTable::add(HostJob::Setup setup) {
     const auto found = jobs_.find(key);
     if (found != jobs_.end() && found->second->is_finished()) jobs_.erase(found);
   };
-  auto job = jobs_[key] = std::make_shared<HostJob>(parts_, net_, std::move(setup));
+  setup.expel = expel_;
+  auto job = jobs_[key] =
+      std::make_shared<HostJob>(parts_, net_, journal_, bans_, std::move(setup));
   if (stopping_) job->stop();
   return job;
 }
@@ -78,7 +80,7 @@ HostJob* HostJobTable::of(MemberId member) const {
 }
 
 std::shared_ptr<HostJob> HostJobTable::restore(Uid uid, const Roster& roster, Rank rank) {
-  if (auto why = parts_.history.cancellation({uid, roster.job}, roster.id)) throw Error(*why);
+  if (auto why = bans_.check({uid, roster.job}, roster.id, rank)) throw Error(*why);
   if (auto job = find(uid, roster.id)) {
     if (job->secret() != digest_of(roster.job)) throw wrong_secret();
     return job;
@@ -88,27 +90,54 @@ std::shared_ptr<HostJob> HostJobTable::restore(Uid uid, const Roster& roster, Ra
   if (!error) error = parts_.ledger.check_job(uid, quota_key(roster.id));
   if (!error) error = parts_.ledger.check_memory(uid, roster.footprint());
   if (error) throw Error(*error);
-  const mesh::HostIndex index = roster.host_of(rank);
+  return add(setup_for(uid, roster, roster.host_of(rank)));
+}
+
+HostJob::Setup HostJobTable::setup_for(Uid uid, const Roster& roster, mesh::HostIndex index) const {
   const bool given_up = std::ranges::any_of(jobs_, [&](const auto& entry) {
     return entry.first.second == uid && entry.second->has_given_up(roster.root);
   });
-  return add({.name = {uid, roster.job},
-              .id = roster.id,
-              .size = roster.size,
-              .index = index,
-              .hosts = static_cast<uint32_t>(roster.hosts.size()),
-              .ranks = roster.hosts[index].ranks,
-              .root = roster.root,
-              .root_label = {roster.root.label()},
-              .outset = given_up ? RootSearch::Outset::kGivenUp : RootSearch::Outset::kUnknown,
-              .roster = encode_roster(roster)});
+  return {.name = {uid, roster.job},
+          .id = roster.id,
+          .size = roster.size,
+          .index = index,
+          .hosts = static_cast<uint32_t>(roster.hosts.size()),
+          .ranks = roster.hosts[index].ranks,
+          .root = roster.root,
+          .root_label = {roster.root.label()},
+          .outset = given_up ? RootSearch::Outset::kGivenUp : RootSearch::Outset::kUnknown,
+          .roster = encode_roster(roster)};
+}
+
+void HostJobTable::recall() {
+  std::map<Key, std::pair<RememberedRanks, Memo>> ranks;
+  journal_.recall<RememberedRanks>([&](Uid uid, RememberedRanks record, Memo memo) {
+    const Key key{record.job, uid};
+    ranks.try_emplace(key, std::move(record), std::move(memo));
+  });
+  journal_.recall<RememberedJob>([&](Uid uid, RememberedJob record, Memo memo) {
+    Roster roster;
+    try {
+      roster = decode_roster(Bytes(std::move(record.roster)));
+    } catch (const ParseError&) {
+      return;
+    }
+    auto kept = ranks.extract({roster.id, uid});
+    if (!kept || record.host >= roster.hosts.size()) return;
+    if (bans_.cancellation({uid, roster.job}, roster.id)) return;
+    HostJob::Setup setup = setup_for(uid, roster, record.host);
+    setup.name.job = std::move(record.name);
+    setup.root_label = {std::move(record.root), std::move(record.root_choice)};
+    add(std::move(setup))
+        ->recall(kept.mapped().first, std::move(memo), std::move(kept.mapped().second));
+  });
 }
 
 std::optional<Error> HostJobTable::rejoin(Uid uid, const Member& member,
                                           const local::Rejoin& message) try {
   const auto job = restore(uid, message.roster, member.rank);
   if (auto error = job->check_return(member.rank)) return error;
-  job->rejoin(member, message.rounds);
+  job->rejoin(member, message);
   job_of_[member.id] = job.get();
   return std::nullopt;
 } catch (const Error& error) {
@@ -117,6 +146,11 @@ std::optional<Error> HostJobTable::rejoin(Uid uid, const Member& member,
 
 void HostJobTable::leave(MemberId member, mesh::Departure departure) {
   if (const auto entry = job_of_.extract(member)) entry.mapped()->leave(member, departure);
+}
+
+void HostJobTable::forfeit(Uid uid, const Bytes& roster, Rank rank, bool died) try {
+  restore(uid, decode_roster(roster), rank)->forfeit(rank, died);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others then time out on it
 }
 
 void HostJobTable::watch(const SharedRequest& request, const local::Watch& message) try {
@@ -154,7 +188,10 @@ void HostJobTable::handle(mesh::DaemonId from, const mesh::Inquire& message) {
   const auto gone = std::make_shared<RankSet>();
   const Machine& machine = parts_.self.machine;
   const bool comparable = machine.pid_space != 0 && machine.pid_space == message.pid_space;
-  const auto look = [gone, message, has_ended = comparable ? machine.has_ended : nullptr] {
+  const bool rebooted = machine.boot != 0 && message.boot != 0 && machine.boot != message.boot;
+  if (rebooted) *gone = message.ranks;
+  const auto look = [gone, message,
+                     has_ended = comparable && !rebooted ? machine.has_ended : nullptr] {
     const std::vector<Rank> ranks = message.ranks.list();
     for (size_t i = 0; has_ended && i < ranks.size(); i++) {
       if (message.pids[i] != 0 && has_ended(message.pids[i])) gone->append(ranks[i]);

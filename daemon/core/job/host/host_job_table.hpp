@@ -1,6 +1,6 @@
 // The jobs that have started with ranks on this host. It hands each request and each message to the
-// right one, and makes one from a rank's roster if there is none. It also answers a root that asks
-// after ranks which have not come back since this daemon started.
+// right one, and makes one from the journal or a rank's roster if there is none. It also answers a
+// root that asks after ranks of which no journal knows, as after the host has restarted.
 #pragma once
 
 #include "daemon/core/job/host/host_job.hpp"
@@ -10,15 +10,25 @@ namespace rdzv {
 
 class HostJobTable {
  public:
-  HostJobTable(const HostParts& parts, const Surroundings& net, PendingTable& pending)
-      : parts_(parts), net_(net), pending_(pending) {}
+  HostJobTable(const HostParts& parts, const Surroundings& net, PendingTable& pending,
+               Journal& journal, Bans& bans, HostJob::Expel expel)
+      : parts_(parts),
+        net_(net),
+        pending_(pending),
+        journal_(journal),
+        bans_(bans),
+        expel_(std::move(expel)) {}
 
+  // After the bans have been recalled.
+  void recall();
   std::shared_ptr<HostJob> find(Uid uid, mesh::JobId id) const;
   // Null unless that rank is in a job that has started.
   HostJob* of(MemberId member) const;
 
   std::optional<Error> rejoin(Uid uid, const Member& member, const local::Rejoin& message);
   void leave(MemberId member, mesh::Departure departure);
+  // For a newcomer that the roster has, but that will not come.
+  void forfeit(Uid uid, const Bytes& roster, Rank rank, bool died);
   void watch(const SharedRequest& request, const local::Watch& message);
   void unwatch(Handle connection);
 
@@ -50,12 +60,16 @@ class HostJobTable {
   };
 
   std::shared_ptr<HostJob> add(HostJob::Setup setup);
+  HostJob::Setup setup_for(Uid uid, const Roster& roster, mesh::HostIndex index) const;
   // Throws Error.
   std::shared_ptr<HostJob> restore(Uid uid, const Roster& roster, Rank rank);
 
   const HostParts parts_;
   const Surroundings net_;
   PendingTable& pending_;
+  Journal& journal_;
+  Bans& bans_;
+  HostJob::Expel expel_;
   std::map<Key, std::shared_ptr<HostJob>> jobs_;
   std::map<MemberId, HostJob*> job_of_;
   std::map<Handle, std::weak_ptr<HostJob>> watched_;

@@ -51,8 +51,13 @@ void HostJob::send_arrivals() {
 }
 
 // A round's calls are the same for every root, so the answer of one that was just left is as good.
+// Not so for a grow, since the two may know of different newcomers.
 void HostJob::on_result(mesh::DaemonId from, const mesh::Result& result) {
   if ((from != root() && from != former_root_) || covers(verdict_, result.round)) return;
+  const auto grows = [](const auto& entry) {
+    return entry.second->operation() == Operation::kGrow;
+  };
+  if (from != root() && std::ranges::any_of(waiters_.calls(), grows)) return;
   if (result.roster_bytes >= result.body.size() || (lacks_roster() && result.roster_bytes == 0)) {
     return give_up({result.round, {RDZV_PEER_FAILED, "the root sent no result"}});
   }
@@ -89,6 +94,7 @@ std::vector<OwnedCall> HostJob::complete(mesh::Round round) {
     }
     calls.push_back(waiters_.take(MemberId{member}));
   }
+  remember_soon();
   serve_.spend(calls.size() * 10 * kEffortPerItem);
   // Writes to clients may leave in any order. If the daemon died between two, one rank could have
   // its result while another, not knowing that it is committed, joined the next attempt.
@@ -104,6 +110,7 @@ Rope HostJob::take_roster(const Rope& listings) {
                     std::exchange(first_root_, {})};
   const Bytes roster = encode_roster(head, host_count_, listings);
   roster_ = Bytes(std::string(roster.view()));
+  remember();
   recharge();
   return local::encode(local::Members{roster, root_label_.name});
 }
@@ -120,7 +127,7 @@ Outcomes::Copy HostJob::copy_for_history(Operation operation) {
 }
 
 void HostJob::handle(const mesh::Successor& message) {
-  if (successor_ && successor_->decided) return;
+  if (has_successor()) return;
   if (message.refusal) {
     std::vector<OwnedCall> calls;
     for (auto at = waiters_.calls().begin(); at != waiters_.calls().end();) {
@@ -151,10 +158,11 @@ void HostJob::serve() {
     served_to_ = member;
     serve_.spend(kEffortPerItem);
     const mesh::Round round = seat_of(member).rounds;
-    if (is_succession(call->operation())) {
-      serve_successor(served_to_);
-    } else if (call->operation() == Operation::kBarrier && round < passed && !lacks_roster()) {
+    const Operation operation = call->operation();
+    if (only_passes(operation) && round < passed && !lacks_roster()) {
       barriers.insert(round);  // a rank has passed it, so all had come
+    } else if (is_succession(operation) || (operation == Operation::kGrow && successor_)) {
+      serve_successor(served_to_);
     } else if (covers(verdict_, round)) {
       failed.push_back(waiters_.take(served_to_));
     }
@@ -178,6 +186,8 @@ void HostJob::serve_successor(MemberId member) {
     return changed(0s);
   }
   if (!successor_->decided && seats_.at(rank).committed != 0) return;
+  if (losses_.evicted.has(rank)) return;
+  seats_.at(rank).has_proposal = true;
   serve_.spend(kEffortPerMessage + successor_->roster.size() * kEffortPerByte);
   waiters_.take(member)->tell(local::Successor{successor_->roster, successor_->decided});
   if (successor_->decided) changed(0s);  // otherwise the rank calls again at once

@@ -167,10 +167,11 @@ void Waiters::ask() {
 void Waiters::show_progress() {
   const mesh::Diagnosis why = diagnosis();
   const std::string text =
-      owner_.root_problem().empty()
-          ? fmt::format("{} of {} ranks; waiting for {}",
-                        size_ - std::min<uint64_t>(why.missing.count(), size_), size_, why.brief)
-          : fmt::format("waiting for the root, {}", owner_.root_label().name);
+      !owner_.root_problem().empty() ? "waiting for the root, " + owner_.root_label().name
+      : size_ == 0
+          ? "waiting for " + why.brief
+          : fmt::format("{} of {} ranks; waiting for {}",
+                        size_ - std::min<uint64_t>(why.missing.count(), size_), size_, why.brief);
   progress_.spend(footprint(why) * kEffortPerByte);
   for (auto at = calls_.upper_bound(progress_shown_to_); at != calls_.end(); ++at) {
     progress_shown_to_ = at->first;

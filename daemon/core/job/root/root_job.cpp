@@ -17,19 +17,22 @@ constexpr Duration kLeavingTime = 1s;
 // With no host left, so that one which comes back learns who has gone.
 constexpr Duration kJobLinger = 60s;
 constexpr size_t kMostVerdictsTold = 4;
+constexpr size_t kLongestEviction = 2048;
 constexpr size_t kBytesPerQuestion = 1536;
 }  // namespace
 
-RootJob::RootJob(const RootParts& parts, Owner& owner, Uid uid, Roster roster, bool is_new)
+RootJob::RootJob(const RootParts& parts, Owner& owner, Offers& offers, Uid uid, Roster roster,
+                 bool is_new)
     : parts_(parts),
       owner_(owner),
+      offers_(offers),
       name_{uid, roster.job},
       is_new_(is_new),
       seats_(std::move(roster), is_new),
       hosts_(parts, uid, seats_,
              [this](mesh::HostIndex host, const std::string& reason) { give_up(host, reason); }),
-      succession_(parts, uid, seats_, hosts_,
-                  [this](Rank rank) { return owner_.offer_for(name_, seats_.size(), rank); }),
+      succession_(parts, name_, seats_, hosts_, offers),
+      former_roots_(parts, name_, seats_.roster()),
       log_(parts.net, name_, seats_.roster()),
       charge_(parts.ledger, uid),
       radix_(parts.net.self.settings.radix),
@@ -74,6 +77,7 @@ void RootJob::handle(mesh::DaemonId from, const mesh::HostState& message) {
   if (attends || hosts_.attendant(host) == 0) seats_.set(host, message.ranks);
   open(message.rounds);
   learn(message.losses, message.ending);
+  note_abstentions(message.abstained);
   for (const Bytes& roster : message.commitments) succession_.consider(roster);
 
   if (stays) {
@@ -98,21 +102,31 @@ void RootJob::handle(mesh::DaemonId from, const mesh::HostState& message) {
 void RootJob::handle(mesh::DaemonId /*from*/, const mesh::Found& message) {
   open(message.rounds);
   learn(message.losses, message.ending);
+  note_abstentions(message.abstained);
   changed();
 }
 
 void RootJob::cancel(const Error& why) {
   if (std::exchange(cancelled_, true)) return;
   end({0, why}, true);
-  for (mesh::HostIndex host = 0; host < host_count(); host++) evict(hosts_.attendant(host));
+  for (mesh::HostIndex host = 0; host < host_count(); host++)
+    send_cancellation(hosts_.attendant(host));
   recharge();
 }
 
-void RootJob::evict(mesh::DaemonId host) {
+void RootJob::evict(const RankSet& ranks, const std::string& why) {
+  if (ranks.empty() || !ranks.is_within(seats_.size()) || cancelled_) return;
+  eviction_ = why.substr(0, kLongestEviction);
+  learn({.left = ranks, .evicted = ranks}, std::nullopt);
+  changed();
+}
+
+void RootJob::send_cancellation(mesh::DaemonId host) {
   if (ending_) parts_.peers.send(host, uid(), mesh::Evict{name_, roster().id, ending_->error});
 }
 
 void RootJob::on_lost(const PeerLoss& loss) {
+  former_roots_.on_lost(loss.peer);
   const std::vector<mesh::HostIndex> hosts = hosts_.on_lost(loss);
   for (const mesh::HostIndex host : hosts) {
     forget(host);
@@ -120,6 +134,26 @@ void RootJob::on_lost(const PeerLoss& loss) {
     if (!is_over(round())) log_.interrupt(rounds_closed(), loss.reason);
   }
   if (!hosts.empty()) changed();
+}
+
+void RootJob::on_offer() {
+  Bytes encoded;
+  const std::vector<mesh::Seat> none;
+  const std::optional<Roster::Descent>& descent = roster().descent;
+  for (const mesh::Seat& seat : descent ? descent->newcomers : none) {
+    if (offers_.find(name_, seat.ticket) == nullptr || seat.rank >= seats_.size()) continue;
+    if (seats_.seats()[seat.rank].fate != Seats::Fate::kMember) continue;
+    if (encoded.empty()) encoded = encode_roster(roster());
+    offers_.admit(name_, seat, encoded, 0);
+  }
+  succession_.admit_newcomers();
+  if (seats_.callers() != 0) advance_.start_within(Duration(seats_.size() / 2));
+}
+
+// What it has yet to tell may be all that the others will ever know of this host's ranks.
+void RootJob::stop() {
+  stopping_ = true;
+  changed();
 }
 
 void RootJob::on_successor(const Roster& roster) {
@@ -133,9 +167,8 @@ void RootJob::welcome(mesh::HostIndex host, mesh::DaemonId daemon) {
   if (was_replaced) interrupt(host, "the daemon there restarted");
   hosts_.attend(host, daemon);
   told_partners_ = false;
-  if (cancelled_) evict(daemon);
-  const RankSet& ranks = roster().hosts[host].ranks;
-  if (was_cut_off_ && ranks.without(losses().host_lost) != ranks) take_back_verdicts();
+  if (cancelled_) send_cancellation(daemon);
+  if (was_cut_off_ && daemon != parts_.net.self.id) take_back_verdicts();
   untold_[host] = true;
   tell(host);
 }
@@ -171,8 +204,15 @@ void RootJob::learn(const Losses& losses, const std::optional<mesh::Ending>& end
   has_news_ = true;
   const bool is_awaited =
       seats_.callers() != 0 || !watching_.empty() || from < rounds_closed() || awaits_first_calls();
-  const bool urgent = is_awaited || !fresh.died.empty() || !fresh.host_lost.empty();
+  const bool urgent = is_awaited || fresh.all() != fresh.left.without(fresh.evicted);
   announce_.start_within((urgent ? kLossesTogether : kLeavingTime) + host_count() * 20us);
+}
+
+// Every host keeps them, for whichever root comes next.
+void RootJob::note_abstentions(const RankSet& ranks) {
+  if (!seats_.abstain(ranks)) return;
+  learn({.left = ranks}, std::nullopt);  // unless it knows a cause
+  if (!std::exchange(has_news_, true)) announce_.start_within(kLossesTogether);
 }
 
 void RootJob::give_up(mesh::HostIndex host, const std::string& reason) {
@@ -185,13 +225,11 @@ void RootJob::give_up(mesh::HostIndex host, const std::string& reason) {
 }
 
 bool RootJob::is_cut_off() const {
-  const RankSet gone = Losses{losses().died, losses().left}.all();
-  uint64_t out_of_reach = 0;
-  for (mesh::HostIndex host = 0; host < host_count(); host++) {
-    if (hosts_.answers(host)) continue;
-    out_of_reach += roster().hosts[host].ranks.without(gone).count();
-  }
-  return 2 * out_of_reach > seats_.size();
+  std::vector<bool> answers(host_count());
+  for (mesh::HostIndex host = 0; host < host_count(); host++) answers[host] = hosts_.answers(host);
+  return !seats_.is_quorum([&](const Seats::Seat& seat) {
+    return seat.fate != Seats::Fate::kGone && answers[seat.host];
+  });
 }
 
 // Most of the job was out of reach, and may have stayed in touch with one another all the while. So
@@ -200,7 +238,7 @@ void RootJob::take_back_verdicts() {
   was_cut_off_ = false;
   if (succession_.has_proposed()) return;
   word_losses();
-  if (ending_ && !cancelled_ && 2 * losses().host_lost.count() > seats_.size()) {
+  if (ending_ && !cancelled_ && 2 * losses().host_lost.count() >= seats_.size()) {
     ending_->error = {RDZV_PEER_FAILED,
                       fmt::format("its root on {} was out of touch with most of its ranks",
                                   parts_.net.self.name())};
@@ -225,7 +263,7 @@ void RootJob::fail(const mesh::Ending& ending) {
 void RootJob::word_losses() {
   const std::optional<mesh::Round> from = std::exchange(lost_from_, std::nullopt);
   if (!from || covers(ending_, *from)) return;
-  end({*from, error_for_losses(*from)}, !losses().died.empty() || !losses().host_lost.empty());
+  end({*from, error_for_losses(*from)}, losses().all() != losses().left.without(losses().evicted));
 }
 
 // Ranks that left may only have done so because others had failed.
@@ -240,7 +278,11 @@ Error RootJob::error_for_losses(mesh::Round from) const {
   for (const auto& [reason, ranks] : verdicts_) {
     clauses.push_back(fmt::format("lost {}: {}", seats_.name(ranks), reason));
   }
-  RankSet at_fault = Losses{lost.died, {}, lost.host_lost}.all();
+  if (!lost.evicted.empty()) {
+    clauses.push_back(fmt::format("{} {} evicted{}", seats_.name(lost.evicted),
+                                  lost.evicted.count() == 1 ? "was" : "were", eviction_));
+  }
+  RankSet at_fault = Losses{lost.died, lost.evicted, lost.host_lost}.all();
   if (at_fault.empty()) {
     for (const Rank rank : lost.left.list()) {
       const Seats::Seat& seat = seats_.seats()[rank];
@@ -281,7 +323,9 @@ void RootJob::announce() {
   if (std::exchange(has_news_, false)) {
     for (mesh::HostIndex host = 0; host < host_count(); host++) untold_.try_emplace(host, false);
   }
-  mesh::RootState state{roster().id, uid(), losses(), ending_, round()};
+  if (!untold_.empty()) succession_.tell();
+  mesh::RootState state{roster().id, uid(), losses(),           ending_,
+                        round(),     false, seats_.abstained(), eviction_};
   for (; !untold_.empty(); untold_.erase(untold_.begin())) {
     if (announce_.tired()) return announce_.start(0s);
     announce_.spend(kEffortPerMessage + 8 * losses().footprint() * kEffortPerByte);
@@ -298,6 +342,7 @@ void RootJob::announce() {
 }
 
 void RootJob::changed() {
+  if (stopping_ && has_news_) announce_.start_within(0s);
   if (!is_live()) {
     word_losses();
     holding_.reset();
@@ -308,22 +353,30 @@ void RootJob::changed() {
       holding_.emplace(parts_.ledger, uid(), Ledger::Resource::kJob, quota_key(roster().id));
     }
   }
+  former_roots_.set_current(is_current() && !stopping_);
   hosts_.set_waiting(seats_.callers() != 0 || !watching_.empty());
   if (seats_.wants_successor()) advance_.start_within(Duration(seats_.size() / 2));
   recharge();
 }
 
 void RootJob::recharge() {
-  uint64_t bytes = 2 * sizeof(*this) + 4 * name_.job.size() + 2 * step_.size() + lineup_bytes_ +
-                   seats_.footprint() + 160 * uint64_t{host_count()} + open_diagnosis_.footprint() +
-                   closed_diagnosis_.footprint() + 2 * footprint(ending_) +
-                   (outage_ ? footprint(outage_->ending.error) : 0) +
+  uint64_t bytes = 2 * sizeof(*this) + 4 * name_.job.size() + 2 * step_.size() + eviction_.size() +
+                   lineup_bytes_ + seats_.footprint() + 160 * uint64_t{host_count()} +
+                   open_diagnosis_.footprint() + closed_diagnosis_.footprint() +
+                   2 * footprint(ending_) + (outage_ ? footprint(outage_->ending.error) : 0) +
                    (troubles_.size() + questions_.size()) * kBytesPerQuestion;
   for (const auto& [reason, ranks] : verdicts_) bytes += 128 + reason.size() + ranks.footprint();
   charge_.set(bytes);
 }
 
-mesh::Diagnosis RootJob::explain_to_newcomer(Rank rank) {
+mesh::Diagnosis RootJob::explain_to(const Offer& newcomer) {
+  if (newcomer.takes_any_rank()) {
+    return {{},
+            "the job to call grow",
+            can_go_on() ? "the job is running, but no grow has taken this process in"
+                        : "the job has failed, and has to shrink before it can grow"};
+  }
+  const Rank rank = newcomer.application.seat.rank;
   if (seats_.seats()[rank].fate == Seats::Fate::kMember) {
     return {
         {},
@@ -343,7 +396,12 @@ JobStatus RootJob::status() {
   job.rounds = rounds_closed();
   job.step = step_;
   job.lost = losses();
-  if (!drained()) {
+  for (const Offer* offer : is_current() ? offers_.of(name_) : std::vector<const Offer*>()) {
+    Newcomer& waiting = job.newcomers.emplace_back(
+        Newcomer{parts_.peers.name_of(offer->daemon), offer->application.pid});
+    if (!offer->takes_any_rank()) waiting.rank = offer->application.seat.rank;
+  }
+  if (is_starting()) {
     job.state = JobState::kExchanging;
   } else if (seats_.callers() != 0) {
     const mesh::Diagnosis& why = (answer_.tired() ? open_diagnosis_ : diagnose(round())).latest();

@@ -12,8 +12,11 @@
 #include <optional>
 #include <set>
 
+#include "daemon/core/job/root/former_roots.hpp"
 #include "daemon/core/job/root/job_log.hpp"
+#include "daemon/core/job/root/stragglers.hpp"
 #include "daemon/core/job/root/succession.hpp"
+#include "daemon/core/report/findings.hpp"
 
 namespace rdzv {
 
@@ -24,11 +27,11 @@ class RootJob {
     virtual ~Owner() = default;
     // Queued news.
     virtual void on_expired(Uid uid, mesh::JobId job) = 0;
-    virtual const Offer* offer_for(const mesh::JobName& name, uint32_t size, Rank rank) const = 0;
   };
 
   // With `is_new`, start() must follow.
-  RootJob(const RootParts& parts, Owner& owner, Uid uid, Roster roster, bool is_new);
+  RootJob(const RootParts& parts, Owner& owner, Offers& offers, Uid uid, Roster roster,
+          bool is_new);
   void start(std::shared_ptr<const Lineup> lineup);
 
   void handle(mesh::DaemonId from, const mesh::HostState& message);
@@ -37,19 +40,24 @@ class RootJob {
   void handle(mesh::DaemonId from, const mesh::Undelivered& message);
   void handle(mesh::DaemonId from, const mesh::Ask& message);
   void cancel(const Error& why);
+  // `why` completes "they were evicted".
+  void evict(const RankSet& ranks, const std::string& why);
   void on_lost(const PeerLoss& loss);
-  void on_offer() { changed(); }
+  // Admits the newcomers that its roster or its successor's has, and looks for more.
+  void on_offer();
   void on_successor(const Roster& roster);
   // Closes no more rounds but a first one, which no other daemon could take up.
-  void stop() { stopping_ = true; }
+  void stop();
 
   const mesh::JobName& name() const { return name_; }
   const Roster& roster() const { return seats_.roster(); }
   const Losses& losses() const { return seats_.losses(); }
   bool is_live() const { return hosts_.attending() > 0; }
-  bool drained() const { return !awaits_first_calls() || is_over(0); }
-  // Why a newcomer for that rank has not been admitted.
-  mesh::Diagnosis explain_to_newcomer(Rank rank);
+  bool is_current() const { return is_live() && !succession_.decided(); }
+  bool can_go_on() const { return is_current() && !is_over(round()); }
+  bool drained() const { return !is_starting() && (!is_live() || (!has_news_ && untold_.empty())); }
+  // Why it has not been admitted.
+  mesh::Diagnosis explain_to(const Offer& newcomer);
   JobStatus status();
 
  private:
@@ -68,6 +76,7 @@ class RootJob {
   void forget(mesh::HostIndex host);
   void interrupt(mesh::HostIndex host, const std::string& reason);
   void learn(const Losses& losses, const std::optional<mesh::Ending>& ending);
+  void note_abstentions(const RankSet& ranks);
   void give_up(mesh::HostIndex host, const std::string& reason);
   bool is_cut_off() const;
   void take_back_verdicts();
@@ -75,7 +84,7 @@ class RootJob {
   void word_losses();
   Error error_for_losses(mesh::Round from) const;
   void end(const mesh::Ending& ending, bool failed);
-  void evict(mesh::DaemonId host);
+  void send_cancellation(mesh::DaemonId host);
   void tell(mesh::HostIndex host);
   void announce();
   void changed();
@@ -87,6 +96,7 @@ class RootJob {
   void advance();
   void check_round();
   void judge();
+  bool lets_grow_pass();
   bool all_answer() const;
   bool is_worth_gathering() const;
   void send_result();
@@ -106,6 +116,7 @@ class RootJob {
   // Until a new job's first result, its ranks have no roster to come back with.
   bool lacks_roster() const { return is_new_ && round() == 0; }
   bool awaits_first_calls() const { return lacks_roster() && !attempt_ && !outage_; }
+  bool is_starting() const { return awaits_first_calls() && !is_over(0); }
   bool is_over(mesh::Round round) const {
     return covers(ending_, round) || (lost_from_ && *lost_from_ <= round);
   }
@@ -115,11 +126,14 @@ class RootJob {
 
   const RootParts parts_;
   Owner& owner_;
+  Offers& offers_;
   const mesh::JobName name_;
   const bool is_new_;
   Seats seats_;
   HostWatch hosts_;
   Succession succession_;
+  Stragglers stragglers_;
+  FormerRoots former_roots_;
   JobLog log_;
   Charge charge_;
   std::optional<Holding> holding_;
@@ -130,6 +144,7 @@ class RootJob {
   std::set<mesh::HostIndex> watching_;
   std::map<std::string, RankSet> verdicts_;  // on hosts, by their reason
   bool was_cut_off_ = false;                 // when it gave those
+  std::string eviction_;                     // why the latest ranks were evicted
   Time verdict_at_ = Time::min();
   std::optional<mesh::Round> lost_from_;  // by losses that hosts have yet to be told of
   std::optional<mesh::Ending> ending_;

@@ -13,8 +13,8 @@ namespace {
 constexpr Duration kAskAnother = 200ms;
 
 uint64_t bytes_of(const mesh::HostState& state) {
-  return 512 + state.secret.size() + state.losses.footprint() + footprint(state.ending) +
-         2 * state.ranks.size() * sizeof(mesh::RankState);
+  return 512 + state.secret.size() + state.losses.footprint() + state.abstained.footprint() +
+         footprint(state.ending) + 2 * state.ranks.size() * sizeof(mesh::RankState);
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ RootJobTable::Unknown::Unknown(RootJobTable& all, const Key& key)
 void RootJobTable::start(const std::shared_ptr<const Lineup>& lineup) {
   RootJob::Owner& owner = *this;
   const Uid uid = lineup->name.uid;
-  jobs_.try_emplace({uid, lineup->roster.id}, parts_, owner, uid, lineup->roster, true)
+  jobs_.try_emplace({uid, lineup->roster.id}, parts_, owner, offers_, uid, lineup->roster, true)
       .first->second.start(lineup);
 }
 
@@ -71,9 +71,13 @@ void RootJobTable::refuse(mesh::DaemonId host, const Key& key, const Error& erro
 
 void RootJobTable::handle(mesh::DaemonId /*from*/, const mesh::Cancel& message) {
   RootJob* job = find(message.name.uid, message.job);
-  if (job != nullptr && job->name().job == job_of(message.name.job)) {
-    job->cancel(message.error);
+  if (job == nullptr || job->name().job != job_of(message.name.job)) return;
+  const Error& why = message.error;
+  if (why.code == RDZV_EVICTED) return job->evict(why.ranks, why.message);
+  if (!bans_.cancellation(job->name(), message.job)) {
+    bans_.add(job->name(), message.job, {RDZV_CANCELLED, why.message}, {});
   }
+  job->cancel(why);
 }
 
 // One copy is enough. From every host, the root's traffic would grow with their square.
@@ -106,15 +110,16 @@ void RootJobTable::restore(mesh::DaemonId from, const mesh::HostState& message) 
   if (!error) error = check_rank(0, roster.size, parts_.net.self.settings);
   if (error) return refuse(from, key, *error);
   RootJob::Owner& owner = *this;
-  RootJob& job =
-      jobs_.try_emplace(key, parts_, owner, key.first, std::move(roster), false).first->second;
+  RootJob& job = jobs_.try_emplace(key, parts_, owner, offers_, key.first, std::move(roster), false)
+                     .first->second;
+  if (const auto by_whom = bans_.cancellation(job.name(), key.second)) job.cancel(*by_whom);
   if (const auto unknown = unknown_.extract(key)) {
     for (const auto& [host, held] : unknown.mapped().states) {
       pass(job, host, held);
     }
   }
   pass(job, from, message);
-  admit_newcomers(job);
+  job.on_offer();
   // A rank may have missed the word that the others have a successor.
   for_each_named(job.name(), [&](RootJob& other) {
     const auto link = [](RootJob& parent, const RootJob& child) {
@@ -127,69 +132,53 @@ void RootJobTable::restore(mesh::DaemonId from, const mesh::HostState& message) 
 }
 
 void RootJobTable::handle(mesh::DaemonId from, const mesh::Apply& message) {
-  const Candidates::key_type key{message.name, message.seat.rank, message.seat.ticket};
-  const auto known = offers_.find(key);
-  if (known != offers_.end()) {
-    if (message.size == 0 && known->second.daemon != from) return;
-    offers_.erase(known);
-  }
-  if (message.seat.rank >= message.size || stopping_ || !parts_.peers.knows(from)) return;
-  offers_.emplace(key,
-                  Candidate{{from, message},
-                            parts_.peers.pin(from),
-                            {parts_.ledger, message.name.uid, 1024 + 2 * message.name.job.size()}});
-  for_each_named(message.name, [this](RootJob& job) {
-    admit_newcomers(job);
-    job.on_offer();
+  if (stopping_) return;
+  offers_.add(from, message);
+  for_each_named(message.name, [](RootJob& job) { job.on_offer(); });
+  // One that was sent here goes on only when it next asks, so that two roots cannot spin.
+  const Offer* offer = offers_.find(message.name, message.seat.ticket);
+  if (offer != nullptr && !message.redirected) send_on(*offer, false);
+}
+
+void RootJobTable::handle(mesh::DaemonId from, const mesh::Moved& message) {
+  if (stopping_) return;
+  offers_.note_move(from, message);
+  for (const Offer* offer : offers_.of(message.name)) send_on(*offer, false);
+}
+
+bool RootJobTable::send_on(const Offer& offer, bool or_back) {
+  bool goes_on_here = offers_.is_reserved(offer);
+  for_each_named(offer.application.name, [&](RootJob& job) {
+    goes_on_here = goes_on_here || job.can_go_on();
+    or_back = or_back && !job.is_live();
   });
+  return !goes_on_here && offers_.send_on(offer, or_back);
 }
 
-// A successor is known here only once it stands, and so may then be shown to its newcomers.
-void RootJobTable::admit_newcomers(const RootJob& job) {
-  const Roster& roster = job.roster();
-  if (!roster.descent) return;
-  Bytes encoded;
-  for (const mesh::Seat& seat : roster.descent->newcomers) {
-    const auto offer = offers_.extract({job.name(), seat.rank, seat.ticket});
-    if (!offer) continue;
-    if (encoded.empty()) encoded = encode_roster(roster);
-    parts_.peers.send(offer.mapped().daemon, job.name().uid,
-                      mesh::Admit{job.name(), seat, encoded});
-  }
-}
-
-const Offer* RootJobTable::offer_for(const mesh::JobName& name, uint32_t size, Rank rank) const {
-  for (auto at = offers_.lower_bound({name, rank, 0});
-       at != offers_.end() && at->first < Candidates::key_type{name, rank + 1, 0}; ++at) {
-    const Candidate& candidate = at->second;
-    const bool answers = parts_.peers.problem(candidate.daemon).empty();
-    if (answers && candidate.application.size == size) return &candidate;
-  }
-  return nullptr;
-}
-
+// A newcomer asks under its ticket. At its deadline it is either in a proposal, and then stays a
+// moment longer for that, or it is in none from now on.
 void RootJobTable::handle(mesh::DaemonId from, const mesh::Ask& message) {
   if (RootJob* job = find(message.name.uid, message.job)) return job->handle(from, message);
-  for (auto at = offers_.lower_bound({message.name, 0, 0});
-       at != offers_.end() && at->second.application.name == message.name; ++at) {
-    if (at->second.application.seat.ticket != message.job) continue;
-    return parts_.peers.send(
-        from, message.name.uid,
-        mesh::Report{message.name, message.job, message.serial, explain(at->second.application)});
-  }
+  const Offer* offer = offers_.find(message.name, message.job);
+  if (offer == nullptr || offers_.is_reserved(*offer)) return;
+  if (!message.at_deadline && send_on(*offer, offer->application.redirected)) return;
+  parts_.peers.send(from, message.name.uid,
+                    mesh::Report{message.name, message.job, message.serial, explain(*offer)});
+  if (message.at_deadline) offers_.retract(from, message.name, message.job);
 }
 
-mesh::Diagnosis RootJobTable::explain(const mesh::Apply& application) {
+mesh::Diagnosis RootJobTable::explain(const Offer& offer) {
+  const mesh::Apply& application = offer.application;
   mesh::Diagnosis why{{}, "a job to join", "no job of that name is running at this root"};
   bool matched = false;
   for_each_named(application.name, [&](RootJob& job) {
-    if (!job.is_live()) return;
-    if (job.roster().size != application.size) {
+    if (!job.is_current()) return;
+    if (!offer.takes_any_rank() && job.roster().size != application.size) {
       if (matched) return;
       why.text = fmt::format("the job of that name has {} ranks, not {}", job.roster().size,
                              application.size);
     } else if (!std::exchange(matched, true) || job.losses().all().has(application.seat.rank)) {
-      why = job.explain_to_newcomer(application.seat.rank);
+      why = job.explain_to(offer);
     }
   });
   return why;
@@ -200,7 +189,7 @@ void RootJobTable::on_lost(const PeerLoss& loss) {
   for (auto& [key, unknown] : unknown_) {
     if (unknown.staying.erase(loss.peer) != 0) unknown.states.at(loss.peer).stays = false;
   }
-  std::erase_if(offers_, [&](const auto& entry) { return entry.second.daemon == loss.peer; });
+  offers_.on_lost(loss.peer);
 }
 
 void RootJobTable::stop() {

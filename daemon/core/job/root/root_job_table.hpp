@@ -1,15 +1,16 @@
-// The jobs that have started with this daemon as their root, and the processes that apply for their
-// lost ranks. It hands each message from a host to the right one. For a job that it does not know,
+// The jobs that have started with this daemon as their root, and the processes that apply to
+// enter them. It hands each message from a host to the right one. For a job that it does not know,
 // it holds the hosts' states while it asks one of them for the roster.
 #pragma once
 
 #include "daemon/core/job/root/root_job.hpp"
+#include "daemon/core/report/bans.hpp"
 
 namespace rdzv {
 
 class RootJobTable : RootJob::Owner {
  public:
-  explicit RootJobTable(const RootParts& parts) : parts_(parts) {}
+  RootJobTable(const RootParts& parts, Bans& bans) : parts_(parts), bans_(bans), offers_(parts) {}
 
   void start(const std::shared_ptr<const Lineup>& lineup);
 
@@ -21,6 +22,10 @@ class RootJobTable : RootJob::Owner {
   void handle(mesh::DaemonId from, const mesh::HostState& message);
   void handle(mesh::DaemonId from, const mesh::Cancel& message);
   void handle(mesh::DaemonId from, const mesh::Apply& message);
+  void handle(mesh::DaemonId from, const mesh::Retract& message) {
+    offers_.retract(from, message.name, message.ticket);
+  }
+  void handle(mesh::DaemonId from, const mesh::Moved& message);
   void handle(mesh::DaemonId from, const mesh::Ask& message);
   void on_lost(const PeerLoss& loss);
   // Their hosts report to the next daemon here.
@@ -41,29 +46,24 @@ class RootJobTable : RootJob::Owner {
     Charge charge;
     Task ask;
   };
-  struct Candidate : Offer {
-    Peers::Pin pin;
-    Charge charge;
-  };
-  using Candidates = std::map<std::tuple<mesh::JobName, Rank, Ticket>, Candidate>;
 
   void on_expired(Uid uid, mesh::JobId id) override;
-  const Offer* offer_for(const mesh::JobName& name, uint32_t size, Rank rank) const override;
 
   void pass(RootJob& job, mesh::DaemonId from, const mesh::HostState& message);
   void refuse(mesh::DaemonId host, const Key& key, const Error& error);
   void ask_for_roster(Key key);
   void restore(mesh::DaemonId from, const mesh::HostState& message);
-  void admit_newcomers(const RootJob& job);
-  mesh::Diagnosis explain(const mesh::Apply& application);
+  bool send_on(const Offer& offer, bool or_back);
+  mesh::Diagnosis explain(const Offer& offer);
   RootJob* find(Uid uid, mesh::JobId job);
   // Of that user.
   void for_each_named(const mesh::JobName& name, const std::function<void(RootJob&)>& visit);
 
   const RootParts parts_;
+  Bans& bans_;
+  Offers offers_;
   std::map<Key, RootJob> jobs_;
   std::map<Key, Unknown> unknown_;
-  Candidates offers_;
   bool stopping_ = false;
 };
 

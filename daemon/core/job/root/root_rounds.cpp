@@ -8,6 +8,7 @@
 #include "daemon/core/job/common/schedule.hpp"
 #include "daemon/core/job/root/root_job.hpp"
 #include "daemon/core/job/root/small_result.hpp"
+#include "daemon/core/report/wording.hpp"
 #include "daemon/core/runtime/limits.hpp"
 
 namespace rdzv {
@@ -40,7 +41,7 @@ void RootJob::handle(mesh::DaemonId from, const mesh::Arrive& message) {
     }
     if (seats_.callers() == 0) changed_at_ = now();
     if (call.part) parts_.ledger.charge(uid(), call.part->data);
-    seats_.arrive(call, message.round);
+    seats_.arrive(call, message.round, now());
   }
   if (late) serve_late(message.host, message.round, *late);
   check_round();
@@ -83,7 +84,7 @@ void RootJob::serve_late(mesh::HostIndex host, mesh::Round round, Operation oper
   if (result_ && result_->round == round) {
     return parts_.peers.send(hosts_.attendant(host), uid(), *result_);
   }
-  if (operation == Operation::kBarrier) return tell(host);
+  if (only_passes(operation)) return tell(host);
   Error why{RDZV_PEER_FAILED,
             fmt::format("a daemon or a link failed while the data of the job's call number {} was "
                         "moving, and {} did not get the result that others have",
@@ -99,6 +100,9 @@ void RootJob::serve_late(mesh::HostIndex host, mesh::Round round, Operation oper
 void RootJob::advance() {
   if (cancelled_) return;
   advance_.spend(seats_.size() * 4 * kEffortPerItem);
+  if (!stopping_ && seats_.wants_successor() && !succession_.has_proposed()) {
+    evict(stragglers_.find(seats_, hosts_, now()), ", for not calling shrink by its deadline");
+  }
   if (!stopping_) succession_.advance();
   check_round();
   changed();
@@ -113,9 +117,10 @@ void RootJob::check_round() {
     return fail({round(), result_too_large(settings)});
   if (!tally.agrees()) return tally.decided() ? judge() : judge_.start_within(Tally::kVotingTime);
   if (!tally.complete() || (stopping_ && !lacks_roster())) return;
+  if (tally.operation() == Operation::kGrow && !lets_grow_pass()) return;
 
   // A host that is restarting would miss the payloads, and only this daemon keeps a result.
-  if (tally.operation() != Operation::kBarrier && !lacks_roster() && !all_answer()) {
+  if (!only_passes(tally.operation()) && !lacks_roster() && !all_answer()) {
     return advance_.start_within(100ms + Duration(10 * seats_.size()));
   }
   log_.run(round(), step_);
@@ -136,6 +141,41 @@ void RootJob::judge() {
   recharge();
 }
 
+// Every rank has called grow. It passes only if it takes nobody in.
+bool RootJob::lets_grow_pass() {
+  if (succession_.has_proposed()) return false;
+  const auto intake_of = [this](Rank rank) {
+    return seats_.seats()[rank].call->intake.value_or(Intake());
+  };
+  const Intake intake = intake_of(0);
+  RankSet odd;
+  for (Rank rank = 1; rank < seats_.size(); rank++) {
+    if (intake_of(rank) != intake) odd.append(rank);
+  }
+  const Settings& settings = parts_.net.self.settings;
+  std::optional<Error> error = check_rank(0, size_t{seats_.size()} + intake.at_least, settings);
+  if (!odd.empty()) {
+    error.emplace(RDZV_MISMATCH,
+                  fmt::format("in the job's call number {}, {} gave grow other bounds than rank 0",
+                              round() + 1, seats_.name(odd)),
+                  odd);
+  }
+  if (error) {
+    fail({round(), *error});
+    return false;
+  }
+  std::vector<const Offer*> newcomers = offers_.open(name_, 0);
+  newcomers.resize(
+      std::min<size_t>({newcomers.size(), intake.at_most, settings.max_ranks - seats_.size()}));
+  if (newcomers.empty() && intake.at_least == 0) return true;
+  if (newcomers.size() >= intake.at_least && all_answer()) {
+    succession_.propose_growth(newcomers);
+  } else {
+    advance_.start_within(250ms + Duration(10 * seats_.size()));
+  }
+  return false;
+}
+
 bool RootJob::all_answer() const {
   for (mesh::HostIndex host = 0; host < host_count(); host++) {
     if (!hosts_.answers(host)) return false;
@@ -145,7 +185,7 @@ bool RootJob::all_answer() const {
 
 // Hosts in tunnels cost the root nothing more, since those before them share the result.
 bool RootJob::is_worth_gathering() const {
-  const bool is_barrier = seats_.tally().operation() == Operation::kBarrier;
+  const bool is_barrier = only_passes(seats_.tally().operation());
   if (is_barrier && !lacks_roster()) return true;
   if (!is_barrier && !seats_.tally().has_every_payload()) return false;
   uint64_t copies = 0;
@@ -264,7 +304,7 @@ mesh::Diagnosis RootJob::make_diagnosis(bool open) const {
     std::string text = lack(rank, open);
     if (is_member && !problem.empty()) {
       text = fmt::format("{}{}{}", text, text.empty() ? "arrived, but then " : "; ", problem);
-    } else if (is_member && !text.empty() && seat.activity == mesh::Activity::kTimedOut) {
+    } else if (seat.timed_out && !text.empty() && (is_member || !seats_.wants_successor())) {
       findings.add(findings.cause(seats_.host_name(rank), "timed out, and did not call again",
                                   Findings::Blame::kWaited),
                    rank);
@@ -272,7 +312,17 @@ mesh::Diagnosis RootJob::make_diagnosis(bool open) const {
     }
     if (!text.empty()) findings.missing(rank, 1, seats_.host_name(rank), text);
   }
-  return findings.diagnosis();
+  const Tally& tally = seats_.tally();
+  if (!open || !tally.complete() || tally.operation() != Operation::kGrow) {
+    return findings.diagnosis();
+  }
+  findings.note(
+      fmt::format("grow needs at least {}, but only {} could be taken in",
+                  counted(seats_.seats()[0].call->intake.value_or(Intake()).at_least, "newcomer"),
+                  offers_.open(name_, 0).size()));
+  mesh::Diagnosis why = findings.diagnosis();
+  if (why.missing.empty()) why.brief = "newcomers";
+  return why;
 }
 
 // What the rank has not done, if it keeps the others waiting.

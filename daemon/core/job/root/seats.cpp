@@ -1,5 +1,6 @@
 #include "daemon/core/job/root/seats.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -28,11 +29,10 @@ void Seats::set(mesh::HostIndex host, const std::vector<mesh::RankState>& ranks)
     if (state.rank >= size() || seats_[state.rank].host != host) continue;
     Seat& seat = seats_[state.rank];
     if (state.activity != Activity::kCalling || state.rounds != seat.rounds) drop_call(seat);
-    seat.present = state.activity != Activity::kGone;
+    seat.present = state.activity != Activity::kGone && state.activity != Activity::kAway;
     // A rank that calls again has only waited, also until its call has come.
-    const bool is_back =
-        seat.activity == Activity::kTimedOut && state.activity == Activity::kCalling;
-    if (!is_back) seat.activity = state.activity;
+    seat.timed_out = state.timed_out || (seat.timed_out && state.activity == Activity::kCalling);
+    seat.activity = state.activity;
     seat.rounds = state.rounds;
     if (seat.committed == 0) seat.committed = state.committed;
   }
@@ -40,16 +40,21 @@ void Seats::set(mesh::HostIndex host, const std::vector<mesh::RankState>& ranks)
     Seat& seat = seats_[rank];
     if (seat.present) continue;
     drop_call(seat);
-    if (seat.activity != Activity::kGone) seat.activity = Activity::kIdle;
+    if (seat.activity == Activity::kGone) continue;
+    seat.activity = Activity::kIdle;
+    seat.timed_out = false;
   }
 }
 
-void Seats::arrive(const mesh::Arrival& call, mesh::Round rounds) {
+void Seats::arrive(const mesh::Arrival& call, mesh::Round rounds, Time now) {
   Seat& seat = seats_[call.rank];
   drop_call(seat);
   seat.present = true;
   seat.activity = mesh::Activity::kCalling;
+  seat.timed_out = false;
   seat.rounds = rounds;
+  const bool evicts = call.operation == Operation::kShrink && call.evicts_in_ms != 0;
+  seat.evicts_at = evicts ? now + from_ms(call.evicts_in_ms) : Time::max();
   seat.call = std::make_unique<mesh::Arrival>(call);
   std::optional<Part>& part = seat.call->part;
   if (part && (!mesh::rides(call, size()) || part->data.size() != call.bytes)) part.reset();
@@ -100,10 +105,44 @@ Losses Seats::add(const Losses& losses) {
   fresh.left = take(losses.left, Fate::kGone);
   fresh.died = take(losses.died, Fate::kGone);
   fresh.host_lost = take(losses.host_lost, Fate::kHostLost);
-  for (const auto cause : {&Losses::left, &Losses::died, &Losses::host_lost}) {
+  fresh.evicted = losses.evicted.without(losses.left.without(fresh.left));
+  for (const auto cause : {&Losses::left, &Losses::died, &Losses::host_lost, &Losses::evicted}) {
     if (!(fresh.*cause).empty()) (losses_.*cause).merge(fresh.*cause);
   }
   return fresh;
+}
+
+bool Seats::abstain(const RankSet& ranks) {
+  if (ranks.empty() || !ranks.is_within(size())) return false;
+  const RankSet fresh = ranks.without(abstained_);
+  for (const Rank rank : fresh.list()) seats_[rank].abstains = true;
+  abstained_.merge(fresh);
+  return !fresh.empty();
+}
+
+RankSet Seats::electors() const {
+  RankSet ranks;
+  for (Rank rank = 0; rank < size(); rank++) {
+    if (!seats_[rank].abstains) ranks.append(rank);
+  }
+  return ranks;
+}
+
+bool Seats::is_quorum(const std::function<bool(const Seat&)>& counts) const {
+  int64_t lead = 0;
+  std::optional<bool> has_lowest;
+  for (const Seat& seat : seats_) {
+    if (seat.abstains) continue;
+    const bool is_in = counts(seat);
+    lead += is_in ? 1 : -1;
+    if (!has_lowest) has_lowest = is_in;
+  }
+  return lead > 0 || (lead == 0 && has_lowest.value_or(false));
+}
+
+bool Seats::awaits_eviction() const {
+  return std::ranges::any_of(losses_.evicted.list(),
+                             [this](Rank rank) { return seats_[rank].present; });
 }
 
 void Seats::readmit(mesh::HostIndex host) {
@@ -119,6 +158,7 @@ void Seats::readmit(mesh::HostIndex host) {
 mesh::Inquire Seats::unseen(mesh::HostIndex host) const {
   const Roster::Host& listed = roster_.hosts[host];
   mesh::Inquire question{.job = roster_.id, .pid_space = listed.pid_space};
+  question.boot = listed.daemon.id == roster_.root.id ? roster_.root.boot : listed.daemon.boot;
   auto pid = listed.pids.begin();
   for (const auto [first, count] : listed.ranks.ranges()) {
     for (Rank rank = first; rank < first + count; rank++, ++pid) {
@@ -141,7 +181,7 @@ std::string Seats::name(const RankSet& ranks) const {
 
 uint64_t Seats::footprint() const {
   return roster_bytes_ + seats_.size() * sizeof(Seat) + callers_ * (sizeof(mesh::Arrival) + 32) +
-         step_bytes_ + tally_.footprint() + losses_.footprint();
+         step_bytes_ + tally_.footprint() + losses_.footprint() + abstained_.footprint();
 }
 
 }  // namespace rdzv

@@ -7,7 +7,7 @@ namespace rdzv {
 uint64_t small_result_size(const Seats& seats, bool with_roster) {
   const uint64_t ranks = seats.size();
   const uint64_t roster = with_roster ? 64 * seats.roster().hosts.size() + 3 * ranks : 0;
-  if (seats.tally().operation() == Operation::kBarrier) return roster;
+  if (only_passes(seats.tally().operation())) return roster;
   return roster + table_layout::index_size(ranks) + table_layout::kAlignment * ranks +
          seats.tally().result_bytes();
 }

@@ -9,66 +9,86 @@ namespace {
 
 using Fate = Seats::Fate;
 
+bool is_member(const Seats::Seat& seat) { return seat.fate == Fate::kMember; }
+
 bool calls_for_successor(const Seats::Seat& seat) {
   return seat.call && is_succession(seat.call->operation);
 }
 
+bool would_commit(const Seats::Seat& seat) {
+  return calls_for_successor(seat) || (seat.call && seat.call->operation == Operation::kGrow);
+}
+
 }  // namespace
 
-Succession::Succession(const RootParts& parts, Uid uid, Seats& seats, const HostWatch& hosts,
-                       Offers offers)
+Succession::Succession(const RootParts& parts, const mesh::JobName& name, Seats& seats,
+                       const HostWatch& hosts, Offers& offers)
     : parts_(parts),
-      uid_(uid),
+      name_(name),
       seats_(seats),
       hosts_(hosts),
-      offers_(std::move(offers)),
-      charge_(parts.ledger, uid) {}
+      offers_(offers),
+      charge_(parts.ledger, name.uid) {}
 
 void Succession::consider(const Bytes& roster) try {
-  if (!parts_.ledger.check_memory(uid_, roster.size())) keep(decode_roster(roster));
+  if (!parts_.ledger.check_memory(name_.uid, roster.size())) keep(decode_roster(roster));
 } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): nobody can have committed to it
 }
 
 void Succession::keep(const Roster& roster) {
   const mesh::JobId job = seats_.roster().id;
   if (!roster.descent || roster.descent->parent != job || known_.contains(roster.id)) return;
-  if (!roster.descent->survivors.is_within(seats_.size())) return;
-  const mesh::Successor& kept =
-      known_[roster.id] = {job, uid_, roster.id, roster.descent->survivors, encode_roster(roster)};
-  parts_.ledger.charge(uid_, kept.roster);
-  charge_.add(512 + kept.survivors.footprint() + 48 * seats_.roster().hosts.size());
+  const RankSet& survivors = roster.descent->survivors;
+  if (!survivors.is_within(seats_.size())) return;
+  Candidate& kept = known_[roster.id];
+  kept.message = {job, name_.uid, roster.id, survivors, encode_roster(roster)};
+  kept.grows = roster.size > seats_.size();
+  const std::vector<mesh::HostIndex> placement = roster.placement();
+  for (const mesh::Seat& newcomer : roster.descent->newcomers) {
+    if (newcomer.rank >= roster.size) continue;
+    kept.newcomers.emplace_back(newcomer, roster.hosts[placement[newcomer.rank]].daemon.id);
+  }
+  parts_.ledger.charge(name_.uid, kept.message.roster);
+  charge_.add(512 + survivors.footprint() + 48 * seats_.roster().hosts.size() +
+              kept.newcomers.capacity() * sizeof kept.newcomers[0]);
 }
 
 void Succession::confirm(const Roster& roster) {
   keep(roster);
-  if (decided_ || !known_.contains(roster.id)) return;
-  choose(known_.at(roster.id));
-  decided_ = true;
+  if (!decided_ && known_.contains(roster.id)) decide(known_.at(roster.id));
 }
 
-void Succession::choose(const mesh::Successor& successor) {
-  proposal_ = &successor;
+void Succession::choose(const Candidate& candidate) {
+  proposal_ = &candidate;
   told_.clear();
 }
 
-uint32_t Succession::members() const {
-  const auto& seats = seats_.seats();
-  return std::count_if(seats.begin(), seats.end(),
-                       [](const Seat& seat) { return seat.fate == Fate::kMember; });
+// The host of a newcomer that has given up meanwhile is told too, and reports that rank as gone.
+void Succession::decide(const Candidate& candidate) {
+  choose(candidate);
+  decided_ = true;
+  for (const auto& [newcomer, daemon] : candidate.newcomers) {
+    offers_.admit(name_, newcomer, candidate.message.roster, daemon);
+  }
 }
 
-uint32_t Succession::votes_for(mesh::JobId successor) const {
-  const auto& seats = seats_.seats();
-  return std::count_if(seats.begin(), seats.end(),
-                       [&](const Seat& seat) { return seat.committed == successor; });
+void Succession::admit_newcomers() {
+  if (!decided_) return;
+  for (const auto& [newcomer, daemon] : proposal_->newcomers) {
+    offers_.admit(name_, newcomer, proposal_->message.roster, 0);
+  }
 }
 
-const mesh::Successor* Succession::favourite() const {
-  const mesh::Successor* best = nullptr;
-  uint32_t most = 0;
-  for (const auto& [id, successor] : known_) {
-    if (const uint32_t votes = votes_for(id); votes > most) {
-      best = &successor;
+bool Succession::members_suffice() const { return seats_.is_quorum(is_member); }
+
+const Succession::Candidate* Succession::favourite() const {
+  const Candidate* best = nullptr;
+  int64_t most = 0;
+  for (const auto& [id, candidate] : known_) {
+    const auto is_for_it = [id = id](const Seat& seat) { return seat.committed == id; };
+    if (seats_.is_quorum(is_for_it)) return &candidate;
+    if (const int64_t votes = std::ranges::count_if(seats_.seats(), is_for_it); votes > most) {
+      best = &candidate;
       most = votes;
     }
   }
@@ -76,23 +96,35 @@ const mesh::Successor* Succession::favourite() const {
 }
 
 bool Succession::note_kind() {
-  const auto& seats = seats_.seats();
-  const auto first = std::find_if(seats.begin(), seats.end(), calls_for_successor);
-  if (first != seats.end()) kind_ = first->call->operation;
-  return first != seats.end();
+  const auto first = std::ranges::find_if(seats_.seats(), calls_for_successor);
+  if (first == seats_.seats().end()) return false;
+  kind_ = first->call->operation;
+  look_for_replacements();
+  return true;
 }
 
 void Succession::advance() {
   if (!note_kind()) return;
-  const mesh::Successor* best = decided_ ? nullptr : favourite();
-  if (best != nullptr && is_majority(votes_for(best->successor))) {
-    choose(*best);
-    decided_ = true;
-  }
+  const Candidate* best = decided_ ? nullptr : favourite();
+  const auto is_for_best = [&](const Seat& seat) {
+    return seat.committed == best->message.successor;
+  };
+  if (best != nullptr && seats_.is_quorum(is_for_best)) decide(*best);
   if (decided_) return tell();
-  // Ranks that were given up stay out, unless nothing can go on without them, or it was this
-  // root that was cut off with them.
-  if (!is_majority(members())) {
+  readmit_hosts();
+  if (!members_suffice() && best == nullptr) {
+    // An evicted rank stops counting once its host has shut it out.
+    if (!seats_.awaits_eviction()) refuse();
+    return;
+  }
+  if (proposal_ == nullptr) propose();
+  tell();
+}
+
+// Ranks that were given up stay out, unless nothing can go on without them, or it was this root
+// that was cut off with them.
+void Succession::readmit_hosts() {
+  if (!members_suffice()) {
     for (mesh::HostIndex host = 0; host < seats_.roster().hosts.size(); host++) {
       if (hosts_.attendant(host) != 0) seats_.readmit(host);
     }
@@ -102,98 +134,147 @@ void Succession::advance() {
         seat.refused && seat.fate == Fate::kHostLost && calls_for_successor(seat);
     if (asks_again && proposal_ == nullptr) seats_.readmit(seat.host);
   }
-  if (!is_majority(members()) && best == nullptr) return refuse();
-  if (proposal_ == nullptr) propose();
-  if (proposal_ != nullptr) tell();
 }
 
 void Succession::propose() {
-  std::vector<Rank> survivors;
-  mesh::Round rounds = UINT32_MAX;
-  bool committed = false;
-  for (Rank rank = 0; rank < seats_.size(); rank++) {
-    const Seat& seat = seats_.seats()[rank];
-    committed = committed || seat.committed != 0;
-    if (seat.fate != Fate::kMember) continue;
-    if (!seat.call || seat.call->operation != kind_) return;
+  const std::vector<Seat>& seats = seats_.seats();
+  const bool committed =
+      std::ranges::any_of(seats, [](const Seat& seat) { return seat.committed != 0; });
+  for (const Seat& seat : seats) {
+    if (!is_member(seat)) continue;
+    if (committed ? !would_commit(seat) : !seat.call || seat.call->operation != kind_) return;
     if (!hosts_.problem(seat.host).empty()) return;
-    survivors.push_back(rank);
-    rounds = std::min(rounds, seat.rounds);
   }
   if (committed) {
-    if (const mesh::Successor* best = favourite()) choose(*best);
+    if (const Candidate* best = favourite()) choose(*best);
     return;
   }
-  Roster next = seats_.roster().select(survivors);
-  next.id = parts_.net.scheduler.random() | 1;
-  next.descent = {seats_.roster().id, rounds, RankSet(survivors)};
-  for (Roster::Host& host : next.hosts) {
-    const mesh::HostIndex was = seats_.seats()[survivors[host.ranks.ranges()[0].first]].host;
-    host.daemon = listing_of(hosts_.attendant(was));
+  std::map<Rank, const Offer*> newcomers;
+  if (kind_ == Operation::kReplace) {
+    for (const Offer* offer : offers_.open(name_, seats_.size())) {
+      const Rank rank = offer->application.seat.rank;
+      if (!is_member(seats[rank])) newcomers.try_emplace(rank, offer);
+    }
+    if (newcomers.size() + std::ranges::count_if(seats, is_member) != seats.size()) return;
   }
-  next.root = parts_.net.self.daemon();
-  if (kind_ == Operation::kReplace && !add_newcomers(next)) return;
+  propose_with(newcomers);
+}
+
+void Succession::look_for_replacements() {
+  std::vector<Rank> ranks;
+  for (const Offer* offer : offers_.open(name_, seats_.size())) {
+    ranks.push_back(offer->application.seat.rank);
+  }
+  offered_ = ranks;
+}
+
+void Succession::propose_growth(const std::vector<const Offer*>& newcomers) {
+  std::map<Rank, const Offer*> by_rank;
+  Rank next = seats_.size();
+  for (const Offer* offer : newcomers) by_rank[next++] = offer;
+  propose_with(by_rank);
+  tell();
+}
+
+void Succession::propose_with(const std::map<Rank, const Offer*>& newcomers) {
+  const Roster& roster = seats_.roster();
+  const std::vector<uint32_t> pids = roster.pids();
+  Roster next{parts_.net.scheduler.random() | 1, roster.job};
+  Roster::Descent descent{roster.id, UINT32_MAX};
+  std::vector<Entrant> entrants;
+  for (Rank rank = 0; rank < seats_.size() + newcomers.size(); rank++) {
+    if (const auto found = newcomers.find(rank); found != newcomers.end()) {
+      const mesh::Apply& application = found->second->application;
+      entrants.push_back({found->second->daemon, application.pid, application.pid_space});
+      descent.newcomers.push_back({rank, application.seat.ticket});
+    } else if (rank < seats_.size() && is_member(seats_.seats()[rank])) {
+      const Seat& old = seats_.seats()[rank];
+      entrants.push_back(
+          {hosts_.attendant(old.host), pids[rank], roster.hosts[old.host].pid_space});
+      descent.survivors.append(rank);
+      descent.rounds = std::min(descent.rounds, old.rounds);
+    }
+  }
+  next.descent = std::move(descent);
+  seat(entrants, next);
+  choose_root(next);
   keep(next);
   choose(known_.at(next.id));
 }
 
-// Gives the survivors their old numbers back, and the gaps to offers.
-bool Succession::add_newcomers(Roster& roster) const {
-  const std::vector<Rank> survivors = roster.descent->survivors.list();
-  std::map<mesh::DaemonId, std::map<Rank, uint32_t>> pids;
-  std::map<mesh::DaemonId, Roster::Host> hosts;
-  for (const Roster::Host& host : roster.hosts) {
-    hosts[host.daemon.id] = {host.daemon, host.pid_space};
-    auto pid = host.pids.begin();
-    for (const Rank rank : host.ranks.list()) pids[host.daemon.id][survivors[rank]] = *pid++;
-  }
-  for (Rank rank = 0; rank < seats_.size(); rank++) {
-    if (seats_.seats()[rank].fate == Fate::kMember) continue;
-    const Offer* offer = offers_(rank);
-    if (offer == nullptr) return false;
-    const mesh::Apply& application = offer->application;
-    const auto [entry, added] = hosts.try_emplace(
-        offer->daemon, Roster::Host{listing_of(offer->daemon), application.pid_space});
-    const bool comparable = entry->second.pid_space == application.pid_space;
-    pids[offer->daemon][rank] = comparable ? application.pid : 0;
-    roster.descent->newcomers.push_back(application.seat);
-  }
-  roster.size = seats_.size();
-  roster.hosts.clear();
-  for (auto& [daemon, host] : hosts) {
-    for (const auto& [rank, pid] : pids[daemon]) {
-      host.ranks.append(rank);
-      host.pids.push_back(pid);
-    }
-    roster.hosts.push_back(std::move(host));
-  }
-  std::sort(roster.hosts.begin(), roster.hosts.end(), [](const auto& a, const auto& b) {
-    return a.ranks.ranges()[0].first < b.ranks.ranges()[0].first;
-  });
-  return true;
-}
-
-mesh::Daemon Succession::listing_of(mesh::DaemonId daemon) const {
+void Succession::seat(const std::vector<Entrant>& entrants, Roster& next) const {
   const Self& self = parts_.net.self;
-  return for_roster(daemon == self.id ? self.daemon() : parts_.peers.daemon(daemon));
+  std::map<mesh::DaemonId, size_t> places;
+  for (const Entrant& entrant : entrants) {
+    const auto [place, added] = places.try_emplace(entrant.daemon, next.hosts.size());
+    if (added) {
+      const bool is_here = entrant.daemon == self.id;
+      next.hosts.push_back(
+          {for_roster(is_here ? self.daemon() : parts_.peers.daemon(entrant.daemon)),
+           entrant.pid_space});
+    }
+    Roster::Host& host = next.hosts[place->second];
+    host.ranks.append(next.size++);
+    host.pids.push_back(host.pid_space == entrant.pid_space ? entrant.pid : 0);
+  }
 }
 
+// A private daemon lasts only as long as its host has ranks.
+void Succession::choose_root(Roster& next) const {
+  const Self& self = parts_.net.self;
+  const auto is_here = [&](const Roster::Host& host) { return host.daemon.id == self.id; };
+  next.root = self.daemon();
+  if (self.machine.is_private && std::ranges::none_of(next.hosts, is_here)) {
+    const Roster::Descent& descent = next.descent.value();
+    const Rank first = descent.rank_of(descent.survivors.ranges()[0].first).value();
+    next.root = next.hosts[next.host_of(first)].daemon;
+  }
+
+  std::vector<mesh::Daemon> all = seats_.roster().former_roots;
+  all.push_back(for_roster(seats_.roster().root));
+  all.push_back(for_roster(self.daemon()));
+  std::set<std::string> seen{next.root.label()};
+  for (mesh::Daemon& former : all) {
+    if (seen.insert(former.label()).second) next.former_roots.push_back(std::move(former));
+  }
+  // The first is the one that launch scripts name.
+  while (next.former_roots.size() > Roster::kMostFormerRoots) {
+    next.former_roots.erase(next.former_roots.begin() + 1);
+  }
+}
+
+// A grow is a round, so its call is dropped once the first ranks have left for the successor.
 void Succession::tell() {
-  mesh::Successor message = *proposal_;
+  if (proposal_ == nullptr) return;
+  for (const auto& [newcomer, daemon] : proposal_->newcomers) {
+    offers_.reserve(name_, newcomer.ticket);
+  }
+  mesh::Successor message = proposal_->message;
   message.decided = decided_;
   for (const Seat& seat : seats_.seats()) {
-    if (!calls_for_successor(seat) || !told_.insert(seat.host).second) continue;
-    parts_.peers.send(hosts_.attendant(seat.host), uid_, message);
+    if (!proposal_->grows && !calls_for_successor(seat)) continue;
+    const mesh::DaemonId daemon = hosts_.attendant(seat.host);
+    if (daemon != 0 && told_.insert(seat.host).second)
+      parts_.peers.send(daemon, name_.uid, message);
   }
 }
 
 void Succession::refuse() {
   const Losses& losses = seats_.losses();
-  mesh::Successor message{.job = seats_.roster().id, .uid = uid_};
+  const RankSet electors = seats_.electors();
+  std::string need = "more than half";
+  if (electors.count() < seats_.size()) {
+    need += fmt::format(" of the {} that could still agree to another", electors.count());
+  }
+  if (!electors.empty() && electors.count() % 2 == 0) {
+    need += fmt::format(", or half with rank {}", electors.ranges()[0].first);
+  }
+  mesh::Successor message{.job = seats_.roster().id, .uid = name_.uid};
   message.refusal.emplace(
       RDZV_PEER_FAILED,
-      fmt::format("only {} of its {} ranks remain, and a successor needs more than half: {}",
-                  members(), seats_.size(), losses.text()),
+      fmt::format("only {} of its {} ranks remain, and a successor needs {}: {}",
+                  std::ranges::count_if(seats_.seats(), is_member), seats_.size(), need,
+                  losses.text()),
       losses.all());
   std::set<mesh::HostIndex> hosts;
   for (Rank rank = 0; rank < seats_.size(); rank++) {
@@ -201,17 +282,19 @@ void Succession::refuse() {
     hosts.insert(seats_.seats()[rank].host);
     seats_.refuse(rank);
   }
-  for (const mesh::HostIndex host : hosts) parts_.peers.send(hosts_.attendant(host), uid_, message);
+  for (const mesh::HostIndex host : hosts) {
+    parts_.peers.send(hosts_.attendant(host), name_.uid, message);
+  }
 }
 
 std::string Succession::lack(Rank rank) const {
   const Seat& seat = seats_.seats()[rank];
-  if (seat.fate != Fate::kMember) {
+  if (!is_member(seat)) {
     const bool wanted = kind_ == Operation::kReplace && proposal_ == nullptr;
-    return wanted && offers_(rank) == nullptr ? "got no replacement" : "";
+    return wanted && !offered_.has(rank) ? "got no replacement" : "";
   }
-  if (!calls_for_successor(seat)) return fmt::format("never called {}", operation_name(kind_));
-  if (seat.call->operation == kind_) return "";
+  if (!would_commit(seat)) return fmt::format("never called {}", operation_name(kind_));
+  if (seat.call->operation == kind_ || !known_.empty()) return "";
   return fmt::format("called {}, where others call {}", operation_name(seat.call->operation),
                      operation_name(kind_));
 }
