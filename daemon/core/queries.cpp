@@ -29,7 +29,7 @@ Status Queries::status(Uid asker) const {
           .max_payload = self.settings.max_payload,
           .stores = from_.stores.status(asker),
           .draining = self.draining,
-          .restart_due = machine.restart_due};
+          .restart_due = machine.restart_due()};
 }
 
 void Queries::answer(const local::GetStatus& /*query*/, const SharedRequest& request) {
@@ -63,7 +63,7 @@ void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& re
   metrics.payload_memory = from_.ledger.memory() - LocalConnection::kIdleBytes;
   metrics.history_memory = from_.history.memory();
   const Machine& machine = from_.net.self.machine;
-  metrics.resident_memory = machine.resident_memory;
+  metrics.resident_memory = machine.resident_memory();
   metrics.log_lines_dropped = machine.log_lines_dropped;
   const Listing::Waits waits = from_.listing.waits();
   metrics.waiting_jobs = waits.jobs;
@@ -71,7 +71,7 @@ void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& re
   metrics.release = release();
   metrics.key_ids = machine.key_ids;
   metrics.draining = from_.net.self.draining;
-  metrics.restart_due = !machine.restart_due.empty();
+  metrics.restart_due = !machine.restart_due().empty();
   request->reply(local::MetricsReply{std::move(metrics)});
 }
 

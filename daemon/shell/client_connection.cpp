@@ -15,6 +15,8 @@ namespace rdzv {
 namespace {
 
 constexpr unsigned kSpareUnreadFiles = 3;
+// Most clients have gone by then, and watching a process takes eight system calls.
+constexpr Duration kUnwatchedTime = 250ms;
 
 Rope frame_for(local::RequestId request, const local::Reply& reply) {
   Rope frame = local::encode(reply);
@@ -33,7 +35,12 @@ Rope handover_failure(local::RequestId request, int error) {
 
 ClientConnection::ClientConnection(Setup setup, Descriptors& descriptors, ClientTurns& turns,
                                    const ucred& peer)
-    : Connection(std::move(setup)), descriptors_(descriptors), turns_(turns), peer_(peer) {
+    : Connection(std::move(setup)),
+      descriptors_(descriptors),
+      turns_(turns),
+      peer_(peer),
+      grace_(loop_, [this] { watch_process(); }) {
+  grace_.set(kUnwatchedTime);
   attend();
 }
 
@@ -85,7 +92,6 @@ void ClientConnection::serve() {
     attend();
     owner_.deliver(event::Drained{handle()});
   }
-  if (!std::exchange(started_, true)) watch_process();
 }
 
 void ClientConnection::on_bytes(std::string_view bytes) {

@@ -43,10 +43,10 @@ class ClientConnection final : public Connection {
   ucred peer_;
   Reading reading_ = Reading::kOn;
   bool in_line_ = false;
-  bool started_ = false;
   bool exited_ = false;
   unsigned unread_files_ = 0;
   std::vector<uint64_t> file_requests_;  // the ids of the latest, some of which are still queued
+  LoopTimer grace_;                      // before its process is watched
   Descriptors::Slot process_slot_;
   Fd process_;
   std::optional<Watch> process_watch_;

@@ -25,8 +25,7 @@ Connection::Connection(Setup setup)
       owner_(setup.owner),
       handle_(setup.handle),
       slot_(std::move(setup.slot)),
-      socket_(std::move(setup.socket)),
-      watch_(loop_, socket_.get(), [this](Readiness ready) { on_ready(ready); }) {}
+      socket_(loop_, std::move(setup.socket), [this](Readiness ready) { on_ready(ready); }) {}
 
 void Connection::send(Rope bytes, SharedFile file) {
   if (!open()) return;
@@ -84,7 +83,7 @@ void Connection::write() {
 }
 
 void Connection::settle() {
-  if (open() && !watch_.want(interest())) fail(tcp::connection_fault(ENOMEM));
+  if (open() && !socket_.want(interest())) fail(tcp::connection_fault(ENOMEM));
   if (!open()) linger();
   attended_ = false;
 }
@@ -107,7 +106,7 @@ void Connection::linger() {
   }
   if (backlog() == 0 && !std::exchange(sent_end_, true)) shutdown(socket(), SHUT_WR);
   // Reading goes on, because bytes left unread would turn the close into a reset.
-  watch_.want({.read = !heard_end_, .write = flushing && backlog() > 0});
+  socket_.want({.read = !heard_end_, .write = flushing && backlog() > 0});
   if (!linger_timer_) linger_timer_.emplace(loop_, [this] { attend(); });
   linger_timer_->set(flushing ? kLingerCheck : kPinnedCheck);
 }

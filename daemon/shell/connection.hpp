@@ -86,8 +86,7 @@ class Connection {
 
   Handle handle_;
   Descriptors::Slot slot_;
-  Fd socket_;
-  Watch watch_;
+  WatchedSocket socket_;
   State state_ = State::kOpen;
   bool attended_ = false;
   bool heard_end_ = false;

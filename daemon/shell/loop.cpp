@@ -13,6 +13,8 @@ struct LoopHandle {
   union {
     uv_handle_t any;
     uv_poll_t poll;
+    uv_stream_t stream;
+    uv_tcp_t tcp;
     uv_timer_t timer;
     uv_signal_t signal;
     uv_prepare_t prepare;
@@ -89,6 +91,32 @@ bool Watch::want(Readiness wanted) {
   };
   const int events = (wanted.read ? UV_READABLE : 0) | (wanted.write ? UV_WRITABLE : 0);
   return uv_poll_start(&handle_->poll, events, polled) == 0;
+}
+
+WatchedSocket::WatchedSocket(Loop& loop, Fd socket, std::function<void(Readiness)> ready)
+    : loop_(loop), fd_(socket.get()), socket_(std::move(socket)), ready_(std::move(ready)) {}
+
+bool WatchedSocket::want(Readiness wanted) {
+  if (wanted.write && !watch_) {
+    if (stream_) uv_read_stop(&stream_->stream);
+    watch_.emplace(loop_, fd_, ready_);
+  }
+  if (watch_) return watch_->want(wanted);
+  if (wanted.read == reading_) return true;
+  if (!stream_) {
+    stream_ =
+        make_handle([this] { ready_({.read = true}); },
+                    [&](LoopHandle& handle) { return uv_tcp_init(loop_.raw(), &handle.tcp); });
+  }
+  if (socket_) {
+    if (uv_tcp_open(&stream_->tcp, fd_) != 0) return false;
+    socket_.release();
+  }
+  reading_ = wanted.read;
+  if (!reading_) return uv_read_stop(&stream_->stream) == 0;
+  // Given no buffer, libuv reads nothing, and calls back with UV_ENOBUFS.
+  const auto no_buffer = [](uv_handle_t*, size_t, uv_buf_t* buffer) { *buffer = {}; };
+  return uv_read_start(&stream_->stream, no_buffer, call_back) == 0;
 }
 
 LoopTimer::LoopTimer(Loop& loop, std::function<void()> ring)

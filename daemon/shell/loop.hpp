@@ -4,8 +4,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "common/duration.hpp"
+#include "common/fd.hpp"
 
 struct uv_loop_s;
 
@@ -52,6 +54,24 @@ class Watch {
   std::function<void(Readiness)> ready_;
   Readiness wanted_;
   OwnedLoopHandle handle_;
+};
+
+// A stream socket, and a Watch on it that takes half the system calls until it is first wanted for
+// writing. Most sockets never are.
+class WatchedSocket {
+ public:
+  WatchedSocket(Loop& loop, Fd socket, std::function<void(Readiness)> ready);
+  int get() const { return fd_; }
+  bool want(Readiness wanted);
+
+ private:
+  Loop& loop_;
+  int fd_;
+  Fd socket_;               // until the stream has it
+  OwnedLoopHandle stream_;  // only tells that there is something to read
+  std::function<void(Readiness)> ready_;
+  bool reading_ = false;
+  std::optional<Watch> watch_;  // takes over from the stream
 };
 
 // Rings once for each set(), to the nearest millisecond.

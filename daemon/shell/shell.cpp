@@ -87,6 +87,8 @@ Shell::Shell(Options options, const Configuration& configuration, Fd activated)
   }
   machine_.own_uid = geteuid();
   machine_.pid_space = pid_space();
+  machine_.resident_memory = resident_memory;
+  machine_.restart_due = [this] { return restart_due(); };
   machine_.has_ended = process_has_ended;
   machine_.start_of = process_start;
   machine_.start_of_next = next_process_start;
@@ -188,15 +190,18 @@ void Shell::survey_machine(Time now) {
   const auto calendar = std::chrono::system_clock::now().time_since_epoch();
   machine_.to_calendar = std::max(machine_.to_calendar, std::chrono::floor<Duration>(calendar) -
                                                             monotonic_now().time_since_epoch());
+  if (!address_changes_.any()) return;
   std::vector<Address> interfaces = interface_addresses();
-  if (!interfaces.empty()) machine_.interfaces = std::move(interfaces);
-  machine_.resident_memory = resident_memory();
-  machine_.restart_due =
-      program_was_replaced() ? "a new rdma-rendezvousd has been installed" : unapplied_;
-  if (machine_.restart_due.empty() && machine_.security != Security::kClosed &&
-      has_new_address(settings_.listen, machine_.listening)) {
-    machine_.restart_due = "an interface or a network of \"listen\" has a new address";
-  }
+  if (interfaces.empty()) return address_changes_.repeat();
+  machine_.interfaces = std::move(interfaces);
+  has_new_address_ = machine_.security != Security::kClosed &&
+                     has_new_address(settings_.listen, machine_.listening);
+}
+
+std::string Shell::restart_due() const {
+  if (program_was_replaced()) return "a new rdma-rendezvousd has been installed";
+  if (!unapplied_.empty() || !has_new_address_) return unapplied_;
+  return "an interface or a network of \"listen\" has a new address";
 }
 
 // If it throws, nothing has changed.

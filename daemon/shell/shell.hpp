@@ -6,6 +6,7 @@
 
 #include "common/disposal.hpp"
 #include "daemon/core/core.hpp"
+#include "daemon/shell/address_changes.hpp"
 #include "daemon/shell/journal_folder.hpp"
 #include "daemon/shell/options.hpp"
 #include "daemon/shell/process_watches.hpp"
@@ -32,6 +33,7 @@ class Shell {
   void end_turn();
   void perform(Action& action);
   void survey_machine(Time now);
+  std::string restart_due() const;
   void apply_security(const Configuration& configuration);
   std::string describe_mesh_port() const;
   void reload();
@@ -43,6 +45,8 @@ class Shell {
   Settings settings_;
   Machine machine_;
   std::string unapplied_;  // what the latest reload could not change
+  AddressChanges address_changes_;
+  bool has_new_address_ = false;
   Descriptors descriptors_;
   Loop loop_;
   Log log_;

@@ -19,14 +19,14 @@ struct Machine {
   std::vector<Address> listening;
   std::vector<Address> interfaces;
   uint64_t descriptor_limit = 0;
-  uint64_t resident_memory = 0;
+  std::function<uint64_t()> resident_memory = [] { return 0; };
   uint64_t memory_limit = UINT64_MAX;  // the most that this process may use
   uint64_t log_lines_dropped = 0;
   std::optional<Uid> ambiguous_uid;  // what the kernel reports for every user that it cannot map
   Uid own_uid = 0;
   bool is_private = false;  // it serves one launch, as do all the daemons that it meets
-  std::string restart_due;  // why, if one is
-  uint32_t pid_space = 0;   // tells this PID namespace from others; 0 if it is not known
+  std::function<std::string()> restart_due = [] { return ""; };  // why, if one is
+  uint32_t pid_space = 0;  // tells this PID namespace from others; 0 if it is not known
   std::function<bool(uint32_t pid)> has_ended;     // for any thread; false if it cannot tell
   std::function<uint64_t(uint32_t pid)> start_of;  // of a process; 0 if it cannot tell
   std::function<uint64_t()> start_of_next;         // the same for a process that would start now
