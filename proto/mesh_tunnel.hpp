@@ -1,5 +1,5 @@
 // A tunnel is a link that runs through other daemons. It has a number on each TCP connection that
-// it crosses, and ends if one of those does. These need kTunnels.
+// it crosses, and ends if one of those does.
 #pragma once
 
 #include <optional>
@@ -43,8 +43,9 @@ struct Bundle {
   std::vector<Bytes> tails;
   std::vector<Passage> passages;
   std::vector<TunnelId> closed;
+  std::vector<TunnelId> refused;  // closed, since nothing listens at the root's port
   static void fields(auto& self, auto& visit) {
-    visit(self.opened, self.tails, self.passages, self.closed);
+    visit(self.opened, self.tails, self.passages, self.closed, self.refused);
   }
 };
 

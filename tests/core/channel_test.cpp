@@ -67,6 +67,30 @@ TEST_CASE_FIXTURE(TwoNodes, "a silent peer is lost after peer-timeout, if it is 
   CHECK(a.losses[0].kind == PeerLoss::Kind::kGone);
 }
 
+TEST_CASE_FIXTURE(TwoNodes, "a held link stays, and is all but silent") {
+  const Peers::Pin hold = a.peers.hold(b.self.id);
+  const Peers::Pin held = b.peers.hold(a.self.id);
+  const uint64_t before = a.peers.status().at(0).messages_sent;
+  network.run_for(11min);
+  const LinkStatus link = a.peers.status().at(0);
+  CHECK(link.up);
+  CHECK(link.messages_sent - before <= 10);
+  CHECK(a.losses.empty());
+}
+
+TEST_CASE_FIXTURE(TwoNodes, "a held peer that falls silent is lost in the end") {
+  const Peers::Pin hold = a.peers.hold(b.self.id);
+  network.paused = &b;
+  network.run_for(1min);
+  CHECK(a.losses.empty());
+  SUBCASE("after idle-timeout") { network.run_for(4min); }
+  SUBCASE("or peer-timeout after a short pin") {
+    a.peers.pin(b.self.id).reset();
+    network.run_for(11s);
+  }
+  CHECK(a.losses.size() == 1);
+}
+
 TEST_CASE_FIXTURE(TwoNodes, "a daemon's own pause is not a peer's silence") {
   const Peers::Pin pin = a.peers.pin(b.self.id);
   network.paused = &a;

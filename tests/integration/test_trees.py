@@ -20,7 +20,7 @@ def leave(ranks):
         rank.process.close_input()
 
 
-def test_a_tree_carries_every_kind_of_round_and_outlives_a_parent(cluster):
+def test_a_tree_carries_every_kind_of_round_and_outlives_its_root_and_a_parent(cluster):
     hosts, names = start(cluster, peer_timeout="1m")
     # The parent has no rank, so that the job can do without it.
     listed = {"hosts": names, "timeout": 120_000}
@@ -31,6 +31,10 @@ def test_a_tree_carries_every_kind_of_round_and_outlives_a_parent(cluster):
     assert hosts[0].metric("links") == COUNT - 1 - len(children)
     exchange_round(ranks, "in one piece for all children" * 4)
     exchange_round(ranks, "between partners" * 500)
+
+    hosts[0].daemon.restart()
+    exchange_round(ranks, "with a new root")
+    assert tunnelled_at(hosts[0]) & children
 
     hosts[1].daemon.kill()
     exchange_round(ranks, "after the parent")

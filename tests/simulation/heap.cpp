@@ -22,6 +22,7 @@ void* allocate(size_t size) noexcept {
   if (header->balance != nullptr) {
     header->balance->bytes += size;
     header->balance->references++;
+    HeapAccount::allocations++;
   }
   return header + 1;
 }

@@ -29,6 +29,7 @@ class HeapAccount {
     uint64_t references;
   };
   static inline Balance* current = nullptr;
+  static inline uint64_t allocations = 0;  // in all accounts, ever
 
  private:
   Balance* balance_;

@@ -1,6 +1,6 @@
 // One exchange on many hosts, first on new daemons and then on warm links, or one that times out.
 // Each host has a CPU and a network port of its own: the core's measured CPU time and the shell's
-// costs pass as its time.
+// costs pass as its time. Recoveries are only counted, and take no time, so that runs are alike.
 #include <fmt/core.h>
 #include <getopt.h>
 #include <sys/resource.h>
@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <span>
 
 #include "common/text.hpp"
@@ -24,11 +25,12 @@ namespace rdzv::sim {
 namespace {
 
 constexpr uint32_t kRanksPerHost = 8;
-constexpr size_t kPayloadSize = 64;
+constexpr size_t kPayloadSize = 240;
 constexpr Duration kLatency = 100us;
 constexpr double kBytesPerMicrosecond = 1250;  // 10 Gbit/s
 constexpr HostId kRoot = 0;
 constexpr size_t kMostLinks = 64;
+constexpr double kMostGrowth = 1.25;  // of a daemon's work for each host
 constexpr size_t kEstimatedHosts = 12288;
 constexpr Duration kTimeout = 20s;
 
@@ -37,6 +39,9 @@ constexpr const char* kUsage = R"(usage: rdzv-simulate-scale [OPTION...] HOSTS..
   --host-list    the ranks know every host, and each rank's place
   --full-result  enlarge the values until the result is as large as on 12288 hosts
   --timeout      every host is short of one rank
+  --successor    a rank dies, and the others shrink and make a call. It fails if the work
+                 grows much faster than the hosts
+  --restart      the root restarts. It fails if too many hosts then link to it
   --radix K      from 2 to 64
 )";
 
@@ -44,6 +49,8 @@ struct Options {
   bool host_list = false;
   bool full_result = false;
   bool timeout = false;
+  bool successor = false;
+  bool restart = false;
   uint32_t radix = Settings().radix;
   std::vector<size_t> sizes;  // ascending
 };
@@ -51,12 +58,14 @@ struct Options {
 struct Account {
   Work work;
   Cost cpu{};
+  uint64_t allocations = 0;
   uint64_t steps = 0;  // a bit for each in which it sent data
 };
 
 class Accounts : public Meter {
  public:
-  Accounts(const World& world, const Costs& costs, size_t hosts)
+  // With no costs, work takes no time.
+  Accounts(const World& world, const std::optional<Costs>& costs, size_t hosts)
       : accounts(hosts), world_(world), costs_(costs), cpu_free_(hosts), port_free_(hosts) {}
 
   // All hosts share one heap, and malloc sorts what was freed on its next large request. One is
@@ -67,6 +76,7 @@ class Accounts : public Meter {
       std::free(block);
     }
     clock_started_ = thread_cpu_time();
+    allocations_ = HeapAccount::allocations;
   }
 
   std::chrono::nanoseconds stop_clock() override { return thread_cpu_time() - clock_started_; }
@@ -78,17 +88,21 @@ class Accounts : public Meter {
   }
 
   std::pair<Time, Time> charge(HostId host, const Work& work) override {
-    const Cost cpu = work.core_time + work.dialled * costs_.dial +
-                     (work.links - work.dialled) * costs_.accept + work.clients * costs_.client +
-                     work.reads * costs_.read + work.writes * costs_.write +
-                     (work.bytes_sent + work.bytes_received) * costs_.link_byte +
-                     work.result_bytes * costs_.result_byte;
     Account& account = accounts[host];
-    account.cpu += cpu;
+    account.allocations +=
+        HeapAccount::allocations - std::exchange(allocations_, HeapAccount::allocations);
     account.work.core_time += work.core_time;
     for (const auto count : {&Work::links, &Work::frames, &Work::bytes_sent}) {
       account.work.*count += work.*count;
     }
+    if (!costs_) return {world_.now(), world_.now()};
+    const Costs& costs = *costs_;
+    const Cost cpu = work.core_time + work.dialled * costs.dial +
+                     (work.links - work.dialled) * costs.accept + work.clients * costs.client +
+                     work.reads * costs.read + work.writes * costs.write +
+                     (work.bytes_sent + work.bytes_received) * costs.link_byte +
+                     work.result_bytes * costs.result_byte;
+    account.cpu += cpu;
     Cost& through = cpu_free_[host];
     through = std::max<Cost>(through, world_.now().time_since_epoch()) + cpu;
     // TLS takes a round trip of its own before the core's first word.
@@ -105,7 +119,8 @@ class Accounts : public Meter {
   static Time as_time(Cost moment) { return Time(std::chrono::round<Duration>(moment)); }
 
   const World& world_;
-  Costs costs_;
+  std::optional<Costs> costs_;
+  uint64_t allocations_ = 0;
   std::chrono::nanoseconds clock_started_{};
   std::vector<Cost> cpu_free_;
   std::vector<Cost> port_free_;
@@ -122,11 +137,12 @@ class Checker : public Process::Observer {
   }
 
   std::vector<Part> on_call(const Process& process) override {
+    if (process.operation() == Operation::kBarrier) return {};
     return {{0, Kind::kBytes, payload(process.rank())}};
   }
 
   void on_result(const Process& process, const SharedTable& table) override {
-    if (checked_.lock() != table && table->flatten() != expected_) {
+    if (table && checked_.lock() != table && table->flatten() != expected_) {
       throw Violation(process.title() + " got a wrong vector");
     }
     checked_ = table;
@@ -147,7 +163,7 @@ class Checker : public Process::Observer {
 // The daemons, and one job after another on them.
 class Site {
  public:
-  Site(size_t hosts, const Options& options, const Costs& costs)
+  Site(size_t hosts, const Options& options, const std::optional<Costs>& costs)
       : size_(hosts * kRanksPerHost),
         world_(hosts, false),
         network_(world_, hosts),
@@ -168,10 +184,7 @@ class Site {
   // Gives the time from the ranks' start to the last result.
   Cost exchange(const char* name) {
     const Time began = world_.now();
-    for (const Process& rank : run_job(name, {})) {
-      if (rank.completed() == 1) continue;
-      throw Violation(rank.title() + ": " + rank.error().value_or(Error()).message);
-    }
+    for (const Process& rank : run_job(script_for(name))) require_completed(rank, 1);
     return checker_.last_result - began;
   }
 
@@ -179,7 +192,7 @@ class Site {
   Cost time_out(const RankSet& absent) {
     const Time deadline = world_.now() + kTimeout;
     Time last = deadline;
-    for (const Process& rank : run_job("short", absent)) {
+    for (const Process& rank : run_job(script_for("short"), absent)) {
       const Error error = rank.error().value_or(Error());
       if (error.code != RDZV_TIMEOUT || error.ranks != absent) {
         throw Violation(rank.title() + " was not told exactly who is missing: " + error.message);
@@ -189,25 +202,86 @@ class Site {
     return last - deadline;
   }
 
-  // Of the last job, by host.
+  // The last rank dies. The others shrink, and pass a barrier in the successor.
+  void shrink() {
+    Script script = long_job();
+    script.recovery = Operation::kShrink;
+    script.revise_for_successor = [](Script& next) { next.calls = {Operation::kBarrier}; };
+    run_job(script);
+    clear_accounts();
+    ranks_.back().kill();
+    resume_job();
+    for (Rank rank = 0; rank + 1 < size_; rank++) {
+      const Process* next = ranks_[rank].next;
+      if (next == nullptr) throw Violation(ranks_[rank].title() + " got no successor");
+      require_completed(*next, 1);
+    }
+  }
+
+  // The root's daemon is down for that long, and the ranks make their next call meanwhile.
+  void restart_root(Duration downtime) {
+    run_job(long_job());
+    clear_accounts();
+    nodes_[kRoot].kill();
+    world_.after(downtime, [this] { nodes_[kRoot].start(); });
+    resume_job();
+    for (const Process& rank : ranks_) require_completed(rank, 2);
+  }
+
+  // Of the last job or recovery, by host.
   const std::vector<Account>& accounts() const { return meter_.accounts; }
 
  private:
-  const std::deque<Process>& run_job(const char* name, const RankSet& absent) {
-    meter_.accounts.assign(nodes_.size(), {});
+  static void require_completed(const Process& rank, size_t calls) {
+    if (rank.completed() == calls) return;
+    throw Violation(rank.title() + ": " + rank.error().value_or(Error()).message);
+  }
+
+  Script script_for(const char* name) const {
+    return {.member = MeshRank{.job = name,
+                               .size = size_,
+                               .root = {Network::name_of(kRoot)},
+                               .placement = placement_},
+            .calls = {Operation::kExchange},
+            .timeout = kTimeout,
+            .local_size = kRanksPerHost};
+  }
+
+  // It waits for resume_job() between its two calls.
+  Script long_job() const {
+    Script script = script_for("long");
+    script.calls = {Operation::kBarrier, Operation::kBarrier};
+    script.held_before = 1;
+    script.stays = true;
+    return script;
+  }
+
+  void resume_job() {
+    for (Process& rank : ranks_) rank.release();
+    world_.run_for(kTimeout);
+  }
+
+  void clear_accounts() { meter_.accounts.assign(nodes_.size(), {}); }
+
+  Process& launch(HostId host, Script script, const Process* parent = nullptr,
+                  std::shared_ptr<const Place> place = {}) {
+    Process& rank = ranks_.emplace_back(world_, network_, nodes_[host], host, checker_,
+                                        std::move(script), parent, std::move(place));
+    rank.offspring = [this, host](Script next, const Process& from,
+                                  std::shared_ptr<const Place> given) -> Process& {
+      return launch(host, std::move(next), &from, std::move(given));
+    };
+    rank.start();
+    return rank;
+  }
+
+  const std::deque<Process>& run_job(Script script, const RankSet& absent = {}) {
+    clear_accounts();
     ranks_.clear();
-    Script script{.member = MeshRank{.job = name,
-                                     .size = size_,
-                                     .root = {Network::name_of(kRoot)},
-                                     .placement = placement_},
-                  .calls = {Operation::kExchange},
-                  .timeout = kTimeout,
-                  .local_size = kRanksPerHost};
     for (Rank rank = 0; rank < size_; rank++) {
       if (absent.has(rank)) continue;
       std::get<MeshRank>(script.member).rank = rank;
-      const HostId host = rank / kRanksPerHost;
-      ranks_.emplace_back(world_, network_, nodes_[host], host, checker_, script).start();
+      launch(rank / kRanksPerHost, script);
     }
     // Past the ranks' last timers, but the next job still knows which daemon the root is.
     world_.run_for(kTimeout + 10s);
@@ -232,6 +306,7 @@ Account combine(std::span<const Account> accounts, const auto& fold) {
       all.work.*count = fold(all.work.*count, account.work.*count);
     }
     all.work.core_time = fold(all.work.core_time, account.work.core_time);
+    all.allocations = fold(all.allocations, account.allocations);
     all.cpu = fold(all.cpu, account.cpu);
     all.steps |= account.steps;
   }
@@ -312,7 +387,50 @@ void report_timeouts(const Options& options, const Costs& costs) {
   }
 }
 
+// Every rank hands its daemon a roster of all hosts, so the work of each daemon is what should be
+// in proportion to them.
+void report_successors(const Options& options) {
+  fmt::print(
+      "| Hosts | Daemon | Messages sent | KiB sent | New links | Allocations | Core CPU, ms |\n"
+      "|---|---|---|---|---|---|---|\n");
+  std::map<std::string_view, std::array<double, 3>> first;
+  for (const size_t hosts : options.sizes) {
+    Site site(hosts, options, std::nullopt);
+    site.shrink();
+    const Account others = most_of(std::span(site.accounts()).subspan(kRoot + 1));
+    for (const auto& [who, used] :
+         {std::pair{"root", site.accounts()[kRoot]}, {"others", others}}) {
+      fmt::print("| {} | {} | {} | {} | {} | {} | {:.1f} |\n", hosts, who, used.work.frames,
+                 used.work.bytes_sent / 1024, used.work.links, used.allocations,
+                 in_ms(used.work.core_time));
+      const auto each = [&](uint64_t count) { return 1.0 * count / hosts; };
+      const std::array per_host{each(used.work.frames), each(used.work.links),
+                                each(used.allocations)};
+      const auto& before = first.try_emplace(who, per_host).first->second;
+      const auto keeps_pace = [](double now, double then) { return now <= kMostGrowth * then; };
+      if (std::ranges::equal(per_host, before, keeps_pace)) continue;
+      throw Violation(fmt::format("the work of the {} grows faster than the hosts", who));
+    }
+  }
+}
+
+void report_restarts(const Options& options) {
+  fmt::print("| Hosts | Downtime, ms | The root's new links |\n|---|---|---|\n");
+  for (const size_t hosts : options.sizes) {
+    for (const Duration downtime : {Duration(50ms), Duration(2s)}) {
+      Site site(hosts, options, std::nullopt);
+      site.restart_root(downtime);
+      const uint64_t links = site.accounts()[kRoot].work.links;
+      fmt::print("| {} | {} | {} |\n", hosts, to_ms(downtime), links);
+      // Each of its children finds the old daemon gone, and then dials for itself and for others.
+      if (links > 3 * uint64_t{Self().fan_out}) throw Violation("the root made too many links");
+    }
+  }
+}
+
 void run(const Options& options) {
+  if (options.successor) return report_successors(options);
+  if (options.restart) return report_restarts(options);
   const Costs costs = measure_costs();
   fmt::print(
       "Costs: {:.0f} us to dial, {:.0f} us to accept, {:.1f} us a client, {:.1f} us a read or "
@@ -326,9 +444,11 @@ void run(const Options& options) {
 }
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  constexpr std::array<option, 5> kKnown{{{"host-list", no_argument, nullptr, 'l'},
+  constexpr std::array<option, 7> kKnown{{{"host-list", no_argument, nullptr, 'l'},
                                           {"full-result", no_argument, nullptr, 'f'},
                                           {"timeout", no_argument, nullptr, 't'},
+                                          {"successor", no_argument, nullptr, 's'},
+                                          {"restart", no_argument, nullptr, 'a'},
                                           {"radix", required_argument, nullptr, 'r'}}};
   Options options;
   for (int found; (found = getopt_long(argc, argv, "", kKnown.data(), nullptr)) != -1;) {
@@ -336,6 +456,8 @@ std::optional<Options> parse_options(int argc, char** argv) {
     options.host_list |= found == 'l';
     options.full_result |= found == 'f';
     options.timeout |= found == 't';
+    options.successor |= found == 's';
+    options.restart |= found == 'a';
     if (found == 'r') options.radix = parse_number(optarg, 64);
   }
   std::set<size_t> sizes;

@@ -66,8 +66,8 @@ void Bundler::add(mesh::TunnelId tunnel, Message message, Duration hold) {
   bytes_ >= kLargestBundle ? flush() : flush_.start_within(hold);
 }
 
-void Bundler::close(mesh::TunnelId tunnel) {
-  bundle_.closed.push_back(tunnel);
+void Bundler::close(mesh::TunnelId tunnel, bool refused) {
+  (refused ? bundle_.refused : bundle_.closed).push_back(tunnel);
   hurry();
 }
 
@@ -75,7 +75,8 @@ void Bundler::flush() {
   flush_.stop();
   bytes_ = 0;
   mesh::Bundle bundle = std::exchange(bundle_, {});
-  if (bundle.opened.empty() && bundle.passages.empty() && bundle.closed.empty()) return;
+  const bool ends_any = !bundle.closed.empty() || !bundle.refused.empty();
+  if (bundle.opened.empty() && bundle.passages.empty() && !ends_any) return;
   peers_.forward(to_, std::move(bundle));
 }
 

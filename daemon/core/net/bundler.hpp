@@ -26,7 +26,7 @@ class Bundler {
 
   void open(mesh::Opening opening);
   void add(mesh::TunnelId tunnel, Message message, Duration hold);
-  void close(mesh::TunnelId tunnel);
+  void close(mesh::TunnelId tunnel, bool refused = false);
   void hurry() { flush_.start_within(0s); }
 
  private:

@@ -65,6 +65,7 @@ bool Channel::take(std::unique_ptr<Link> link) {
   link_ = std::move(link);
   link_->attach(*this);
   peer_ = link_->daemon();
+  detour_ = link_->detour();
   if (half_works) check_path();
   link_changed_at_ = net_.scheduler.now();
   had_link_ = true;
@@ -124,13 +125,19 @@ void Channel::on_cancelled(bool was_stuck) {
   transmit();
 }
 
+// The doubt outlasts the pin, so that many short waits find a dead peer as one long wait does.
 void Channel::pin() {
-  need();
+  doubt();
   pins_++;
 }
 
 void Channel::unpin() {
   pins_--;
+  used_at_ = net_.scheduler.now();
+}
+
+void Channel::release() {
+  if (--holds_ == 0) in_doubt_ = false;
   used_at_ = net_.scheduler.now();
 }
 
@@ -152,6 +159,12 @@ std::string Channel::problem() const {
                      peer_.name, format_duration(silence()));
 }
 
+// Just after the link broke, the first dial has yet to tell.
+bool Channel::refuses() const {
+  if (link_ || !dialer_ || !had_link_) return false;
+  return dialer_->was_refused() || net_.scheduler.now() - link_changed_at_ < kRefusalProof / 2;
+}
+
 LinkStatus Channel::status() const {
   return {peer_.name,     peer_.addresses.empty() ? "" : peer_.addresses[0].text(),
           up(),           static_cast<uint64_t>(to_ms(net_.scheduler.now() - used_at_)),
@@ -169,7 +182,7 @@ void Channel::on_message(Link& link, mesh::LinkMessage&& message) {
   }
   if (const auto* resumed = std::get_if<mesh::Resume>(&message)) return on_resume(*resumed);
   if (!in_step_) return;
-  heard_at_ = net_.scheduler.now();
+  hear();
   net_.scheduler.retire(std::move(dialer_));
   if (auto* carry = std::get_if<mesh::Carry>(&message)) return on_carry(std::move(*carry));
   if (const auto* ack = std::get_if<mesh::Ack>(&message)) {
@@ -185,7 +198,7 @@ void Channel::on_resume(const mesh::Resume& resumed) {
   in_step_ = resumed.peer_epoch == 0 || resumed.peer_epoch == epoch_;
   if (in_step_) {
     peer_epoch_ = resumed.epoch;
-    heard_at_ = net_.scheduler.now();
+    hear();
   }
   if (!forgotten) return;
   resume();
@@ -207,6 +220,7 @@ void Channel::on_carry(mesh::Carry carry) {
 }
 
 void Channel::on_down(Link& /*link*/, const Fault& fault) {
+  if (held()) doubt();
   drop_link();
   link_changed_at_ = net_.scheduler.now();
   const bool nonsense = fault.cause == Fault::Cause::kGarbage;
@@ -214,8 +228,11 @@ void Channel::on_down(Link& /*link*/, const Fault& fault) {
   net_.io.log(nonsense ? LogLevel::kWarning : LogLevel::kDebug, "link", "link is down: " + what);
   if (nonsense) return end(what);
   if (!needed()) return end("");
+  // A hop may end a tunnel for what it carries, and would then end every other.
+  if (detoured_at_ + net_.self.settings.peer_timeout > link_changed_at_) detour_ = nullptr;
+  if (detour_) detoured_at_ = link_changed_at_;
   // A link that never worked is not redialled at once, or two daemons could spin.
-  dial(in_step_ ? 0us : 5ms + Duration(net_.scheduler.random() % 50'000));
+  dial(in_step_ ? 0us : 5ms + Duration(net_.scheduler.random() % 50'000), detour_);
 }
 
 void Channel::on_dial_failed(const Address& address, const Fault& fault, const Link* link) {
@@ -226,7 +243,8 @@ void Channel::on_dial_failed(const Address& address, const Fault& fault, const L
     return end(fmt::format("the daemon on {} restarted", peer_.name));
   }
   const bool gone = other || fault.cause == Fault::Cause::kRefused;
-  if (gone && pins_ > 0 && !link_ && net_.scheduler.now() - link_changed_at_ >= kRefusalProof) {
+  if (gone && pins_ + holds_ > 0 && !link_ &&
+      net_.scheduler.now() - link_changed_at_ >= kRefusalProof) {
     end(fmt::format("the daemon on {} stopped: {}", peer_.name, dialer_->problem()));
   }
 }
@@ -280,7 +298,17 @@ void Channel::need() {
   if (!link_) dial(0s);
 }
 
-void Channel::dial(Duration delay) {
+void Channel::doubt() {
+  need();
+  in_doubt_ = held();
+}
+
+void Channel::hear() {
+  heard_at_ = net_.scheduler.now();
+  in_doubt_ = false;
+}
+
+void Channel::dial(Duration delay, Link::Detour detour) {
   if (dialer_) return;
   Dialer::Callbacks callbacks{
       [this](const mesh::Daemon& answer) { return answer.id == peer_.id; },
@@ -288,7 +316,8 @@ void Channel::dial(Duration delay) {
       [this](const Address& address, const Fault& fault, const Link* link) {
         on_dial_failed(address, fault, link);
       }};
-  dialer_ = std::make_unique<Dialer>(net_, peer_.name, peer_.addresses, callbacks, delay);
+  dialer_ = std::make_unique<Dialer>(net_, peer_.name, peer_.addresses, callbacks, delay,
+                                     std::move(detour));
 }
 
 bool Channel::stalled() const {
@@ -316,11 +345,7 @@ void Channel::tick() {
     heard_at_ = std::min(heard_at_ + pause, net_.scheduler.now());
     progress_at_ = net_.scheduler.now();
   }
-  if (!needed()) {
-    if (!link_ || net_.scheduler.now() - used_at_ >= settings.idle_timeout) return end("");
-    net_.scheduler.retire(std::move(dialer_));
-    return tick_.start_at(used_at_ + settings.idle_timeout);
-  }
+  if (!needed()) return rest();
   if (silence() >= settings.peer_timeout) return end(problem());
   if (outbox_.numbered_bytes() > kMostUnacknowledged) {
     return end(fmt::format("{} acknowledges nothing", peer_.name));
@@ -330,6 +355,19 @@ void Channel::tick() {
   // The link may have died without a word. It stays until another is up, in case it has not.
   if (silence() >= 2 * beat()) dial(0s);
   tick_.start(std::min(beat(), settings.peer_timeout - silence()));
+}
+
+void Channel::rest() {
+  const Duration idle_timeout = net_.self.settings.idle_timeout;
+  if (link_) net_.scheduler.retire(std::move(dialer_));
+  if (!held()) {
+    if (!link_ || net_.scheduler.now() - used_at_ >= idle_timeout) return end("");
+    return tick_.start_at(used_at_ + idle_timeout);
+  }
+  // Soon enough to keep the connections that a tunnel crosses from being closed as idle.
+  if (link_ && silence() < idle_timeout / 2) return tick_.start_at(heard_at_ + idle_timeout / 2);
+  doubt();
+  acknowledge(true, Pace::leisurely());
 }
 
 void Channel::end(const std::string& reason) {

@@ -6,7 +6,12 @@
 // after peer-timeout of silence, or sooner on proof that its daemon is gone. If the peer turns out
 // to have forgotten the channel, both start afresh under new epochs.
 //
-// The link may be a tunnel. If that ends, or is slow to answer, the channel dials the peer itself.
+// A channel that is held is never closed for being idle. It is silent too, but is needed whenever
+// there is doubt about the peer, until that is heard: after a pin, a broken link, or a long
+// silence.
+//
+// The link may be a tunnel. If that ends, its origin opens it again. If that fails, or the tunnel
+// is slow to answer, the channel dials the peer itself.
 #pragma once
 
 #include <algorithm>
@@ -45,6 +50,8 @@ class Channel : Link::Owner {
   void unload(Uid uid, mesh::JobId job, mesh::Round round);
   void pin();
   void unpin();
+  void hold() { holds_++; }
+  void release();
   // Settles the acknowledgements in both directions now.
   void ping();
   // Drops the link if the settings no longer allow its address.
@@ -53,7 +60,8 @@ class Channel : Link::Owner {
   void close() { end(""); }
 
   const mesh::Daemon& peer() const { return peer_; }
-  bool needed() const { return pins_ > 0 || !outbox_.empty(); }
+  bool needed() const { return pins_ > 0 || in_doubt_ || !outbox_.empty(); }
+  bool held() const { return holds_ > 0; }
   Time used_at() const { return used_at_; }
   // A link that ended long after the peer was last heard says nothing about when that went.
   Time silent_since() const {
@@ -61,6 +69,10 @@ class Channel : Link::Owner {
   }
   bool up() const { return link_ != nullptr; }
   bool tunnelled() const { return link_ && link_->tunnelled(); }
+  // Empty unless the latest link was a tunnel from here.
+  const Link::Detour& detour() const { return detour_; }
+  // Whether the peer's daemon seems to be down on a host that is up.
+  bool refuses() const;
   bool congested() const { return outbox_.numbered_bytes() > 2 * Outbox::kWindow; }
   bool drained() const { return outbox_.empty(); }
   // Empty while the peer answers.
@@ -85,9 +97,12 @@ class Channel : Link::Owner {
   void acknowledge(bool ping, const Pace& pace = {});
   void acknowledged(uint64_t received);
   void need();
-  void dial(Duration delay);
+  void doubt();
+  void hear();
+  void dial(Duration delay, Link::Detour detour = {});
   void check_path();
   void tick();
+  void rest();
   void end(const std::string& reason);
 
   // Whether more than a small packet's worth has gone unacknowledged for a while.
@@ -100,6 +115,8 @@ class Channel : Link::Owner {
   mesh::Daemon peer_;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Dialer> dialer_;
+  Link::Detour detour_;
+  Time detoured_at_ = Time::min();
   Outbox outbox_;
   std::unique_ptr<PathCheck> path_check_;
   Time path_checked_at_ = Time::min();
@@ -112,6 +129,8 @@ class Channel : Link::Owner {
   size_t unacknowledged_bytes_ = 0;
 
   size_t pins_ = 0;
+  size_t holds_ = 0;
+  bool in_doubt_ = false;
   Time heard_at_;  // or when it became needed, if that is later
   Time used_at_;
   Time progress_at_;  // of the latest acknowledgement, or when there was first need of one

@@ -29,12 +29,36 @@ int weight(const std::optional<Fault>& fault) {
 }  // namespace
 
 Dialer::Dialer(const Surroundings& net, std::string name, const std::vector<Address>& addresses,
-               Callbacks callbacks, Duration delay)
-    : net_(net), name_(std::move(name)), callbacks_(std::move(callbacks)) {
-  for (const Address& address : addresses) {
-    attempts_.emplace_back(*this, address).timer.start(delay);
+               Callbacks callbacks, Duration delay, Link::Detour detour)
+    : net_(net),
+      name_(std::move(name)),
+      callbacks_(std::move(callbacks)),
+      detour_(std::move(detour)),
+      began_(net.scheduler.now()) {
+  for (const Address& address : addresses) attempts_.emplace_back(*this, address);
+  if (!detour_ || attempts_.empty()) {
+    dial_all(delay);
+    return;
+  }
+  const Duration least = net.self.settings.peer_timeout / 4;
+  trust_ = least + Duration(net.scheduler.random() % least.count());
+  attempts_.front().timer.start(delay);
+}
+
+void Dialer::dial_all(Duration delay) {
+  detour_ = nullptr;
+  for (Attempt& attempt : attempts_) {
+    attempt.timer.start(delay);
     delay += kHeadStart;
   }
+}
+
+// A firewall may refuse only the hop, so its word is checked, ever more rarely.
+bool Dialer::takes_detour() {
+  if (!detour_) return false;
+  if (net_.scheduler.now() - began_ < trust_) return true;
+  trust_ *= 4;
+  return false;
 }
 
 bool Dialer::all_failed() const {
@@ -42,9 +66,9 @@ bool Dialer::all_failed() const {
                      [](const Attempt& attempt) { return attempt.fault.has_value(); });
 }
 
-bool Dialer::met_other_version() const {
-  return std::any_of(attempts_.begin(), attempts_.end(), [](const Attempt& attempt) {
-    return attempt.fault && attempt.fault->cause == Fault::Cause::kVersion;
+bool Dialer::met(Fault::Cause cause) const {
+  return std::any_of(attempts_.begin(), attempts_.end(), [&](const Attempt& attempt) {
+    return attempt.fault && attempt.fault->cause == cause;
   });
 }
 
@@ -72,7 +96,8 @@ void Dialer::Attempt::dial() {
                              "of {}",
                              dialer.net_.self.settings.name)});
   }
-  link = std::make_unique<Link>(dialer.net_, *this, address);
+  link = dialer.takes_detour() ? dialer.detour_(*this)
+                               : std::make_unique<Link>(dialer.net_, *this, address);
 }
 
 void Dialer::Attempt::on_greeted(Link& greeted) {
@@ -82,7 +107,12 @@ void Dialer::Attempt::on_greeted(Link& greeted) {
                 fmt::format("is answered by another daemon, which calls itself {}", daemon.name)});
 }
 
-void Dialer::Attempt::on_down(Link& /*ended*/, const Fault& cause) {
+void Dialer::Attempt::on_down(Link& ended, const Fault& cause) {
+  const bool is_of_peer = cause.cause == Fault::Cause::kRefused || ended.greeted();
+  if (ended.tunnelled() && !is_of_peer) {
+    dialer.net_.scheduler.retire(std::move(link));
+    return dialer.dial_all(0s);
+  }
   Fault explained = cause;
   if (cause.cause == Fault::Cause::kRefused) {
     explained.text += dialer.net_.self.machine.is_private
@@ -96,8 +126,10 @@ void Dialer::Attempt::on_down(Link& /*ended*/, const Fault& cause) {
 
 void Dialer::Attempt::fail(const Fault& cause) {
   fault = cause;
+  if (dialer.detour_ && cause.cause != Fault::Cause::kRefused) dialer.dial_all(0s);
   timer.start(backoff.next());
   for (Attempt& next : dialer.attempts_) {
+    if (dialer.detour_) break;
     if (next.fault || next.link) continue;
     next.timer.start(0s);
     break;

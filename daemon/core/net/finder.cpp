@@ -10,11 +10,12 @@ constexpr size_t kBytesPerAttempt = 1536;
 }
 
 Finder::Finder(const Surroundings& net, Ledger& ledger, Peers& peers, Uid uid, mesh::Daemon wanted,
-               std::function<void(mesh::DaemonId)> found)
+               std::function<void(mesh::DaemonId)> found, Link::Detour detour)
     : net_(net),
       peers_(peers),
       wanted_(std::move(wanted)),
       found_(std::move(found)),
+      detour_(std::move(detour)),
       charge_(ledger, uid, (1 + wanted_.addresses.size()) * kBytesPerAttempt),
       socket_(ledger, uid, Ledger::Resource::kSocket),
       task_(net.scheduler, uid, [this] { begin(); }) {
@@ -46,7 +47,8 @@ void Finder::begin() {
       },
       [](const Address& /*address*/, const Fault& /*fault*/, const Link* /*link*/) {}};
   task_.spend(wanted_.addresses.size() * 4 * kEffortPerMessage);
-  dialer_ = std::make_unique<Dialer>(net_, wanted_.name, wanted_.addresses, std::move(callbacks));
+  dialer_ = std::make_unique<Dialer>(net_, wanted_.name, wanted_.addresses, std::move(callbacks),
+                                     0s, detour_);
 }
 
 bool Finder::is_this_daemon() const {

@@ -10,7 +10,7 @@ class Finder {
  public:
   // `found` is called once, from a task, and may destroy this.
   Finder(const Surroundings& net, Ledger& ledger, Peers& peers, Uid uid, mesh::Daemon wanted,
-         std::function<void(mesh::DaemonId)> found);
+         std::function<void(mesh::DaemonId)> found, Link::Detour detour = {});
 
   std::string problem() const;
   // Its host is there, and one of the two daemons has yet to be upgraded.
@@ -24,6 +24,7 @@ class Finder {
   Peers& peers_;
   const mesh::Daemon wanted_;
   std::function<void(mesh::DaemonId)> found_;
+  Link::Detour detour_;
   mesh::DaemonId id_ = 0;
   Charge charge_;
   Holding socket_;

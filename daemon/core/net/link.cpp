@@ -47,7 +47,8 @@ Link::Link(const Surroundings& net, Owner& owner, std::shared_ptr<Carrier> carri
   carrier_->link = this;
 }
 
-void Link::greet() {
+void Link::greet(Detour again) {
+  detour_ = std::move(again);
   dialled_ = true;
   handshake_.start(patience_);
   say_hello();

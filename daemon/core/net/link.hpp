@@ -3,6 +3,9 @@
 // its owner is told once.
 #pragma once
 
+#include <functional>
+#include <memory>
+
 #include "daemon/core/net/pace.hpp"
 #include "daemon/core/net/surroundings.hpp"
 #include "proto/mesh.hpp"
@@ -32,6 +35,9 @@ class Link : Handler {
     Link* link = nullptr;  // which gets what comes, until it closes this
   };
 
+  // Opens a new tunnel along the way of an earlier one.
+  using Detour = std::function<std::unique_ptr<Link>(Owner&)>;
+
   // A padded Hello, and the answer to it, fill packets of any size that a network may allow.
   enum class Greeting : uint8_t { kPlain, kPadded };
 
@@ -46,7 +52,7 @@ class Link : Handler {
   ~Link() override { close(); }
 
   // Makes this end of a tunnel the dialler.
-  void greet();
+  void greet(Detour again);
   void receive(const Bytes& message);
   void attach(Owner& channel);
   void send(const mesh::LinkMessage& message, Pace pace = {});
@@ -57,6 +63,7 @@ class Link : Handler {
   bool dialled() const { return dialled_; }
   bool tunnelled() const { return tunnelled_; }
   Duration patience() const { return patience_; }
+  const Detour& detour() const { return detour_; }
   bool greeted() const { return greeted_; }
   const Address& address() const { return address_; }
   const mesh::Hello& peer() const { return peer_; }
@@ -77,6 +84,7 @@ class Link : Handler {
   bool dialled_ = false;
   bool tunnelled_ = false;
   Duration patience_ = 0s;
+  Detour detour_;
   Greeting greeting_ = Greeting::kPlain;
   bool greeted_ = false;
   mesh::Hello peer_;

@@ -30,6 +30,7 @@ class Locator : Link::Owner {
   Locator(const Surroundings& net, Uid uid, HostPort host, Callbacks callbacks, Bypass bypass = {});
 
   std::string problem() const;
+  bool was_refused() const { return dialer_ && dialer_->was_refused(); }
   // Set while it is clear that no daemon can be reached under the name.
   const std::optional<Error>& hopeless() const { return hopeless_; }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace rdzv {
 
@@ -80,12 +81,16 @@ void Peers::cancel_payloads(mesh::DaemonId to, Uid uid, mesh::JobId job, mesh::R
   if (Channel* channel = find(to)) channel->unload(uid, job, round);
 }
 
-Peers::Pin Peers::pin(mesh::DaemonId id) {
+Peers::Pin Peers::pin(mesh::DaemonId id) { return keep(id, &Channel::pin, &Channel::unpin); }
+
+Peers::Pin Peers::hold(mesh::DaemonId id) { return keep(id, &Channel::hold, &Channel::release); }
+
+Peers::Pin Peers::keep(mesh::DaemonId id, void (Channel::*begin)(), void (Channel::*end)()) {
   const auto found = channels_.find(id);
   if (found == channels_.end()) return nullptr;
-  found->second->pin();
-  return {found->second.get(), [channel = std::weak_ptr(found->second)](void* /*pinned*/) {
-            if (const auto alive = channel.lock()) alive->unpin();
+  std::invoke(begin, *found->second);
+  return {found->second.get(), [channel = std::weak_ptr(found->second), end](void* /*kept*/) {
+            if (const auto alive = channel.lock()) std::invoke(end, *alive);
           }};
 }
 
@@ -102,8 +107,8 @@ void Peers::make_room() { close_idle(channels_.size() / 4 + 1); }
 void Peers::close_idle(size_t count) {
   std::vector<Channel*> idle;
   for (const auto& [id, channel] : channels_) {
-    if (channel->needed() || net_.scheduler.now() - channel->used_at() < kShortestIdle) continue;
-    idle.push_back(channel.get());
+    if (channel->needed() || channel->held()) continue;
+    if (net_.scheduler.now() - channel->used_at() >= kShortestIdle) idle.push_back(channel.get());
   }
   std::stable_sort(idle.begin(), idle.end(),
                    [](const Channel* a, const Channel* b) { return a->used_at() < b->used_at(); });
@@ -112,7 +117,7 @@ void Peers::close_idle(size_t count) {
 }
 
 mesh::Daemon Peers::daemon(mesh::DaemonId id) const {
-  if (id == net_.self.id) return {id, net_.self.settings.name};
+  if (id == net_.self.id) return {id, net_.self.settings.name, {}, net_.self.machine.boot};
   const Channel* channel = find(id);
   return channel != nullptr ? channel->peer() : mesh::Daemon{id, "a lost host"};
 }
@@ -130,6 +135,11 @@ bool Peers::is_tunnelled(mesh::DaemonId id) const {
 bool Peers::can_forward(mesh::DaemonId id) const {
   const Channel* channel = find(id);
   return channel != nullptr && channel->up() && !channel->tunnelled() && channel->problem().empty();
+}
+
+bool Peers::refuses(mesh::DaemonId id) const {
+  const Channel* channel = find(id);
+  return channel != nullptr && channel->refuses();
 }
 
 std::string Peers::problem(mesh::DaemonId id) const {
@@ -210,7 +220,7 @@ void Peers::on_ended(Channel& channel, const std::string& reason) {
   net_.scheduler.retire(std::move(channels_.extract(id).mapped()));
   if (reason.empty()) return;
   net_.io.log(LogLevel::kWarning, "lost", "lost a peer: " + reason);
-  post({id, PeerLoss::Kind::kGone, reason, channel.silent_since()});
+  post({id, PeerLoss::Kind::kGone, reason, channel.silent_since(), channel.detour()});
 }
 
 void Peers::post(mesh::DaemonId from, mesh::Message message) {

@@ -19,7 +19,8 @@ struct PeerLoss {
   mesh::DaemonId peer = 0;
   Kind kind = Kind::kGone;
   std::string reason;
-  Time since;  // when it went out of reach
+  Time since;           // when it went out of reach
+  Link::Detour detour;  // if it was reached through other hosts
 };
 
 class Peers : Link::Owner, Channel::Owner {
@@ -66,6 +67,9 @@ class Peers : Link::Owner, Channel::Owner {
   // Dropped unless a TCP connection to that peer is up.
   void forward(mesh::DaemonId to, mesh::Bundle bundle);
   Pin pin(mesh::DaemonId id);
+  // A pin without the pings. The link stays, and a daemon that stops or restarts is noticed at
+  // once, but a host that falls silent only after minutes, or after a pin, however short.
+  Pin hold(mesh::DaemonId id);
   void ping_all();
   void check_allowed();
   // Closes the links that have been unused for longest, for want of descriptors.
@@ -78,6 +82,8 @@ class Peers : Link::Owner, Channel::Owner {
   bool is_tunnelled(mesh::DaemonId id) const;
   // Whether a tunnel can go on through that peer.
   bool can_forward(mesh::DaemonId id) const;
+  // Whether its daemon seems to be down on a host that is up.
+  bool refuses(mesh::DaemonId id) const;
   // Empty while the peer answers.
   std::string problem(mesh::DaemonId id) const;
   // The latest daemon that was turned away for its key or version, if that was after `since`.
@@ -101,6 +107,7 @@ class Peers : Link::Owner, Channel::Owner {
   void post(PeerLoss loss);
   void queue(Channel& channel, Uid uid, mesh::JobId job, const mesh::Message& message,
              const Pace& pace = {});
+  Pin keep(mesh::DaemonId id, void (Channel::*begin)(), void (Channel::*end)());
   bool admit(Link& newcomer);
   void close_idle(size_t count);
   Channel* find(mesh::DaemonId id) const;

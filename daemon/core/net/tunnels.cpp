@@ -23,13 +23,12 @@ void Tunnels::shut_down() {
   for (const auto& [tunnel, owned] : tunnels_) tunnel->search.reset();
 }
 
-std::unique_ptr<Link> Tunnels::open(Link::Owner& owner, Uid uid, std::vector<HostPort> path,
+std::unique_ptr<Link> Tunnels::open(Link::Owner& owner, Uid uid, const std::vector<HostPort>& path,
                                     const Address& root, Duration patience) {
   const std::shared_ptr<Tunnel> tunnel = add(uid);
-  begin_search(*tunnel, {0, uid, std::move(path), root, std::nullopt,
-                         static_cast<uint64_t>(to_ms(patience))});
+  begin_search(*tunnel, {0, uid, path, root, std::nullopt, static_cast<uint64_t>(to_ms(patience))});
   auto link = std::make_unique<Link>(net_, owner, tunnel, root, patience);
-  link->greet();
+  link->greet([=, this](Link::Owner& next) { return open(next, uid, path, root, patience); });
   return link;
 }
 
@@ -68,6 +67,9 @@ void Tunnels::on_bundle(mesh::DaemonId from, const Address& seen, mesh::Bundle&&
   }
   for (const mesh::TunnelId id : bundle.closed) {
     if (Tunnel* tunnel = find({from, id})) end(*tunnel);
+  }
+  for (const mesh::TunnelId id : bundle.refused) {
+    if (Tunnel* tunnel = find({from, id})) end(*tunnel, true);
   }
   for (const auto& [wave, side] : waves) {
     if (const Tunnel* tunnel = find(side)) flush_if_whole(*tunnel);
@@ -121,6 +123,7 @@ void Tunnels::search(Tunnel& tunnel) {
     }
     if (next.route->id == 0 && !next.route->has_failed) return;
     if (leads_on(next)) return extend(tunnel, next.route->id);
+    if (path.size() == 1) return end(tunnel, refuses(*next.route));
     next.watch.reset();
     next.route.reset();
   }
@@ -134,6 +137,10 @@ bool Tunnels::leads_on(const Search& search) const {
   if (search.opening.path.size() > 1) return true;
   const std::vector<Address> addresses = peers_.daemon(hop).addresses;
   return std::find(addresses.begin(), addresses.end(), search.opening.root) != addresses.end();
+}
+
+bool Tunnels::refuses(const Route& route) const {
+  return route.locator ? route.locator->was_refused() : peers_.refuses(route.id);
 }
 
 void Tunnels::extend(Tunnel& tunnel, mesh::DaemonId hop) {
@@ -184,21 +191,22 @@ void Tunnels::flush_if_whole(const Tunnel& sender) {
   if (std::none_of(next.tunnels.begin(), next.tunnels.end(), is_awaited)) next.out.hurry();
 }
 
-void Tunnels::end(Tunnel& tunnel) {
+void Tunnels::end(Tunnel& tunnel, bool refused) {
   tunnel.all = nullptr;
   for (const std::optional<Side>& side : {tunnel.below, tunnel.above}) {
     if (!side) continue;
     Neighbour& next = neighbour(side->first);
     next.tunnels.erase(side->second);
-    next.out.close(side->second);
+    next.out.close(side->second, refused);
   }
   if (tunnel.search) {  // its route may own the very link that is closing this
     tunnel.search->watch.reset();
     tunnel.search->task.stop();
     net_.scheduler.retire(std::move(tunnel.search));
   }
-  net_.scheduler.post([ended = std::move(tunnels_.extract(&tunnel).mapped())] {
+  net_.scheduler.post([ended = std::move(tunnels_.extract(&tunnel).mapped()), refused] {
     if (ended->link == nullptr) return;
+    if (refused) return ended->link->fail({Fault::Cause::kRefused, "refuses connections"});
     ended->link->fail({Fault::Cause::kClosed, "can no longer be reached through other hosts"});
   });
 }

@@ -3,8 +3,8 @@
 // unread: upward it bundles those of many hosts, and downward it gets a large part once for all.
 //
 // A tunnel promises no more than a TCP connection does. Any fault ends it, and the channel that
-// used it then dials directly, and sends again what was lost. A hop that cannot be reached when the
-// tunnel opens is passed over.
+// used it then makes another link, and sends again what was lost. A hop that cannot be reached when
+// the tunnel opens is passed over.
 #pragma once
 
 #include <array>
@@ -24,7 +24,7 @@ class Tunnels : Peers::Forwarder {
   void shut_down();
 
   // A link to the last host of `path`, which must have the address `root`.
-  std::unique_ptr<Link> open(Link::Owner& owner, Uid uid, std::vector<HostPort> path,
+  std::unique_ptr<Link> open(Link::Owner& owner, Uid uid, const std::vector<HostPort>& path,
                              const Address& root, Duration patience);
 
  private:
@@ -66,11 +66,12 @@ class Tunnels : Peers::Forwarder {
   void begin_search(Tunnel& tunnel, mesh::Opening opening);
   void search(Tunnel& tunnel);
   bool leads_on(const Search& search) const;
+  bool refuses(const Route& route) const;
   void extend(Tunnel& tunnel, mesh::DaemonId hop);
   void pass_on(Tunnel& tunnel, const Side& from, Bundler::Message message);
   void send_up(Tunnel& tunnel, Bundler::Message message);
   void flush_if_whole(const Tunnel& sender);
-  void end(Tunnel& tunnel);
+  void end(Tunnel& tunnel, bool refused = false);
   Neighbour& neighbour(mesh::DaemonId id);
   Tunnel* find(const Side& side) const;
 

@@ -16,7 +16,7 @@ RootSearch::RootSearch(const Surroundings& net, Ledger& ledger, Peers& peers, Ui
       callbacks_(std::move(callbacks)),
       charge_(ledger, uid, kCandidateBytes),
       id_(outset == Outset::kInTouch ? root.id : 0),
-      pin_(peers.pin(id_)),
+      hold_(peers.hold(id_)),
       began_(net.scheduler.now()),
       patience_(began_),
       tick_(net.scheduler, uid, [this] { tick(); }) {
@@ -28,15 +28,21 @@ RootSearch::RootSearch(const Surroundings& net, Ledger& ledger, Peers& peers, Ui
 void RootSearch::on_lost(const PeerLoss& loss) {
   if (loss.peer != id_) return;
   id_ = 0;
+  hold_.reset();
   pin_.reset();
   loss_ = loss.reason;
   patience_ = Patience(loss.since);
-  search(chosen_);
+  if (net_.self.machine.is_private && loss.kind == PeerLoss::Kind::kGone) {  // it never comes back
+    patience_.credit(net_.scheduler.now() - net_.self.settings.peer_timeout);
+  }
+  search(chosen_, loss.detour);
   set_wait(wait_began_);
 }
 
 void RootSearch::set_wait(std::optional<Time> began) {
   wait_began_ = began;
+  if (!began) pin_.reset();
+  if (began && !pin_) pin_ = peers_.pin(id_);
   if (began && id_ == 0) tick_.start_within(net_.self.settings.peer_timeout / 40);
 }
 
@@ -50,10 +56,10 @@ bool RootSearch::is_overdue() const {
   return !problem().empty() && net_.scheduler.now() - began_ >= 250ms;
 }
 
-void RootSearch::search(uint32_t index) {
-  candidates_[index].finder =
-      std::make_unique<Finder>(net_, ledger_, peers_, uid_, candidates_[index].daemon,
-                               [this, index](mesh::DaemonId id) { choose(index, id); });
+void RootSearch::search(uint32_t index, Link::Detour detour) {
+  candidates_[index].finder = std::make_unique<Finder>(
+      net_, ledger_, peers_, uid_, candidates_[index].daemon,
+      [this, index](mesh::DaemonId id) { choose(index, id); }, std::move(detour));
 }
 
 void RootSearch::choose(uint32_t index, mesh::DaemonId id) {
@@ -61,7 +67,8 @@ void RootSearch::choose(uint32_t index, mesh::DaemonId id) {
   chosen_ = index;
   candidates_.resize(index + 1);
   candidates_[index] = {id == net_.self.id ? net_.self.daemon() : peers_.daemon(id)};
-  pin_ = peers_.pin(id);
+  hold_ = peers_.hold(id);
+  pin_ = wait_began_ ? peers_.pin(id) : nullptr;
   tick_.stop();
   callbacks_.changed(before == id ? 0 : before);
 }

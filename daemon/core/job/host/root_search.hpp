@@ -50,7 +50,7 @@ class RootSearch {
     std::unique_ptr<Finder> finder;
   };
 
-  void search(uint32_t index);
+  void search(uint32_t index, Link::Detour detour = {});
   void choose(uint32_t index, mesh::DaemonId id);
   void tick();
   void widen();
@@ -64,7 +64,8 @@ class RootSearch {
   std::vector<Candidate> candidates_;
   uint32_t chosen_ = 0;
   mesh::DaemonId id_ = 0;
-  Peers::Pin pin_;
+  Peers::Pin hold_;
+  Peers::Pin pin_;  // while a rank waits
   std::string loss_;
   Time began_;
   Patience patience_;

@@ -26,7 +26,7 @@ void FormerRoots::search(size_t index) {
       [this, index](mesh::DaemonId id) {
         all_[index] = {};
         if (id == parts_.net.self.id) return;  // it stands in
-        all_[index] = {nullptr, id, parts_.peers.pin(id)};
+        all_[index] = {nullptr, id, parts_.peers.hold(id)};
         parts_.peers.send(id, name_.uid, mesh::Moved{name_, roster_.id, true});
       });
 }

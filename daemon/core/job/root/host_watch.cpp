@@ -5,7 +5,9 @@ namespace {
 // Most hosts attend on their own before this, and are not dialled.
 constexpr Duration kFirstLook = 100ms;
 constexpr Duration kLookAgain = 250ms;
-constexpr size_t kBytesPerHost = 320;
+// A host and the last hop of its tunnel each try a restarted root about once a second.
+constexpr Duration kReturnThroughTree = 2500ms;
+constexpr size_t kBytesPerHost = 416;
 }  // namespace
 
 HostWatch::HostWatch(const RootParts& parts, Uid uid, const Seats& seats, Lost lost)
@@ -16,6 +18,9 @@ HostWatch::HostWatch(const RootParts& parts, Uid uid, const Seats& seats, Lost l
       charge_(parts.ledger, uid, seats.roster().hosts.size() * kBytesPerHost),
       hosts_(seats.roster().hosts.size()),
       tick_(parts.net.scheduler, uid, [this] { tick(); }) {
+  if (hosts_.size() > parts.net.self.fan_out + 1) {
+    no_dial_before_ = now() + std::min(kReturnThroughTree, limit() / 4);
+  }
   renew_patience();
 }
 
@@ -30,7 +35,10 @@ void HostWatch::reach(mesh::HostIndex index, mesh::DaemonId daemon) {
   if (host.daemon == 0 && wait_began_ &&
       host.patience.has_run_out(now(), *wait_began_, limit() / 2))
     no_verdict_before_ = now() + limit() / 5;
-  if (std::exchange(host.daemon, daemon) != daemon) host.pin = parts_.peers.pin(daemon);
+  if (std::exchange(host.daemon, daemon) != daemon) {
+    host.hold = parts_.peers.hold(daemon);
+    host.pin.reset();
+  }
   host.finder.reset();
   host.loss = {};
 }
@@ -77,6 +85,11 @@ void HostWatch::set_waiting(bool waiting) {
   if (waiting) tick_.start_within(kFirstLook);
 }
 
+void HostWatch::check() {
+  checking_ = true;
+  tick_.start_within(kLookAgain);
+}
+
 std::string HostWatch::problem(mesh::HostIndex host) const {
   const Host& known = hosts_[host];
   if (known.daemon != 0) return parts_.peers.problem(known.daemon);
@@ -91,6 +104,7 @@ void HostWatch::tick() {
   while (next_ < hosts_.size() && !tick_.tired()) look_at(next_++);
   if (next_ < hosts_.size()) return tick_.start(0s);
   next_ = 0;
+  checking_ = false;
   if (wait_began_) tick_.start(std::min(kLookAgain, limit() / 10) + seats_.size() * 10us);
 }
 
@@ -98,6 +112,8 @@ void HostWatch::look_at(mesh::HostIndex index) {
   Host& host = hosts_[index];
   const Roster& roster = seats_.roster();
   tick_.spend(roster.hosts[index].pids.size() * kEffortPerItem);
+  if ((wait_began_ || checking_) && !host.pin) host.pin = parts_.peers.pin(host.daemon);
+  if (!wait_began_) host.pin.reset();
   if (!wait_began_ || seats_.unseen(index).ranks.empty()) {
     host.finder.reset();
     if (host.daemon != 0 && !host.attends) let_go(host);
@@ -110,7 +126,7 @@ void HostWatch::look_at(mesh::HostIndex index) {
     if (overdue && now() >= no_verdict_before_) lost_(index, problem(index));
     return;
   }
-  if (!parts_.ledger.has_socket_for(uid_)) return;
+  if ((now() < no_dial_before_ && distrusted_ == 0) || !parts_.ledger.has_socket_for(uid_)) return;
   const mesh::Daemon& listed = roster.hosts[index].daemon;
   host.finder = std::make_unique<Finder>(parts_.net, parts_.ledger, parts_.peers, uid_,
                                          listed.id == roster.root.id ? roster.root : listed,

@@ -26,6 +26,8 @@ class HostWatch {
   void renew_patience();
   // Whether any rank waits, in a call or for losses.
   void set_waiting(bool waiting);
+  // Has every host answer once. For ranks that wait where the root cannot see it, as in a transfer.
+  void check();
 
   size_t attending() const { return attending_; }
   // The daemon through which it attends, or 0.
@@ -39,7 +41,8 @@ class HostWatch {
  private:
   struct Host {
     mesh::DaemonId daemon = 0;
-    Peers::Pin pin;
+    Peers::Pin hold;
+    Peers::Pin pin;  // while somebody waits
     bool attends = false;
     Patience patience;
     std::string loss;
@@ -64,6 +67,8 @@ class HostWatch {
   uint32_t distrusted_ = 0;
   std::optional<Time> wait_began_;
   Time no_verdict_before_;
+  Time no_dial_before_;
+  bool checking_ = false;
   mesh::HostIndex next_ = 0;
   Task tick_;
 };

@@ -33,7 +33,7 @@ void Offers::note_move(mesh::DaemonId from, const mesh::Moved& message) {
   moves_.erase(key);
   if (!message.live || !parts_.peers.knows(from)) return;
   moves_.emplace(key,
-                 Move{parts_.peers.pin(from),
+                 Move{parts_.peers.hold(from),
                       {parts_.ledger, message.name.uid, kOfferBytes + message.name.job.size()}});
 }
 

@@ -237,6 +237,7 @@ void RootJob::drop_attempt(Error why, bool repeatable) {
 
 void RootJob::handle(mesh::DaemonId from, const mesh::Ask& message) {
   if (attempt_ && message.round == attempt_->round) {
+    hosts_.check();
     troubles_[from] = message.trouble.substr(0, kLongestTrouble);
     if (message.trouble.empty()) troubles_.erase(from);
   }
