@@ -38,6 +38,7 @@ def test_a_system_gives_a_warm_and_a_cold_figure(system):
         promised = {"system": system, "hosts": 2, "ranks": 4, "links": links, "samples": samples}
         assert promised.items() <= line.items()
         assert 0 < line["min_ms"] <= line["median_ms"] <= line["max_ms"]
+        assert ("busiest_cpu_ms" in line) == (system not in ("pmix", "openmpi"))
 
 
 def test_ibverbs_rs_gives_a_cold_figure():

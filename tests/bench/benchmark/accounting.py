@@ -3,7 +3,6 @@
 import os
 import subprocess
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from .outcome import TrialError
@@ -25,12 +24,12 @@ PARTIES = {
 }
 
 
-def enable(other_servers: Iterable[int] = ()) -> None:
+def enable() -> None:
     """For the drivers that this trial starts from now on."""
     folder = Path("/sys/kernel/tracing")
     if not (folder / "events").exists():
         subprocess.run(["mount", "-t", "tracefs", "tracefs", folder], check=True)
-    os.environ["RDZV_BENCH_SERVERS"] = " ".join(map(str, other_servers))
+    os.environ["RDZV_BENCH_ACCOUNT"] = "1"
 
 
 def measures(case: Case, jobs: int) -> dict[str, float]:

@@ -20,7 +20,7 @@ class Figure:
     max_ms: float
     samples: int
     late: int  # samples in which a rank missed the release
-    measures: dict[str, float]  # of each, the most that any trial saw
+    measures: dict[str, float]  # the median of busiest_cpu_ms, and the most of the others
 
     def to_json(self) -> str:
         line = {
@@ -77,9 +77,12 @@ def summarise(case: Case, entrant: Entrant, outcomes: list[Outcome]) -> Iterable
     for links, jobs in (("warm", slice(1, None)), ("cold", slice(0, 1))):
         samples = [ms for outcome in outcomes for ms in outcome.samples_ms[jobs]]
         late = sum(sum(outcome.late[jobs]) for outcome in outcomes)
-        if samples:
-            median, least, most = round(statistics.median(samples), 4), min(samples), max(samples)
-            yield Figure(case, entrant, links, median, least, most, len(samples), late, measures)
+        if not samples:
+            continue
+        median, least, most = round(statistics.median(samples), 4), min(samples), max(samples)
+        busiest = statistics.median(ms for outcome in outcomes for ms in outcome.busiest_ms[jobs])
+        own = measures | ({"busiest_cpu_ms": round(busiest, 4)} if busiest else {})
+        yield Figure(case, entrant, links, median, least, most, len(samples), late, own)
 
 
 def keep_best_tcpstore(figures: list[Figure]) -> list[Figure]:

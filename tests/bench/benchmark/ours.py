@@ -1,12 +1,14 @@
 """A trial of rdma-rendezvous: real daemons, and what each kind of case does with them."""
 
+import os
 import time
+from pathlib import Path
 
 from . import accounting
 from .daemons import Daemons
 from .hosts import address, host_list, write_network
 from .outcome import Outcome, drive
-from .plan import US, Case, Entrant
+from .plan import RELEASE, US, Case, Entrant
 
 SETTLE_SECONDS = 0.5  # for the daemons to clear a job away
 
@@ -14,17 +16,24 @@ SETTLE_SECONDS = 0.5  # for the daemons to clear a job away
 class Trial:
     def __init__(self, programs: dict[str, str], case: Case, entrant: Entrant) -> None:
         self.driver, self.case, self.entrant = programs[US], case, entrant
+        if entrant.system == RELEASE:
+            programs = programs | {"daemon": str(Path(programs[RELEASE], "bin/rdma-rendezvousd"))}
         self.daemons = Daemons(programs, case.hosts, entrant.configuration())
+        self.library = Path(programs[RELEASE], "lib") if entrant.system == RELEASE else None
+        os.environ["RDZV_BENCH_SERVERS"] = " ".join(str(p.pid) for p in self.daemons.processes)
 
     def do_jobs(self, count: int, shape: Case | None = None) -> Outcome:
         """New processes do `count` jobs, of the case's shape or of one on no more hosts."""
         shape = shape or self.case
-        form = "pairwise" if self.case.kind == "pairwise" else self.entrant.form or "no-launcher"
+        by_kind = {"pairwise": "pairwise", "memory": "bytes"}
+        form = by_kind.get(self.case.kind, self.entrant.form or "no-launcher")
         if form == "pairwise":
             meeting_place = write_network(shape.hosts, shape.ranks)
         else:
             meeting_place = host_list(shape.hosts) if form == "host-list" else address(0)
         command = [self.driver, shape.ranks, count, form, self.case.value_size, meeting_place]
+        if self.library:
+            command = ["env", f"LD_LIBRARY_PATH={self.library}", *command]
         return drive([*command, *self.daemons.sockets[: shape.hosts]], count)
 
     def run(self, jobs: int) -> Outcome:
@@ -42,9 +51,9 @@ class Trial:
         outcome = self.do_jobs(1)
         time.sleep(SETTLE_SECONDS)
         before = self.daemons.traffic()
-        accounting.enable(process.pid for process in self.daemons.processes)
+        accounting.enable()
         counted = self.do_jobs(jobs)
-        outcome.extend(Outcome(counted.samples_ms[1:], counted.late[1:]))
+        outcome.extend(counted, first=1)
         time.sleep(SETTLE_SECONDS)
         pairs = zip(self.daemons.traffic(), before)
         messages = [(now.messages - then.messages) / jobs for now, then in pairs]

@@ -13,11 +13,13 @@ class TrialError(Exception):
 class Outcome:
     samples_ms: list[float] = field(default_factory=list)  # one for each job, in order
     late: list[bool] = field(default_factory=list)  # whether a rank missed that job's release
+    busiest_ms: list[float] = field(default_factory=list)  # of any server's processor time, or 0
     measures: dict[str, float] = field(default_factory=dict)
 
-    def extend(self, later: "Outcome") -> None:
-        self.samples_ms += later.samples_ms
-        self.late += later.late
+    def extend(self, later: "Outcome", first: int = 0) -> None:
+        self.samples_ms += later.samples_ms[first:]
+        self.late += later.late[first:]
+        self.busiest_ms += later.busiest_ms[first:]
 
 
 def drive(command: Sequence[object], jobs: int) -> Outcome:
@@ -28,4 +30,5 @@ def drive(command: Sequence[object], jobs: int) -> Outcome:
         samples = [line.split() for line in output if line.startswith("sample ")]
     if status != 0 or len(samples) != jobs:
         raise TrialError(f"the driver gave {len(samples)} of {jobs} samples, and status {status}")
-    return Outcome([float(ms) for _, ms, _ in samples], [late != "0" for _, _, late in samples])
+    _, times, late, busiest = zip(*samples)
+    return Outcome(list(map(float, times)), [n != "0" for n in late], list(map(float, busiest)))

@@ -4,8 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 US = "rdma-rendezvous"
-SYSTEMS = (US, "tree-floor", "floor", "tcpstore", "pmix", "openmpi", "ibverbs-rs")
+RELEASE = "release"  # the latest one's daemons and library, under the same driver
+OURS = (US, RELEASE)
+SYSTEMS = (*OURS, "tree-floor", "floor", "tcpstore", "pmix", "openmpi", "ibverbs-rs")
 QUICK_SYSTEMS = (US, "tree-floor", "tcpstore")
+
+ENDPOINT_SIZE = 240  # as in drivers/payload.hpp
 
 # The ways in which we do an exchange: see drivers/rendezvous.cpp.
 OUR_FORMS = ("host-list", "no-list", "no-launcher", "later-call")
@@ -46,7 +50,7 @@ class Case:
 
     @property
     def value_size(self) -> int:
-        return 1 << 20 if self.kind == "memory" else 64
+        return {"memory": 1 << 20, "per-peer": 64}.get(self.kind, ENDPOINT_SIZE)
 
     def __str__(self) -> str:
         shape = f"{self.hosts} × {self.ranks // self.hosts}"
@@ -88,6 +92,7 @@ class Effort:
 FAST = {64: Effort(9, 7), 256: Effort(9, 5), 1024: Effort(3, 3), 8192: Effort(2, 3)}
 EFFORTS = {
     US: FAST,
+    RELEASE: FAST,
     "tree-floor": FAST,
     "floor": FAST,
     "append": {
@@ -129,10 +134,13 @@ def peers(case: Case, forms: list[str]) -> list[Entrant]:
     tcpstore = [Entrant("tcpstore", form) for form in chosen or TCPSTORE_FORMS]
     # One rank a host is there to try us against the fastest peers only.
     slow = ["pmix", "openmpi", "ibverbs-rs"] if case.ranks > case.hosts else []
+    release = [Entrant(RELEASE, form) for form in forms if form in OUR_FORMS]
+    release = release or [Entrant(RELEASE, "host-list")]
+    floors = [Entrant("tree-floor"), Entrant("floor")]
     by_kind = {
-        "exchange": [Entrant("tree-floor"), Entrant("floor"), *tcpstore, *map(Entrant, slow)],
+        "exchange": [*release, *floors, *tcpstore, *map(Entrant, slow)],
         "delay": [Entrant("tree-floor"), *tcpstore],
-        "account": [Entrant("tree-floor")],
+        "account": [*release, Entrant("tree-floor")],
         "pairwise": [Entrant("ibverbs-rs")],
     }
     return by_kind.get(case.kind, [])

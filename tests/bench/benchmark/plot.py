@@ -83,6 +83,7 @@ def draw(figures: list[Figure]) -> str:
         for figure in figures
         if figure.case.kind == "exchange"
         and figure.case.ranks == RANKS_A_HOST * figure.case.hosts
+        and figure.entrant.system in LINES
         and figure.entrant.radix is None
         and (figure.entrant.system != US or figure.entrant.form == "host-list")
     ]

@@ -45,8 +45,7 @@ def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measure
 
 def tcpstore(programs: dict[str, str], ranks: int) -> Measures:
     outcome = drive([programs["tcpstore"], ranks, JOBS, 1, "gloo"], JOBS)
-    (line,) = (line for line in Path("samples").read_text().splitlines() if "server" in line)
-    cpu = float(line.split()[1]) / JOBS
+    cpu = statistics.mean(outcome.busiest_ms)
     return {"ms": statistics.median(outcome.samples_ms), "busiest_cpu_ms": cpu, "all_cpu_ms": cpu}
 
 

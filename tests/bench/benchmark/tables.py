@@ -1,10 +1,11 @@
 """Figures as the Markdown tables of docs/reference/performance.md."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from .accounting import PARTIES, QUANTITIES
 from .figures import Figure
-from .plan import US, Case, Entrant
+from .plan import OURS, US, Case, Entrant
 
 
 def number(value: float) -> str:
@@ -44,19 +45,30 @@ def table(title: str, header: list[str], rows: list[list[str]], alignment: str) 
 
 
 def column_name(entrant: Entrant) -> str:
-    return str(entrant if entrant.system == US else replace(entrant, form=""))
+    return str(entrant if entrant.system in OURS else replace(entrant, form=""))
 
 
-def times(figures: list[Figure], links: str) -> str:
+def by_shape(
+    figures: list[Figure], links: str, what: str, value: Callable[[Figure], float | None]
+) -> str:
     chosen = [f for f in figures if f.case.kind == "exchange" and f.links == links]
-    cells = {(f.case, column_name(f.entrant)): number(f.median_ms) for f in chosen}
+    cells = {(f.case, column_name(f.entrant)): number(ms) for f in chosen if (ms := value(f))}
     columns = list(dict.fromkeys(column for _, column in cells))
     rows = [
         [str(case), *(cells.get((case, column), "") for column in columns)]
         for case in dict.fromkeys(case for case, _ in cells)
     ]
-    title = f"{links.capitalize()}: median time in ms"
+    title = f"{links.capitalize()}: {what} in ms"
     return table(title, ["Hosts × ranks", *columns], rows, "l" + "r" * len(columns))
+
+
+def times(figures: list[Figure], links: str) -> str:
+    return by_shape(figures, links, "median time", lambda f: f.median_ms)
+
+
+def busiest(figures: list[Figure], links: str) -> str:
+    what = "the busiest server's CPU time"
+    return by_shape(figures, links, what, lambda f: f.measures.get("busiest_cpu_ms"))
 
 
 def details(figures: list[Figure]) -> str:
@@ -117,5 +129,5 @@ def accounts(figures: list[Figure]) -> str:
 
 
 def report(figures: list[Figure]) -> str:
-    parts = [times(figures, "warm"), times(figures, "cold"), details(figures)]
-    return "\n".join(filter(None, [*parts, delays(figures), accounts(figures)]))
+    parts = [part(figures, links) for part in (times, busiest) for links in ("warm", "cold")]
+    return "\n".join(filter(None, [*parts, details(figures), delays(figures), accounts(figures)]))

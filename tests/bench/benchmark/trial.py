@@ -14,7 +14,7 @@ from pathlib import Path
 from . import accounting, ours
 from .hosts import separate, write_network
 from .outcome import Outcome, TrialError, drive
-from .plan import US, Case, Entrant
+from .plan import OURS, Case, Entrant
 
 FOLDER = Path(__file__).resolve().parent.parent
 
@@ -52,7 +52,7 @@ def run(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Ou
 def run_ibverbs_rs(program: str, case: Case) -> Outcome:
     """The command has a gate of its own, which also releases the ranks at one instant."""
     network = write_network(case.hosts, case.ranks)
-    values = [f"{rank:062}" for rank in range(case.ranks)]  # 64 bytes, with the quotes
+    values = [str(rank).zfill(case.value_size - len('""')) for rank in range(case.ranks)]
     release = time.time_ns() + 200_000_000 + 4_000_000 * case.ranks
     environment = os.environ | {"START_AT_NS": str(release), "RETRY_MS": "1"}
     ranks = []
@@ -72,13 +72,13 @@ def run_ibverbs_rs(program: str, case: Case) -> Outcome:
         if json.loads(Path(f"{rank}.out").read_text()) != values:
             raise TrialError(f"rank {rank} got a wrong vector")
         microseconds.append(int(report.split("elapsed_us")[1]))
-    return Outcome([max(microseconds) / 1000], [late])
+    return Outcome([max(microseconds) / 1000], [late], [0])
 
 
 def run_here(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Outcome:
     if entrant.delay_ms:
         separate(programs["delay-line"], case.hosts, entrant.delay_ms)
-    if entrant.system == US:
+    if entrant.system in OURS:
         return ours.Trial(programs, case, entrant).run(jobs)
     if entrant.system == "ibverbs-rs":
         return run_ibverbs_rs(programs[entrant.system], case)

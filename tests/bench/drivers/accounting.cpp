@@ -3,17 +3,13 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <sstream>
 #include <thread>
 
 namespace rdzv::bench {
 
-std::unique_ptr<Accounting> Accounting::if_wanted(std::vector<pid_t> own_servers) {
-  const char* others = std::getenv("RDZV_BENCH_SERVERS");
-  if (others == nullptr) return nullptr;
-  std::istringstream list(others);
-  for (pid_t server = 0; list >> server;) own_servers.push_back(server);
-  return std::make_unique<Accounting>(own_servers);
+std::unique_ptr<Accounting> Accounting::if_wanted(const std::vector<pid_t>& servers) {
+  if (std::getenv("RDZV_BENCH_ACCOUNT") == nullptr) return nullptr;
+  return std::make_unique<Accounting>(servers);
 }
 
 Accounting::Accounting(const std::vector<pid_t>& servers)

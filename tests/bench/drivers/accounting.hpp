@@ -11,9 +11,9 @@ namespace rdzv::bench {
 
 class Accounting {
  public:
-  // Null unless RDZV_BENCH_SERVERS is set. That lists the pids of servers which the driver did not
-  // start. The first server is the root. Call this before forking the ranks.
-  static std::unique_ptr<Accounting> if_wanted(std::vector<pid_t> own_servers);
+  // Null unless RDZV_BENCH_ACCOUNT is set. The first server is the root. Call this before forking
+  // the ranks.
+  static std::unique_ptr<Accounting> if_wanted(const std::vector<pid_t>& servers);
 
   explicit Accounting(const std::vector<pid_t>& servers);
 

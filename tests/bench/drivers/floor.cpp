@@ -48,9 +48,8 @@ namespace {
 
 void drive(const Arguments& arguments) {
   const uint32_t ranks = arguments.ranks;
-  Gate gate(ranks);
   const Fd listener = listen_locally(0, SOCK_NONBLOCK);
-  fork_server([&] { serve(listener.get(), ranks); });
+  Gate gate(ranks, {fork_server([&] { serve(listener.get(), ranks); })});
 
   fork_ranks(ranks, [&](uint32_t rank) {
     Buffer all(ranks * kValueSize);

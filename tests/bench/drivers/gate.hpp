@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <functional>
 
 #include "tests/bench/drivers/accounting.hpp"
@@ -13,14 +14,14 @@ namespace rdzv::bench {
 
 class Gate {
  public:
-  // The servers that the driver has started matter only for accounting.
-  explicit Gate(uint32_t ranks, std::vector<pid_t> own_servers = {});
+  // RDZV_BENCH_SERVERS lists the pids of any servers that the driver has not started.
+  explicit Gate(uint32_t ranks, std::vector<pid_t> servers = {});
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
   ~Gate();
 
-  // Every rank calls this. One prints "sample MILLISECONDS LATE", where LATE counts the ranks that
-  // were not yet asleep at the release.
+  // Every rank calls this. One prints "sample MILLISECONDS LATE BUSIEST". LATE counts the ranks
+  // that were not yet asleep at the release, and BUSIEST is the most processor time of any server.
   void time(const std::function<void()>& body);
 
   // For a library that only sends while it is being called, and would else starve slower ranks.
@@ -33,6 +34,7 @@ class Gate {
   void meet(const std::function<void()>& by_last);
 
   uint32_t ranks_;
+  std::vector<clockid_t> server_clocks_;
   std::unique_ptr<Accounting> accounting_;
   Page* page_ = nullptr;
   std::function<void()> progress_;

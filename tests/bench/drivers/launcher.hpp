@@ -12,7 +12,8 @@ struct Seat {
   uint32_t hosts;
 };
 
-// Slurm names the job and every host, so the root and each rank's place are known.
+// As srun does in a batch job. It names the job and every host, so the root and each rank's place
+// are known.
 void act_as_slurm(const Seat& seat, const std::string& host_list, uint32_t job_id, uint32_t step);
 
 // Open MPI says how many ranks are on this host, and nothing of the other hosts.

@@ -14,7 +14,8 @@ namespace rdzv::bench {
 
 using Buffer = std::vector<uint8_t>;
 
-constexpr size_t kValueSize = 64;
+// An endpoint as the verbs library sends it. benchmark/plan.py has the same.
+constexpr size_t kValueSize = 240;
 
 // `size` is a multiple of 8.
 Buffer make_value(uint32_t rank, uint32_t job, size_t size = kValueSize, uint32_t destination = 0);

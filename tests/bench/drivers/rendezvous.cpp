@@ -4,13 +4,14 @@
 //   RANKS JOBS FORM VALUE-SIZE MEETING-PLACE SOCKET...
 //
 //   FORM         MEETING-PLACE
-//   host-list    a host list     one value from each rank, as under Slurm
+//   host-list    a host list     an endpoint from each rank, as under Slurm
 //   no-list      the root        the same, as under Open MPI's mpirun
 //   no-launcher  the root        the same, with only a rank and a size
 //   later-call   the root        only the second exchange of such a job
-//   each         the root        a value for each peer
+//   bytes        the root        a value of VALUE-SIZE from each rank
+//   each         the root        one for each peer
 //   plain        the root        the same, by giving everyone all of them
-//   pairwise     a network file  one JSON string from each rank
+//   pairwise     a network file  an endpoint from each rank
 //
 // The ranks are dealt to the sockets in equal blocks.
 #include <unistd.h>
@@ -81,14 +82,38 @@ Buffer values_for_every_peer(const Turn& turn) {
   return values;
 }
 
-Buffer json_value(const Turn& turn, uint32_t rank) {
-  Buffer value = make_value(rank, turn.job, turn.value_size);
-  for (uint8_t& byte : value) byte = 'a' + byte % 26;
-  value.front() = value.back() = '"';
+// As the verbs library writes one. Its "num" tells the rank, and its "psn" the job.
+Buffer endpoint_of(uint32_t rank, uint32_t job) {
+  constexpr std::string_view kText =
+      R"({"num":1000000,"lid":0,"psn":1000000,"link_layer":"ethernet","gid":"10.0.0.1",)"
+      R"("gid_type":"roce_v2","gid_index":3,"mtu":4096,"read_depth":16,"host":"n1",)"
+      R"("device":"mlx5_0","port":1,"regions":[{"addr":"0x7f2a40001000","length":512,"rkey":26}]})";
+  static_assert(kText.size() == kValueSize);
+  constexpr size_t kEndOfNum = kText.find(",\"lid");
+  constexpr size_t kEndOfPsn = kText.find(",\"link");
+  Buffer value(kValueSize);
+  std::memcpy(value.data(), kText.data(), kValueSize);
+  const auto put = [&](size_t end, uint32_t number) {
+    for (; number > 0; number /= 10) value[--end] = '0' + number % 10;
+  };
+  put(kEndOfNum, rank);
+  put(kEndOfPsn, job);
   return value;
 }
 
+void verify_endpoints(const Turn& turn, const Buffer& all) {
+  Buffer expected(all.size());
+  for (uint32_t r = 0; r < turn.ranks; r++)
+    place(expected, turn.ranks, r, endpoint_of(r, turn.job));
+  require(all == expected, "a job gave a wrong vector");
+}
+
 void run_exchange(const Turn& turn) {
+  const Buffer mine = endpoint_of(turn.rank, turn.job);
+  verify_endpoints(turn, time_job(turn, exchange_of(mine, RDZV_JSON), bytes_of));
+}
+
+void run_bytes(const Turn& turn) {
   const Buffer mine = make_value(turn.rank, turn.job, turn.value_size);
   verify(time_job(turn, exchange_of(mine), bytes_of), turn.ranks, turn.job);
 }
@@ -96,11 +121,11 @@ void run_exchange(const Turn& turn) {
 void run_later_call(const Turn& turn) {
   Job job(turn.options);
   job.barrier();
-  const Buffer mine = make_value(turn.rank, turn.job, turn.value_size);
+  const Buffer mine = endpoint_of(turn.rank, turn.job);
   Buffer all(turn.ranks * turn.value_size);
   std::optional<Result> kept;
-  turn.gate.time([&] { collect(turn, job, exchange_of(mine), bytes_of, kept, all); });
-  verify(all, turn.ranks, turn.job);
+  turn.gate.time([&] { collect(turn, job, exchange_of(mine, RDZV_JSON), bytes_of, kept, all); });
+  verify_endpoints(turn, all);
 }
 
 void run_each(const Turn& turn) {
@@ -124,14 +149,6 @@ void run_plain(const Turn& turn) {
   verify(time_job(turn, exchange_of(mine), addressed_to_me), turn.ranks, turn.job, turn.rank);
 }
 
-void run_pairwise(const Turn& turn) {
-  const Buffer mine = json_value(turn, turn.rank);
-  const Buffer all = time_job(turn, exchange_of(mine, RDZV_JSON), bytes_of);
-  Buffer expected(all.size());
-  for (uint32_t r = 0; r < turn.ranks; r++) place(expected, turn.ranks, r, json_value(turn, r));
-  require(all == expected, "a job gave a wrong vector");
-}
-
 // Tells a rank its job, in the variables of a launcher and in the options that it gives.
 Options describe_job(const std::string& form, const Seat& seat, const std::string& meeting_place,
                      uint32_t job) {
@@ -152,7 +169,7 @@ void drive(const Arguments& arguments) {
   const std::map<std::string, void (*)(const Turn&)> forms{
       {"host-list", run_exchange},    {"no-list", run_exchange}, {"no-launcher", run_exchange},
       {"later-call", run_later_call}, {"each", run_each},        {"plain", run_plain},
-      {"pairwise", run_pairwise}};
+      {"pairwise", run_exchange},     {"bytes", run_bytes}};
   require(arguments.own.size() >= 4 && forms.contains(arguments.own[0]),
           "expected a form, a value's size, a meeting place, and sockets");
   const std::string& form = arguments.own[0];

@@ -3,9 +3,8 @@
 //
 //   RANKS JOBS HOSTS append     append, barrier and get
 //   RANKS JOBS HOSTS multi-get  set and multiGet
-//   RANKS JOBS HOSTS gloo       set, and get each key. It also prints "server CPU-MILLISECONDS"
+//   RANKS JOBS HOSTS gloo       set, and get each key
 #include <array>
-#include <cstdio>
 #include <map>
 #include <optional>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -40,8 +39,7 @@ c10d::TCPStoreOptions store_options() {
   while (true) pause();
 }
 
-// Gives the clock of the processor time that the server uses.
-clockid_t start_server(uint32_t ranks) {
+pid_t start_server(uint32_t ranks) {
   std::array<int, 2> ends{};
   require_call(pipe(ends.data()) == 0, "pipe");
   const Fd reader(ends[0]);
@@ -50,15 +48,7 @@ clockid_t start_server(uint32_t ranks) {
   writer.reset();
   pid_t server = 0;
   require(read(reader.get(), &server, sizeof server) == sizeof server, "the server did not start");
-  clockid_t clock{};
-  require(clock_getcpuclockid(server, &clock) == 0, "the server has no clock");
-  return clock;
-}
-
-double milliseconds_on(clockid_t clock) {
-  timespec time{};
-  require_call(clock_gettime(clock, &time) == 0, "clock_gettime");
-  return static_cast<double>(time.tv_sec) * 1e3 + static_cast<double>(time.tv_nsec) / 1e6;
+  return server;
 }
 
 // In the first two forms the values are put in order after the clock has stopped, in TCPStore's
@@ -123,16 +113,13 @@ void drive(const Arguments& arguments) {
       {"append", by_append}, {"multi-get", by_multi_get}, {"gloo", as_gloo}};
   require(forms.contains(form), "the forms are append, multi-get and gloo");
   const auto exchange = forms.at(form);
-  Gate gate(ranks);
-  const clockid_t server = start_server(ranks);
-  const double before = milliseconds_on(server);
+  Gate gate(ranks, {start_server(ranks)});
   fork_ranks(ranks, [&](uint32_t rank) {
     enter_host(rank * hosts / ranks);
     for (uint32_t job = 0; job < arguments.jobs; job++) {
       verify(exchange(gate, rank, ranks, job), ranks, job);
     }
   });
-  if (form == "gloo") std::printf("server %.3f\n", milliseconds_on(server) - before);
 }
 
 }  // namespace
