@@ -52,7 +52,7 @@ def test_a_restart_while_ranks_wait_is_invisible(cluster, which, how):
 @pytest.mark.parametrize("how", ["pause", "unplug"])
 @pytest.mark.parametrize("victim", [0, 1])
 def test_an_outage_longer_than_peer_timeout_is_invisible_if_nobody_waits(cluster, victim, how):
-    hosts = cluster.daemons("a", "b", "c", peer_timeout="2s")
+    hosts = cluster.daemons("a", "b", "c", peer_timeout="2s", idle_timeout="1s")
     ranks = running_job(hosts)
     host = hosts[victim]
     host.daemon.pause() if how == "pause" else host.unplug()
@@ -61,6 +61,19 @@ def test_an_outage_longer_than_peer_timeout_is_invisible_if_nobody_waits(cluster
     exchange_round(ranks, "after")
     assert values([rank.wait_for_loss(0) for rank in ranks]) == [[]] * 3
     assert not any("loss" in host.daemon.log for host in hosts)
+
+
+def test_an_idle_job_does_not_keep_pinging(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="2s")  # so five pings a second
+    running_job([a, b])
+
+    def messages_after(idle_ms):
+        wait_until(lambda: a.status()["links"][0]["idle_ms"] > idle_ms, "an idle link")
+        (link,) = a.status()["links"]
+        return link["messages_sent"] + link["messages_received"]
+
+    before = messages_after(400)
+    assert messages_after(1600) - before <= 4  # the last acknowledgements may come late
 
 
 def test_a_barrier_that_one_rank_has_passed_passes_for_one_whose_daemon_was_killed(cluster):
