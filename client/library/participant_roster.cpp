@@ -110,9 +110,7 @@ bool Participant::take_admission(const Bytes& encoded, Time now) {
   member.placement = {};
   enters_ = false;
   leave();
-  const bool is_named = !member.root.host.empty() && roster.former_roots.empty();
-  set_place(std::make_shared<Place>(encoded, rank(),
-                                    is_named ? member.root.text() : roster.root.label()));
+  set_place(std::make_shared<Place>(encoded, rank(), roster.root.label()));
   call_.redial = now;
   if (call_.request.operation != Operation::kEnterAny) return false;
   end_call();

@@ -231,7 +231,9 @@ void Process::on_successor(std::shared_ptr<const Place> place) {
 void Process::fail(const Error& error) {
   if (world_.tracing()) world_.trace(title(), "fails: " + error.message);
   const bool request_was_intact = !network_.tamper || node_.expects_nonsense;
-  if (world_.now() >= called_at_ + script_.timeout + Participant::kBackstop &&
+  Duration limit = script_.timeout;
+  if (recovering_ && script_.evicts) limit += std::max<Duration>(limit, 15s);
+  if (world_.now() >= called_at_ + limit + Participant::kBackstop &&
       !node_.paused_since(called_at_) && request_was_intact) {
     throw Violation(title() + " got no answer by its deadline, though its daemon was running");
   }

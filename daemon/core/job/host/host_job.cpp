@@ -47,11 +47,7 @@ HostJob::HostJob(const HostParts& parts, const Surroundings& net, Journal& journ
       remember_(parts.scheduler, uid(), [this] { remember(); }),
       report_(parts.scheduler, uid(), [this] { report(); }),
       serve_(parts.scheduler, uid(), [this] { serve(); }),
-      finish_(parts.scheduler, uid(),
-              [this] {
-                finished_ = true;
-                parts_.scheduler.post(ended_);
-              }),
+      finish_(parts.scheduler, uid(), [this] { finish(); }),
       work_(parts.scheduler, uid(), [this] { work(); }),
       stall_(parts.scheduler, uid(), [this] { on_stalled(); }),
       trouble_(parts.scheduler, uid(), [this] { report_trouble(); }) {
@@ -433,11 +429,18 @@ void HostJob::report() {
   settle();
   report_.stop();
   stays_ = is_needed();
-  if (!stays_) {
+  // The survivors may need to know that these ranks abstain, also from another root.
+  const bool lingers =
+      root() == 0 || ranks_.without(losses_.died).without(losses_.evicted) != ranks_;
+  if (stays_) {
+    unneeded_since_.reset();
+  } else {
     is_known_ = false;
-    finish_.start(root() != 0 ? 0s : 3 * parts_.self.settings.peer_timeout);
+    const Time since = unneeded_since_.emplace(unneeded_since_.value_or(now()));
+    finish_.start_at(lingers ? std::max(since + parts_.self.settings.peer_timeout * 3 / 10, now())
+                             : now());
   }
-  const bool is_last_word = !stays_ && root() != 0 && !stopping_;
+  const bool is_last_word = !stays_ && !lingers && !stopping_;
   if (has_changed_ && !is_last_word) remember();
   if (is_last_word) {
     job_memo_.forget();
@@ -459,6 +462,13 @@ void HostJob::report() {
     parts_.peers.send(root(), uid(), std::move(message), in_passing ? Pace::leisurely() : Pace());
   }
   if (is_known_ && !transfer_ && (!stopping_ || lacks_roster())) send_arrivals();
+}
+
+void HostJob::finish() {
+  const Time latest = unneeded_since_.value_or(now()) + 3 * parts_.self.settings.peer_timeout;
+  if (now() < latest && !root_problem().empty()) return finish_.start_at(latest);
+  finished_ = true;
+  parts_.scheduler.post(ended_);
 }
 
 mesh::HostState HostJob::state() const {

@@ -131,6 +131,7 @@ class HostJob : Waiters::Owner {
   void changed(Duration delay);
   void settle();
   void report();
+  void finish();
   mesh::HostState state() const;
   std::optional<mesh::Ending> ending_for(uint32_t skipped) const;
   void recharge();
@@ -228,6 +229,7 @@ class HostJob : Waiters::Owner {
   bool has_stand_in_ = false;
 
   bool stays_ = true;  // as the latest report said
+  std::optional<Time> unneeded_since_;
   bool finished_ = false;
   bool stopping_ = false;
 

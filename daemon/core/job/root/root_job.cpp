@@ -118,7 +118,7 @@ void RootJob::evict(const RankSet& ranks, const std::string& why) {
   if (ranks.empty() || !ranks.is_within(seats_.size()) || cancelled_) return;
   eviction_ = why.substr(0, kLongestEviction);
   learn({.left = ranks, .evicted = ranks}, std::nullopt);
-  changed();
+  announce();
 }
 
 void RootJob::send_cancellation(mesh::DaemonId host) {
@@ -342,7 +342,7 @@ void RootJob::announce() {
 }
 
 void RootJob::changed() {
-  if (stopping_ && has_news_) announce_.start_within(0s);
+  if (stopping_ && has_news_ && is_live()) announce_.start_within(0s);
   if (!is_live()) {
     word_losses();
     holding_.reset();

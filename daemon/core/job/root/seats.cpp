@@ -1,6 +1,5 @@
 #include "daemon/core/job/root/seats.hpp"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -33,6 +32,7 @@ void Seats::set(mesh::HostIndex host, const std::vector<mesh::RankState>& ranks)
     // A rank that calls again has only waited, also until its call has come.
     seat.timed_out = state.timed_out || (seat.timed_out && state.activity == Activity::kCalling);
     seat.activity = state.activity;
+    seat.owes_call = state.activity == Activity::kCalling && !seat.call;
     seat.rounds = state.rounds;
     if (seat.committed == 0) seat.committed = state.committed;
   }
@@ -51,7 +51,7 @@ void Seats::arrive(const mesh::Arrival& call, mesh::Round rounds, Time now) {
   drop_call(seat);
   seat.present = true;
   seat.activity = mesh::Activity::kCalling;
-  seat.timed_out = false;
+  seat.timed_out = seat.owes_call = false;
   seat.rounds = rounds;
   const bool evicts = call.operation == Operation::kShrink && call.evicts_in_ms != 0;
   seat.evicts_at = evicts ? now + from_ms(call.evicts_in_ms) : Time::max();
@@ -138,11 +138,6 @@ bool Seats::is_quorum(const std::function<bool(const Seat&)>& counts) const {
     if (!has_lowest) has_lowest = is_in;
   }
   return lead > 0 || (lead == 0 && has_lowest.value_or(false));
-}
-
-bool Seats::awaits_eviction() const {
-  return std::ranges::any_of(losses_.evicted.list(),
-                             [this](Rank rank) { return seats_[rank].present; });
 }
 
 void Seats::readmit(mesh::HostIndex host) {

@@ -20,6 +20,7 @@ class Seats {
     Fate fate = Fate::kMember;
     bool present = false;  // otherwise it has not been seen since its daemon or the root restarted
     bool refused = false;  // a successor, for want of a quorum
+    bool owes_call = false;  // its host says that it is calling, but not yet what
     bool timed_out = false;
     bool abstains = false;
     mesh::Activity activity = mesh::Activity::kIdle;
@@ -56,8 +57,6 @@ class Seats {
   // Whether these are more than half of the electors, or exactly half with the lowest. Roots may
   // know of different abstentions, but no rank that abstains is in any quorum, so two always meet.
   bool is_quorum(const std::function<bool(const Seat&)>& counts) const;
-  // Whether an evicted rank is still connected to its daemon.
-  bool awaits_eviction() const;
   const std::string& host_name(Rank rank) const {
     return roster_.hosts[seats_[rank].host].daemon.name;
   }

@@ -16,8 +16,8 @@ RankSet Stragglers::find(const Seats& seats, const HostWatch& hosts, Time now) {
     if (seat.fate != Seats::Fate::kMember) continue;
     members++;
     if (seat.call && seat.evicts_at <= now) impatient++;
-    if (seat.activity == mesh::Activity::kCalling || !hosts.answers(seat.host)) continue;
-    if (!seat.present) {
+    if ((seat.call && is_succession(seat.call->operation)) || !hosts.answers(seat.host)) continue;
+    if (!seat.present || seat.owes_call) {
       const auto known = before.find(seat.host);
       const Time since = answering_since_[seat.host] = known == before.end() ? now : known->second;
       if (now - since < kTimeToReturn) continue;

@@ -15,7 +15,7 @@ class Stragglers {
   RankSet find(const Seats& seats, const HostWatch& hosts, Time now);
 
  private:
-  // Of the hosts with a rank that has not been seen since its daemon or the root restarted.
+  // Of the hosts with a rank whose call may be on its way.
   std::map<mesh::HostIndex, Time> answering_since_;
 };
 

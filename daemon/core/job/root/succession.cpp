@@ -81,6 +81,14 @@ void Succession::admit_newcomers() {
 
 bool Succession::members_suffice() const { return seats_.is_quorum(is_member); }
 
+// Once its host has shut an evicted rank out, that rank knows, and may stop counting.
+bool Succession::awaits_eviction() const {
+  return std::ranges::any_of(seats_.losses().evicted.list(), [this](Rank rank) {
+    const Seat& seat = seats_.seats()[rank];
+    return seat.present && hosts_.answers(seat.host);
+  });
+}
+
 const Succession::Candidate* Succession::favourite() const {
   const Candidate* best = nullptr;
   int64_t most = 0;
@@ -112,11 +120,8 @@ void Succession::advance() {
   if (best != nullptr && seats_.is_quorum(is_for_best)) decide(*best);
   if (decided_) return tell();
   readmit_hosts();
-  if (!members_suffice() && best == nullptr) {
-    // An evicted rank stops counting once its host has shut it out.
-    if (!seats_.awaits_eviction()) refuse();
-    return;
-  }
+  if (proposal_ == nullptr && awaits_eviction()) return;
+  if (!members_suffice() && best == nullptr) return refuse();
   if (proposal_ == nullptr) propose();
   tell();
 }

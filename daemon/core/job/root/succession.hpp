@@ -55,6 +55,7 @@ class Succession {
   };
 
   bool members_suffice() const;
+  bool awaits_eviction() const;
   const Candidate* favourite() const;
   void keep(const Roster& roster);
   void choose(const Candidate& candidate);
