@@ -218,6 +218,52 @@ TEST_CASE_FIXTURE(AtTheRoot, "the earliest round that fails decides, and all are
   }
 }
 
+TEST_CASE_FIXTURE(AtTheRoot, "a rank that timed out and left at once is not blamed") {
+  run_first_round();
+  arrive(b, 1);
+  mesh::HostState state = state_of(b, 1, mesh::Activity::kCalling);
+  state.ranks[0] = {.rank = 0, .rounds = 1, .activity = mesh::Activity::kGone, .timed_out = true};
+  state.losses.left = {0};
+  send(b, state);
+  send(c, state_of(c, 1));
+  send(b, mesh::Ask{.name = lineup->name, .job = lineup->roster.id, .round = 1, .serial = 1});
+  CHECK(b.all<mesh::Report>().at(0).diagnosis.missing == RankSet{2});
+}
+
+TEST_CASE_FIXTURE(AtTheRoot, "a root that was cut off takes its verdicts back for any host") {
+  run_first_round();
+  mesh::HostState watching = state_of(c, 1);
+  watching.watching = true;
+  network.paused = &b;
+  send(c, watching);
+  lose(b);
+  network.run_for(25s);
+  REQUIRE(c.all<mesh::RootState>().back().losses.host_lost == RankSet{0, 1});
+  lose(c);
+  send(c, watching);
+  CHECK(c.all<mesh::RootState>().back().losses.empty());
+}
+
+TEST_CASE("a quorum leaves out those who abstain, and the lowest of the rest breaks a tie") {
+  Seats seats({1, "job", 5, {}, {}, {{{}, 0, {0, 1, 2, 3, 4}, {1, 2, 3, 4, 5}}}}, false);
+  const auto suffice = [&](const RankSet& ranks) {
+    return seats.is_quorum(
+        [&](const Seats::Seat& seat) { return ranks.has(&seat - seats.seats().data()); });
+  };
+  CHECK(suffice({2, 3, 4}));
+  CHECK_FALSE(suffice({0, 1}));
+  seats.add({.left = {0}});  // and may have committed first
+  CHECK_FALSE(suffice({1, 2}));
+  seats.abstain({0});
+  CHECK(suffice({1, 4}));
+  CHECK_FALSE(suffice({2, 3}));
+  CHECK_FALSE(suffice({0, 2, 3}));
+  seats.abstain({1, 2, 3});
+  CHECK(suffice({4}));
+  seats.abstain({4});
+  CHECK_FALSE(suffice({4}));
+}
+
 TEST_CASE_FIXTURE(AtTheRoot, "a host that has missed a small result gets it again") {
   run_first_round();
   for (const Node* host : {&b, &c}) arrive(*host, 1);

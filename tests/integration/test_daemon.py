@@ -163,7 +163,10 @@ def test_the_daemon_stores_nothing_on_disk(cluster):
         if int(link.name) > 2
     ]
     files = [path for path in held if os.path.isfile(path)]
-    assert all(os.path.getsize(path) < 100 for path in files) and set(a.folder.iterdir()) == before
+    on_disk = [path for path in files if a.shell(f"stat -fc %T {path}").strip() != "tmpfs"]
+    assert all(os.path.getsize(path) < 100 for path in on_disk)
+    assert all(os.path.getsize(path) < 4096 for path in files), "the journal holds no payload"
+    assert set(a.folder.iterdir()) == before
 
 
 def test_an_idle_daemon_uses_no_processor_and_closes_unused_links(cluster):
