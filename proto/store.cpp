@@ -10,9 +10,6 @@
 namespace rdzv::store {
 namespace {
 
-// A watch's batch may have a few entries more than a request has keys.
-constexpr size_t kLongestList = 2 * kMostKeys;
-
 Rope encode_any(const auto& variant) {
   return std::visit([](const auto& message) { return encode_message(message); }, variant);
 }
@@ -29,14 +26,15 @@ uint64_t size_of(const Value& value) {
 }
 
 uint64_t size_of(const Write& write) {
-  if (write.edit > Edit::kRelease) {
+  if (write.edit > Edit::kReclaim) {
     throw Error(RDZV_UNSUPPORTED, "this daemon does not know that kind of write. Upgrade it");
   }
   check_count(write.items.size());
   if ((write.edit != Edit::kSet || write.backlog != 0) && write.items.size() != 1) {
     throw Error(RDZV_INVALID_ARGUMENT, "only a set can have other than one key");
   }
-  if (write.backlog != 0 && (!write.owned || write.edit != Edit::kSet)) {
+  if (write.backlog != 0 &&
+      (!write.owned || (write.edit != Edit::kSet && write.edit != Edit::kReclaim))) {
     throw Error(RDZV_INVALID_ARGUMENT, "a listener is an owned key that is set");
   }
   uint64_t bytes = size_of(write.expected);
@@ -56,13 +54,8 @@ std::optional<Request> decode_request(const Bytes& bytes) {
 // A set of ranks may be a longer list.
 std::optional<Reply> decode_reply(const Bytes& bytes) { return decode_message<Reply>(bytes); }
 
-std::optional<Message> decode_between_daemons(const Bytes& bytes) {
-  return decode_message<Message>(bytes, kLongestList);
-}
-
 Rope encode(const Request& request) { return encode_any(request); }
 Rope encode(const Reply& reply) { return encode_any(reply); }
-Rope encode(const Message& message) { return encode_any(message); }
 
 void check_key(const std::string& key) {
   if (key.size() > kLongestKey) {
@@ -86,6 +79,9 @@ std::optional<Error> check_request(const Request& request, uint64_t largest_valu
                         [](const Accept& accept) { check_key(accept.name); },
                         [&](const Connect& connect) {
                           check_key(connect.name);
+                          if (connect.side != 0 && !connects(connect.side)) {
+                            throw Error(RDZV_INVALID_ARGUMENT, "a side that connects is odd");
+                          }
                           bytes = size_of(connect.value);
                         },
                         [&](const Respond& respond) { bytes = size_of(respond.value); },

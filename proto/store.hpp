@@ -1,5 +1,5 @@
-// The messages of stores, which travel inside local::StoreRequest, local::StoreReply and
-// mesh::StoreData. docs/internals/store-protocol.md specifies them.
+// The messages between a store's client and its daemon, which travel inside local::StoreRequest and
+// local::StoreReply. docs/internals/store-protocol.md specifies them.
 #pragma once
 
 #include <optional>
@@ -12,16 +12,28 @@
 
 namespace rdzv::store {
 
-using Revision = uint64_t;   // a store's writes, counted from 1
-using StoreId = uint64_t;    // new each time that a root creates a store; never 0
-using SessionId = uint64_t;  // one host's use of one store, numbered by the host
-using ClientId = uint64_t;   // a handle, numbered by its host
+using Revision = uint64_t;  // a store's writes, counted on from its creation's time in microseconds
+using StoreId = uint64_t;   // new each time that a root creates a store; never 0
+using ClientId = uint64_t;  // a handle, by its token
 using RequestId = uint64_t;  // as in local::Tagged
+// The root's number for a handle, from when it first hears of it until it forgets it. Never 0.
+using OwnerId = uint64_t;
+// One side of a connection. The side that connects draws an odd one, and the other has the even one
+// below it.
+using SideId = uint64_t;
+
+constexpr bool connects(SideId side) { return side % 2 == 1; }
+constexpr SideId opposite(SideId side) { return side ^ 1; }
+
+// Why a connection has ended.
+enum class Cause : uint8_t { kNone = 0, kClosed = 1, kDied = 2, kHostLost = 3 };
 
 constexpr size_t kLongestKey = 4096;
 constexpr size_t kMostKeys = 1024;           // in one request
 constexpr size_t kLargestValues = 16 << 20;  // in one request, whatever max-payload says
 constexpr size_t kLongestReason = 1024;
+// A watch's batch may have a few entries more than a request has keys.
+constexpr size_t kLongestList = 2 * kMostKeys;
 
 // The name of the store of the job that has this id and name. It has the job's secret.
 std::string name_for_job(uint64_t id, std::string_view job);
@@ -51,7 +63,7 @@ struct Entry {
   }
 };
 
-// Requests of a client. The host answers Open and Read, and passes the others on to the root.
+// Requests of a client
 
 // The first on its connection. It is answered by Opened, and later by Failed if the root is lost.
 struct Open {
@@ -62,8 +74,15 @@ struct Open {
   Rank rank = 0;         // in that job
   uint64_t token = 0;    // random, and the same each time that this handle connects
   uint64_t attempt = 0;  // which grows each time
+  bool lasting = false;  // it sends Close, so the daemons may keep it while it has no connection
+  std::string job;       // that job's name
+  Revision seen = 0;     // the latest that it knows of; not 0 once it has been open
+  HostPort launch_root;  // if there is no default either
+  bool spans_hosts = false;  // its launch may, so that the local daemon will not do
+  Bytes sides;               // all that it has, as numbers in a row
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.root, self.of_job, self.rank, self.token, self.attempt);
+    visit(self.name, self.root, self.of_job, self.rank, self.token, self.attempt, self.lasting,
+          self.job, self.seen, self.launch_root, self.spans_hosts, self.sides);
   }
 };
 
@@ -83,9 +102,14 @@ enum class Edit : uint8_t {
   kCompareSet = 3,
   kDelete = 4,
   kRelease = 5,  // deletes the key if this handle owns it
+  kSetIf = 6,    // with `or_absent` only an absent key matches, and otherwise only one that exists
+  kReclaim = 7,  // fails unless this handle owns the key, or with `or_absent` can take it anew
 };
 
-// Answered by Entries. They have a value after kAdd and kCompareSet, and if the key is owned.
+constexpr bool deletes(Edit edit) { return edit == Edit::kDelete || edit == Edit::kRelease; }
+constexpr bool compares(Edit edit) { return edit == Edit::kCompareSet || edit == Edit::kSetIf; }
+
+// Answered by Entries. They have a value after an add or a comparison, and if the key is owned.
 struct Write {
   static constexpr uint32_t kType = 3;
   Edit edit = Edit::kSet;
@@ -95,9 +119,11 @@ struct Write {
   uint64_t amount = 0;   // in two's complement
   Value expected;        // only its bytes are compared
   bool or_absent = false;
+  uint64_t serial = 0;   // not 0: the same when it is repeated, and it is then applied only once
+  uint64_t settled = 0;  // no write with a lower serial will be repeated
   static void fields(auto& self, auto& visit) {
     visit(self.edit, self.items, self.owned, self.backlog, self.amount, self.expected,
-          self.or_absent);
+          self.or_absent, self.serial, self.settled);
   }
 };
 
@@ -129,7 +155,8 @@ struct Connect {
   static constexpr uint32_t kType = 7;
   std::string name;
   Value value;
-  static void fields(auto& self, auto& visit) { visit(self.name, self.value); }
+  SideId side = 0;  // the same when it is repeated; 0: the daemon draws one
+  static void fields(auto& self, auto& visit) { visit(self.name, self.value, self.side); }
 };
 
 // The reply to the Offer of an Accept, or the confirmation of that of a Connect. It is answered by
@@ -138,7 +165,8 @@ struct Respond {
   static constexpr uint32_t kType = 8;
   RequestId connection = 0;
   Value value;
-  static void fields(auto& self, auto& visit) { visit(self.connection, self.value); }
+  SideId side = 0;  // which wins over `connection`
+  static void fields(auto& self, auto& visit) { visit(self.connection, self.value, self.side); }
 };
 
 // Ends a request, which is answered by Cancelled unless it has ended already.
@@ -155,8 +183,28 @@ struct GetDeparted {
   static void fields(auto& /*self*/, auto& visit) { visit(); }
 };
 
-using Request =
-    std::variant<Open, Read, Write, Watch, More, Accept, Connect, Respond, Cancel, GetDeparted>;
+// Takes the place of a side's Accept or Connect, once it has the other's value, on a new
+// connection.
+struct Follow {
+  static constexpr uint32_t kType = 11;
+  SideId side = 0;
+  static void fields(auto& self, auto& visit) { visit(self.side); }
+};
+
+// Ends the handle. It is answered by Entries with none.
+struct Close {
+  static constexpr uint32_t kType = 12;
+  static void fields(auto& /*self*/, auto& visit) { visit(); }
+};
+
+// Ends the store, for everybody. It is answered by Entries with none.
+struct Discard {
+  static constexpr uint32_t kType = 13;
+  static void fields(auto& /*self*/, auto& visit) { visit(); }
+};
+
+using Request = std::variant<Open, Read, Write, Watch, More, Accept, Connect, Respond, Cancel,
+                             GetDeparted, Follow, Close, Discard>;
 
 // Replies to a client
 
@@ -166,28 +214,35 @@ struct Opened {
   std::string root;  // its daemon's name
   uint64_t largest_values = 0;
   uint32_t max_json_depth = 0;
+  OwnerId owner = 0;  // while it stays the same, the root knows what this handle has written
+  bool replaces_lost = false;  // the store takes the place of one whose keys were lost
+  uint64_t peer_timeout_ms = 0;
   static void fields(auto& self, auto& visit) {
-    visit(self.store, self.root, self.largest_values, self.max_json_depth);
+    visit(self.store, self.root, self.largest_values, self.max_json_depth, self.owner,
+          self.replaces_lost, self.peer_timeout_ms);
   }
 };
 
 struct Entries {
   static constexpr uint32_t kType = 33;
   std::vector<Entry> entries;
-  static void fields(auto& self, auto& visit) { visit(self.entries); }
+  bool wrote = false;
+  static void fields(auto& self, auto& visit) { visit(self.entries, self.wrote); }
 };
 
 struct Queued {
   static constexpr uint32_t kType = 34;
   std::string listener;  // empty while there is none
-  static void fields(auto& self, auto& visit) { visit(self.listener); }
+  std::string problem;   // with reaching its host
+  static void fields(auto& self, auto& visit) { visit(self.listener, self.problem); }
 };
 
 struct Offer {
   static constexpr uint32_t kType = 35;
   Value value;
   std::string peer;
-  static void fields(auto& self, auto& visit) { visit(self.value, self.peer); }
+  SideId side = 0;  // of the one who gets it
+  static void fields(auto& self, auto& visit) { visit(self.value, self.peer, self.side); }
 };
 
 struct Confirmed {
@@ -212,169 +267,27 @@ struct Departed {
 struct Failed {
   static constexpr uint32_t kType = 39;
   Error error;
-  static void fields(auto& self, auto& visit) { visit(self.error); }
+  Cause cause = Cause::kNone;
+  static void fields(auto& self, auto& visit) { visit(self.error, self.cause); }
 };
 
-using Reply = std::variant<Opened, Entries, Queued, Offer, Confirmed, Cancelled, Departed, Failed>;
-
-// From a host to the root. Each message between daemons starts with a Header.
-
-struct Header {
-  SessionId session = 0;
-  StoreId store = 0;  // 0 in Attach, and in its refusal
-  static void fields(auto& self, auto& visit) { visit(self.session, self.store); }
+// Whether the root has a store of the same user and name, with another secret. It answers Open.
+struct Namesake {
+  static constexpr uint32_t kType = 40;
+  bool exists = false;
+  static void fields(auto& self, auto& visit) { visit(self.exists); }
 };
 
-// Answered by Attached or Detached.
-struct Attach {
-  static constexpr uint32_t kType = 64;
-  Header header;
-  std::string name;
-  bool of_job = false;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.name, self.of_job); }
-};
-
-// The host has stopped using its cache.
-struct Detach {
-  static constexpr uint32_t kType = 65;
-  Header header;
-  bool may_return = false;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.may_return); }
-};
-
-struct Enter {
-  static constexpr uint32_t kType = 66;
-  Header header;
-  ClientId client = 0;
-  uint32_t pid = 0;
-  Rank rank = 0;
-  uint64_t token = 0;
-  uint64_t attempt = 0;
-  static void fields(auto& self, auto& visit) {
-    visit(self.header, self.client, self.pid, self.rank, self.token, self.attempt);
-  }
-};
-
-struct Exit {
-  static constexpr uint32_t kType = 67;
-  Header header;
-  ClientId client = 0;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.client); }
-};
-
-struct Forward {
-  static constexpr uint32_t kType = 68;
-  Header header;
-  ClientId client = 0;
-  RequestId id = 0;
-  Bytes request;
-  static void fields(auto& self, auto& visit) {
-    visit(self.header, self.client, self.id, self.request);
-  }
-};
-
-// Answered at once by Fetched, and by more of them for keys that are being written. With no keys it
-// only renews the lease.
-struct Fetch {
-  static constexpr uint32_t kType = 69;
-  Header header;
-  uint64_t sent_at = 0;  // by the host's clock, in microseconds
-  std::vector<std::string> keys;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.sent_at, self.keys); }
-};
-
-// The host no longer remembers that these keys are absent.
-struct Forget {
-  static constexpr uint32_t kType = 70;
-  Header header;
-  std::vector<std::string> keys;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.keys); }
-};
-
-// Answers the oldest Drop that has had no answer.
-struct Dropped {
-  static constexpr uint32_t kType = 71;
-  Header header;
-  static void fields(auto& self, auto& visit) { visit(self.header); }
-};
-
-// Answers Challenge. Any Exit that was due came before it.
-struct Vouch {
-  static constexpr uint32_t kType = 72;
-  Header header;
-  uint64_t challenge = 0;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.challenge); }
-};
-
-// From the root to a host
-
-struct Attached {
-  static constexpr uint32_t kType = 96;
-  Header header;
-  static void fields(auto& self, auto& visit) { visit(self.header); }
-};
-
-struct Detached {
-  static constexpr uint32_t kType = 97;
-  Header header;
-  Error error;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.error); }
-};
-
-struct Return {
-  static constexpr uint32_t kType = 98;
-  Header header;
-  ClientId client = 0;
-  RequestId id = 0;
-  bool last = false;
-  Rope reply;
-  static void fields(auto& self, auto& visit) {
-    visit(self.header, self.client, self.id, self.last, self.reply);
-  }
-};
-
-struct Fetched {
-  static constexpr uint32_t kType = 99;
-  Header header;
-  uint64_t sent_at = 0;   // as in the Fetch
-  uint64_t lease_us = 0;  // from then; 0 in a later answer
-  std::vector<Entry> entries;
-  std::vector<Entry> unasked;
-  std::vector<std::string> refused;  // absences that the root has no memory for
-  Error error;                       // for those
-  static void fields(auto& self, auto& visit) {
-    visit(self.header, self.sent_at, self.lease_us, self.entries, self.unasked, self.refused,
-          self.error);
-  }
-};
-
-struct Drop {
-  static constexpr uint32_t kType = 100;
-  Header header;
-  std::vector<std::string> keys;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.keys); }
-};
-
-// Somebody wants a key that a client of this host owns.
-struct Challenge {
-  static constexpr uint32_t kType = 101;
-  Header header;
-  uint64_t challenge = 0;
-  static void fields(auto& self, auto& visit) { visit(self.header, self.challenge); }
-};
-
-using Message = std::variant<Attach, Detach, Enter, Exit, Forward, Fetch, Forget, Dropped, Vouch,
-                             Attached, Detached, Return, Fetched, Drop, Challenge>;
+using Reply =
+    std::variant<Opened, Entries, Queued, Offer, Confirmed, Cancelled, Departed, Failed, Namesake>;
 
 // Nothing for a message of an unknown type. These throw ParseError.
 std::optional<Request> decode_request(const Bytes& bytes);
 std::optional<Reply> decode_reply(const Bytes& bytes);
-std::optional<Message> decode_between_daemons(const Bytes& bytes);
 
 // With no frame.
 Rope encode(const Request& request);
 Rope encode(const Reply& reply);
-Rope encode(const Message& message);
 
 // Throws Error.
 void check_key(const std::string& key);

@@ -23,8 +23,8 @@ int accept_one(const Arguments& arguments) {
     auto connection = listener.accept(std::chrono::milliseconds(left));
     if (!connection) {
       throw Error(RDZV_TIMEOUT,
-                  fmt::format("nobody connected to {} within {}", quote(arguments.name),
-                              format_duration(store.timeout())));
+                  fmt::format("nobody connected to {} within {}{}", quote(arguments.name),
+                              format_duration(store.timeout()), rdzv_store_hint(store.get())));
     }
     try {
       connection->reply(value);

@@ -20,9 +20,27 @@ struct DrainOptions : DaemonOptions {
       std::chrono::duration_cast<std::chrono::milliseconds>(kLongestDuration);
 };
 
+bool is_idle(const StoreStatus& store) { return store.handles + store.hosts == 0; }
+
+// Nobody has it open, but a restart would lose its keys.
+bool is_unprotected(const StoreStatus& store) {
+  return is_idle(store) && store.keys > 0 && !store.journaled;
+}
+
+std::vector<StoreStatus> stores_of(const DrainOptions& options) {
+  return Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status.stores;
+}
+
 // Of every user, whether it has ranks here or only its root. A store that is open counts as one.
 uint64_t live_jobs(const DrainOptions& options) {
-  return Query(options.socket, local::GetMetrics{}).next<local::MetricsReply>().metrics.jobs;
+  const uint64_t open =
+      Query(options.socket, local::GetMetrics{}).next<local::MetricsReply>().metrics.jobs;
+  return open != 0 ? open : std::ranges::count_if(stores_of(options), is_unprotected);
+}
+
+std::string title_of(const StoreStatus& store) {
+  return fmt::format("{} {} (uid {})", store.of_job ? "the store of job" : "store",
+                     quote(store.name), store.uid);
 }
 
 std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
@@ -30,12 +48,17 @@ std::string describe_live_jobs(const DrainOptions& options, uint64_t count) {
   const Status status = Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status;
   std::vector<std::string> names;
   for (const StoreStatus& store : status.stores) {
-    if (store.handles + store.hosts == 0) continue;
-    names.push_back(fmt::format("store {} (uid {})", quote(store.name), store.uid));
+    if (!is_idle(store)) names.push_back(title_of(store));
   }
-  // Those that have ended come last.
+  const auto has_ended = [](const JobStatus& job) { return job.state >= JobState::kDone; };
   for (const JobStatus& job : status.jobs) {
-    names.push_back(fmt::format("{} (uid {})", quote(job.name), job.uid));
+    if (!has_ended(job)) names.push_back(fmt::format("{} (uid {})", quote(job.name), job.uid));
+  }
+  for (const StoreStatus& store : status.stores) {
+    if (is_idle(store) && (store.keys > 0 || store.of_job)) names.push_back(title_of(store));
+  }
+  for (const JobStatus& job : status.jobs) {
+    if (has_ended(job)) names.push_back(fmt::format("{} (uid {})", quote(job.name), job.uid));
   }
   std::string text = fmt::format("{} job{}", count, count == 1 ? "" : "s");
   for (size_t i = 0; i < std::min<size_t>({count, names.size(), kMostNamed}); i++) {
@@ -59,6 +82,10 @@ void wait_until_idle(const DrainOptions& options) {
     }
     if (count != shown) say("waiting for " + describe_live_jobs(options, count));
     std::this_thread::sleep_for(std::min<Duration>(250ms, deadline - monotonic_now()));
+  }
+  for (const StoreStatus& store : stores_of(options)) {
+    if (store.keys == 0) continue;
+    say(title_of(store) + " has keys, which survive a restart of the daemon but not of this host");
   }
 }
 

@@ -52,6 +52,15 @@ constexpr std::array kScalars{
     Scalar{"resident_memory_bytes", "The daemon's resident memory.", &Metrics::resident_memory},
     Scalar{"log_lines_dropped_total", "Log lines that standard error had no room for.",
            &Metrics::log_lines_dropped},
+    Scalar{"stores", "Stores whose root is here.", &Metrics::stores},
+    Scalar{"store_keys", "Keys in those stores.", &Metrics::store_keys},
+    Scalar{"store_bytes", "Bytes of those keys and their values.", &Metrics::store_bytes},
+    Scalar{"store_writes_total", "Writes that changed a store here.", &Metrics::store_writes},
+    Scalar{"stores_lost_total", "Stores that were found to have lost their keys.",
+           &Metrics::stores_lost},
+    Scalar{"journal_bytes", "The size of the journal.", &Metrics::journal_bytes},
+    Scalar{"journal_failures_total", "Times that a user's journal was full or could not be read.",
+           &Metrics::journal_failures},
 };
 
 constexpr const char* kLatency = "call_duration_seconds";

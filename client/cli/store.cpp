@@ -71,29 +71,60 @@ void append(const Arguments& arguments) {
 void compare_set(const Arguments& arguments) {
   const Value value = read_value(arguments);
   const std::string& key = arguments.words[0];
-  const std::string expected = arguments.expected.value_or("");
-  Store store = open_store(arguments);
-  Entry held = store.compare_set(key, expected, value);
-  // `get` prints JSON without the white space that it was set with.
-  if (held.revision != 0 && held.value.kind == RDZV_JSON && held.value.data != value.data &&
-      value_json(held.value) == expected) {
-    held = store.compare_set(key, held.value, value);
+  Value expected{RDZV_JSON, arguments.expected.value_or("")};
+  try {
+    json::validate(expected.data, kDeepestJson);
+  } catch (const json::SyntaxError&) {
+    expected.kind = RDZV_BYTES;
   }
-  if (held.revision != 0 && held.value.data == value.data) return;
+  Store store = open_store(arguments);
+  if (expected.data.empty() && store.set_if(key, std::nullopt, value)) return;
+  if (store.set_if(key, expected, value)) return;
   throw Error(RDZV_MISMATCH, fmt::format("key {} was not set: it {}", quote(key),
-                                         held.revision == 0 ? "is absent" : "holds another value"));
+                                         store.check({key}) ? "holds another value" : "is absent"));
+}
+
+void drop(const Arguments& arguments) {
+  StoreOptions named = arguments;
+  if (!arguments.words.empty()) {
+    if (!named.store.name.empty() && named.store.name != arguments.words[0]) {
+      throw Error(RDZV_INVALID_ARGUMENT, "give the store's name once, without --store");
+    }
+    named.store.name = arguments.words[0];
+  }
+  if (named.store.name.empty()) {
+    throw Error(RDZV_INVALID_ARGUMENT, "the usage is: rdma-rendezvous store drop STORE");
+  }
+  open_store(named).drop();
 }
 
 void erase(const Arguments& arguments) {
   print(open_store(arguments).erase(arguments.words[0]) ? "true\n" : "false\n");
 }
 
+// JSON holds only UTF-8. Any other byte becomes U+FFFD and two hex digits, and so do those of
+// U+FFFD itself, so that keys stay apart.
+std::string as_text(std::string_view key) {
+  constexpr std::string_view kMark = "\xef\xbf\xbd";
+  std::string text;
+  while (!key.empty()) {
+    const size_t length = key.starts_with(kMark) ? 0 : utf8_length(key);
+    text += length != 0 ? std::string(key.substr(0, length))
+                        : fmt::format("{}{:02x}", kMark, static_cast<uint8_t>(key[0]));
+    key.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return text;
+}
+
 void list(const Arguments& arguments) {
-  const std::vector<Entry> entries = open_store(arguments).list(arguments.prefix());
+  std::vector<Entry> entries = open_store(arguments).list(arguments.prefix());
   if (arguments.json) {
     std::vector<std::pair<std::string_view, std::string>> members;
     members.reserve(entries.size());
-    for (const Entry& entry : entries) members.emplace_back(entry.key, value_json(entry.value));
+    for (Entry& entry : entries) {
+      entry.key = as_text(entry.key);
+      members.emplace_back(entry.key, value_json(entry.value));
+    }
     return print(json::object(members) + '\n');
   }
   std::vector<std::vector<std::string>> rows{{"KEY", "REVISION", "OWNED-SINCE", "VALUE"}};
@@ -111,7 +142,7 @@ std::string change_line(const Entry& entry, bool as_json) {
   std::vector<std::pair<std::string_view, std::string>> members{{"change", json::string(text)}};
   if (entry.change <= RDZV_DELETED) {
     text += ' ' + entry.key;
-    members.emplace_back("key", json::string(entry.key));
+    members.emplace_back("key", json::string(as_text(entry.key)));
     members.emplace_back("owned_since",
                          entry.owned_since != 0 ? std::to_string(entry.owned_since) : "null");
   }
@@ -149,6 +180,7 @@ constexpr std::array kActions{
     Action{"delete", "KEY", 1, 1, false, erase},
     Action{"list", "[PREFIX]", 0, 1, false, list},
     Action{"watch", "[PREFIX]", 0, 1, false, watch},
+    Action{"drop", "STORE", 0, 1, false, drop},
 };
 
 int store(const Arguments& arguments) {
@@ -164,8 +196,8 @@ int store(const Arguments& arguments) {
       (arguments.hold && action->run != set) ||
       (arguments.expected && action->run != compare_set)) {
     throw Error(RDZV_INVALID_ARGUMENT,
-                fmt::format("the usage is: rdma-rendezvous store {} {} --store NAME", action->name,
-                            action->usage));
+                fmt::format("the usage is: rdma-rendezvous store {} {}{}", action->name,
+                            action->usage, action->run == drop ? "" : " --store NAME"));
   }
   action->run(arguments);
   return 0;
@@ -177,12 +209,14 @@ void declare(Parser& parser, Arguments& arguments) {
       R"(  rdma-rendezvous store set servers/a --data '{"port":9000}' --hold --store cache --root node1
   rdma-rendezvous store get servers/a --store cache --root node1
   rdma-rendezvous store add workers 1 --store cache --root node1
-  rdma-rendezvous store watch servers/ --store cache --root node1)");
+  rdma-rendezvous store watch servers/ --store cache --root node1
+  rdma-rendezvous store drop cache --root node1)");
   parser.text(
-      {"action", "ACTION", "set, get, add, append, compare-set, delete, list or watch", true},
+      {"action", "ACTION", "set, get, add, append, compare-set, delete, list, watch or drop", true},
       arguments.action);
-  parser.words({"key", "KEY", "For add, then a number; for list and watch, a prefix"},
-               arguments.words);
+  parser.words(
+      {"key", "KEY", "For add, then a number; for list and watch, a prefix; for drop, the store"},
+      arguments.words);
   parser.flag("--hold", "With set: own the key until this command is killed", arguments.hold);
   parser.text_or_empty(
       {"--expected", "TEXT", "With compare-set: what the key must hold, if it exists"},

@@ -28,16 +28,22 @@ int main() try {
   char block[65]{};
   rdma_rendezvous::Store store("example");
   std::map<std::string, verbs::Peer> servers;
+  std::map<std::string, uint64_t> owners;
 
   for (auto watch = store.watch("servers/");;) {
     for (const auto& [name, value, revision, owned_since, change] : watch.next()) {
-      if (change == RDZV_RESET) servers.clear();
+      // After a daemon's restart the watch gives every key again, but the connections still stand.
+      if (change == RDZV_PUT && servers.count(name) != 0 && owners[name] == owned_since &&
+          !servers.at(name).gone()) {
+        continue;
+      }
       if (servers.erase(name) != 0) std::printf("%s has gone\n", name.c_str());
       if (change != RDZV_PUT) continue;
       try {
         auto server = verbs::dial(store, name, {.buffer = block, .buffer_size = sizeof block});
         std::printf("read \"%s\" from %s\n", read_block(server), server.name().c_str());
         servers.emplace(name, std::move(server));
+        owners[name] = owned_since;
       } catch (const rdma_rendezvous::Error& error) {
         std::fprintf(stderr, "%s\n", error.what());  // the watch tells if it comes back
       }

@@ -21,6 +21,7 @@ struct Core::Parts final : Services, Peers::Listener {
     self.id = scheduler.random() | 1;
     bans.recall();
     hosted.recall();
+    stores.recall();
     journal.end_recall();
   }
   ~Parts() override {
@@ -113,7 +114,7 @@ struct Core::Parts final : Services, Peers::Listener {
       bans,    [this](MemberId member, const Error& why) { cancellations.expel(member, why); }};
   Newcomers newcomers{as_host, net, routes, hosted};
   PairwiseService pairwise{net, ledger, outcomes, history};
-  StoreService stores{net, ledger, peers, routes, history};
+  StoreService stores{net, ledger, peers, routes, history, journal};
 
   Connections connections;
   const Listing listing{

@@ -58,7 +58,8 @@ void Queries::answer(const local::GetMetrics& /*query*/, const SharedRequest& re
   metrics.links = std::count_if(links.begin(), links.end(),
                                 [](auto& link) { return link.up && !link.tunnelled; });
   metrics.clients = from_.connections.size();
-  metrics.jobs = from_.ledger.jobs() - from_.stores.unused();
+  metrics.jobs = from_.ledger.jobs();
+  from_.stores.count(metrics);
   // Without what it takes to ask, so that an idle daemon shows none.
   metrics.payload_memory = from_.ledger.memory() - LocalConnection::kIdleBytes;
   metrics.history_memory = from_.history.memory();

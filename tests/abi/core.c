@@ -349,3 +349,22 @@ FIXED(rdzv_queue_pairs);
 MEMBER(rdzv_queue_pairs, peer);
 MEMBER(rdzv_queue_pairs, local);
 MEMBER(rdzv_queue_pairs, remote);
+
+VALUE(RDZV_IF_ABSENT, 4);
+VALUE(RDZV_STORE_SET_IF, 11);
+VALUE(RDZV_STORE_DROP, 12);
+VALUE(RDZV_NOT_GONE, 0);
+VALUE(RDZV_GONE_CLOSED, 1);
+VALUE(RDZV_GONE_DIED, 2);
+VALUE(RDZV_GONE_HOST_LOST, 3);
+
+rdzv_code rdzv_store_set_if(rdzv_store* store, const char* key, const rdzv_value* expected,
+                            rdzv_value value, uint64_t flags, int* wrote, rdzv_error** error);
+rdzv_code rdzv_store_drop(rdzv_store* store, rdzv_error** error);
+int rdzv_store_news_fd(rdzv_store* store);
+rdzv_code rdzv_store_news(rdzv_store* store, const void** objects, size_t* count,
+                          rdzv_error** error);
+const char* rdzv_store_hint(const rdzv_store* store);
+int rdzv_entries_wrote(const rdzv_entries* entries);
+rdzv_gone_cause rdzv_connection_cause(const rdzv_connection* connection);
+const char* rdzv_gone_cause_name(rdzv_gone_cause cause);

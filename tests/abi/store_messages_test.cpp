@@ -1,4 +1,5 @@
-// Every message of a store, as the release that brought it sends it. Add records; never change one.
+// Every message between a store's client and its daemon, as the release that brought it sends it.
+// Add records; never change one.
 #include "proto/store.hpp"
 #include "tests/abi/records.hpp"
 
@@ -11,11 +12,11 @@ namespace {
 const Value kValue{Kind::kJson, Bytes("v")};
 const Entry kEntry{"k", kValue, 5, 4, Change::kDeleted};
 const std::string kEntryBytes = "\x09\1k\3\1\1v\5\4\1";
-constexpr Header kHeader{7, 8};
 
 static_assert(numbered(Change::kPut, Change::kDeleted, Change::kSynced, Change::kReset));
 static_assert(numbered(Edit::kSet, Edit::kAdd, Edit::kAppend, Edit::kCompareSet, Edit::kDelete,
-                       Edit::kRelease));
+                       Edit::kRelease, Edit::kSetIf, Edit::kReclaim));
+static_assert(numbered(Cause::kNone, Cause::kClosed, Cause::kDied, Cause::kHostLost));
 
 }  // namespace
 
@@ -36,6 +37,14 @@ TEST_CASE("requests to a store are sent and understood") {
       {Respond{9, kValue}, "\x08\x09\3\1\1v"},
       {Cancel{9, "r"}, "\x09\x09\1r"},
       {GetDeparted{}, "\x0a"},
+      {Open{"s", {"h", 5}, true, 2, 3, 4, true, "j", 6, {"l", 8}, true, Bytes("\7")},
+       "\1\1s\3\1h\5\1\2\3\4\1\1j\6\3\1l\x08\1\1\7"},
+      {Write{Edit::kSetIf, {}, true, 2, 3, kValue, true, 5, 4}, "\3\6\0\1\2\3\3\1\1v\1\5\4"s},
+      {Connect{"k", kValue, 7}, "\7\1k\3\1\1v\7"},
+      {Respond{9, kValue, 7}, "\x08\x09\3\1\1v\7"},
+      {Follow{7}, "\x0b\7"},
+      {Close{}, "\x0c"},
+      {Discard{}, "\x0d"},
   });
 }
 
@@ -49,26 +58,11 @@ TEST_CASE("replies of a store are sent and understood") {
       {Cancelled{{"k"}, "p"}, "\x25\1\1k\1p"},
       {Departed{{3}}, "\x26\4\1\2\3\1"},
       {Failed{{RDZV_TIMEOUT, "m"}}, "\x27\5\7\1m\1\0"s},
-  });
-}
-
-TEST_CASE("a store's messages between daemons are sent and understood") {
-  check_records<Message>({
-      {Attach{kHeader, "s", true}, "\x40\2\7\x08\1s\1"},
-      {Detach{kHeader, true}, "\x41\2\7\x08\1"},
-      {Enter{kHeader, 1, 2, 3, 4, 5}, "\x42\2\7\x08\1\2\3\4\5"},
-      {Exit{kHeader, 1}, "\x43\2\7\x08\1"},
-      {Forward{kHeader, 1, 2, Bytes("m")}, "\x44\2\7\x08\1\2\1m"},
-      {Fetch{kHeader, 3, {"k"}}, "\x45\2\7\x08\3\1\1k"},
-      {Forget{kHeader, {"k"}}, "\x46\2\7\x08\1\1k"},
-      {Dropped{kHeader}, "\x47\2\7\x08"},
-      {Vouch{kHeader, 1}, "\x48\2\7\x08\1"},
-      {Attached{kHeader}, "\x60\2\7\x08"},
-      {Detached{kHeader, {RDZV_TIMEOUT, "m"}}, "\x61\2\7\x08\5\7\1m\1\0"s},
-      {Return{kHeader, 1, 2, true, Rope("m")}, "\x62\2\7\x08\1\2\1\1m"},
-      {Fetched{kHeader, 3, 4, {kEntry}, {}, {"k"}, {RDZV_TIMEOUT, "m"}},
-       "\x63\2\7\x08\3\4\1" + kEntryBytes + "\0\1\1k\5\7\1m\1\0"s},
-      {Drop{kHeader, {"k"}}, "\x64\2\7\x08\1\1k"},
-      {Challenge{kHeader, 1}, "\x65\2\7\x08\1"},
+      {Opened{8, "h", 3, 4, 5, true, 6}, "\x20\x08\1h\3\4\5\1\6"},
+      {Entries{{}, true}, "\x21\0\1"s},
+      {Queued{"p", "t"}, "\x22\1p\1t"},
+      {Offer{kValue, "p", 7}, "\x23\3\1\1v\1p\7"},
+      {Failed{{RDZV_TIMEOUT, "m"}, Cause::kDied}, "\x27\5\7\1m\1\0\2"s},
+      {Namesake{true}, "\x28\1"},
   });
 }

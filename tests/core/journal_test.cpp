@@ -62,11 +62,12 @@ TEST_CASE("a journal gives the next daemon what was alive, and then leaves nothi
   }
   Life second(files);
   CHECK(second.recalled == Remarks{{1, "old"}, {2, std::string(5000, 'x')}});
-  CHECK(second.ledger.memory() > 15000);
+  CHECK(second.ledger.memory() > 12500);
   second.memos.clear();
   second.end_turn();
-  CHECK(files.files.empty());
   CHECK(second.ledger.memory() == 0);
+  second.end_turn(1min);
+  CHECK(files.files.empty());
 }
 
 TEST_CASE("a crash at any step, of a draft too, leaves the state after a whole turn") {

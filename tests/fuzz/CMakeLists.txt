@@ -9,6 +9,8 @@ if(RDZV_FUZZ)
     target_link_libraries(${name} PRIVATE rdzv_launch)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
+  target_sources(journal_fuzzer PRIVATE
+    ${PROJECT_SOURCE_DIR}/daemon/core/runtime/journal_format.cpp)
   return()
 endif()
 

@@ -1,4 +1,4 @@
-#include "proto/store.hpp"
+#include "proto/store_mesh.hpp"
 #include "tests/fuzz/frames.hpp"
 
 namespace store = rdzv::store;

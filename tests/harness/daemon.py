@@ -51,6 +51,11 @@ class Daemon:
     def resume(self) -> None:
         self.process.signal(signal.SIGCONT)
 
+    def journal(self) -> Path:
+        """Its folder."""
+        held = (each.resolve() for each in Path(f"/proc/{self.pid}/fd").iterdir())
+        return next(path for path in held if path.is_dir() and "rdma-rendezvousd" in str(path))
+
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

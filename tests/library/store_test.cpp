@@ -17,6 +17,8 @@ TEST_CASE("a store keeps values of any type, and refuses to give them as another
   CHECK(store.add("c", 3) == 5);
   store.append("d", "x");
   CHECK(store.compare_set("d", "x", "y").as<std::string>() == "y");
+  CHECK((!store.set_if("d", std::nullopt, "y") && !store.set_if("d", "x", "y")));
+  CHECK(store.set_if("d", "y", "y"));
   CHECK(store.erase("a"));
   CHECK(!store.check({"a", "b"}));
   CHECK(store.keys() == std::vector<std::string>{"b", "c", "d"});

@@ -7,12 +7,14 @@ import shutil
 
 import pytest
 
+from harness import BUILD, SOURCE
 from harness.guest import two_guests
 from harness.packing import debian_packages, run
 from harness.release import released
 
 UNIT = "rdma-rendezvousd.service"
 KEY = "/etc/rdma-rendezvous/key"
+STAGED_KEY = "/run/rdma-rendezvousd/key"
 CONFIG = "/etc/rdma-rendezvous/rdma-rendezvous.conf"
 RELOAD = "systemctl reload rdma-rendezvousd"
 ALICE, BOB = (f"setpriv --reuid {uid} --regid {uid} --clear-groups" for uid in (1501, 1502))
@@ -144,7 +146,7 @@ def test_the_recipe_for_two_hosts(nodes):
     check = "rdma-rendezvous check --job hello --rank RANK --size 2 --root node1"
     assert "1 of 1 pair passed" in on_both(nodes, f"{ALICE} {check}")[0]
     assert [show(node, "MainPID") for node in nodes] == pids
-    for path in KEY, "/run/rdma-rendezvousd/key":
+    for path in KEY, STAGED_KEY:
         assert "Permission denied" in one.run(f"{ALICE} cat {path}", 1).err
 
 
@@ -237,7 +239,7 @@ def test_a_killed_daemon_returns_to_a_mounted_socket_directory(node):
     through_mount = f"{ALICE} {ALONE} --socket /run/container/socket"
     assert json.loads(node.run(through_mount).out) == [7]
     assert show(node, "MainPID") != pid
-    node.run(f"systemctl stop {UNIT} rdma-rendezvousd.socket; test ! -e /run/rdma-rendezvousd")
+    node.run(f"systemctl stop {UNIT} rdma-rendezvousd.socket; test ! -e {STAGED_KEY}")
     assert json.loads(node.run(f"systemctl start {UNIT}; {through_mount}").out) == [7]
 
 
@@ -249,6 +251,69 @@ def test_the_watchdog_restarts_a_hung_daemon_and_leaves_a_sound_one(nodes):
     assert json.loads(hung.run(f"{ALICE} {ALONE}").out) == [7]
     assert show(hung, "MainPID") != pid
     assert show(sound, "NRestarts") == "0"
+
+
+# It counts, owns a key, and reads the server's memory, until /run/enough exists.
+WORKER = """
+#include <unistd.h>
+#include <cstdio>
+#include <cstring>
+#include <rdma_rendezvous/verbs_peers.hpp>
+namespace verbs = rdma_rendezvous::verbs;
+int main() {
+  char block[64]{};
+  rdma_rendezvous::Store store({"example", "node1", "", std::chrono::minutes(5)});
+  const uint64_t token = store.set_owned("worker", 1);
+  auto server = verbs::dial(store, "servers/a", {.buffer = block, .buffer_size = sizeof block});
+  for (int64_t count = 1; access("/run/enough", F_OK) != 0; count++) {
+    block[0] = 0;
+    const rdzv_verbs_region source = server.remote().region();
+    ibv_sge target{reinterpret_cast<uintptr_t>(block), sizeof block, server.mr()->lkey};
+    ibv_send_wr read{.sg_list = &target, .num_sge = 1, .opcode = IBV_WR_RDMA_READ,
+                     .send_flags = IBV_SEND_SIGNALED,
+                     .wr = {.rdma = {source.address, source.rkey}}};
+    ibv_send_wr* refused = nullptr;
+    ibv_wc done{};
+    if (ibv_post_send(server.qp(), &read, &refused) != 0) return 2;
+    while (ibv_poll_cq(server.cq(), 1, &done) == 0) usleep(1000);
+    if (done.status != IBV_WC_SUCCESS || std::strcmp(block, "a block of servers/a") != 0) return 3;
+    if (store.add("count", 1) != count) return 4;
+    if (store.entry("worker").owned_since != token || server.gone()) return 5;
+    std::puts("read");
+    std::fflush(stdout);
+    usleep(50000);
+  }
+}
+"""
+
+
+def test_nobody_notices_when_both_daemons_are_restarted_and_killed_in_turn(nodes):
+    one, two = nodes
+    (two.share / "worker.cpp").write_text(WORKER)
+    libraries = f"-L{BUILD}/lib", "-lrdma-rendezvous-verbs", "-lrdma-rendezvous", "-libverbs"
+    headers = f"-I{SOURCE}/client/include", f"-I{SOURCE}/proto/include"
+    files = two.share / "worker", two.share / "worker.cpp"
+    run("c++", "-std=c++20", "-o", *files, *headers, *libraries)
+    # Emulation can make a restart take longer than the default.
+    on_both(nodes, f"cp {CONFIG} /run/config; echo peer-timeout = 2m >>{CONFIG}; {RELOAD}")
+    serve = f"RDMA_RENDEZVOUS_TIMEOUT=5m {BUILD}/bin/example-server a"
+    one.run(f"{serve} >/run/server 2>&1 & echo $! >/run/server.pid")
+    worker = two.start("/run/share/worker >/run/reads")
+    two.wait_for("test -s /run/reads")
+    for fault in f"systemctl restart {UNIT}", f"systemctl kill -s KILL {UNIT}":
+        for node in nodes:
+            pid = show(node, "MainPID")
+            node.run(f"{fault}; rdma-rendezvous status || rdma-rendezvous status")
+            assert show(node, "MainPID") not in (pid, "0")
+            reads = int(two.run("wc -l </run/reads").out)
+            two.wait_for(f"(( $(wc -l </run/reads) > {reads + 1} ))")
+    assert "Permission denied" in one.run(f"{ALICE} ls /run/rdma-rendezvousd/journal", 2).err
+    assert len(one.run("cat /run/server").out.splitlines()) == 2
+    two.run("touch /run/enough")
+    worker.expect()
+    one.wait_for("grep -q 'has gone' /run/server")
+    one.run("kill $(</run/server.pid); rdma-rendezvous store drop example")
+    on_both(nodes, f"cp /run/config {CONFIG}; {RELOAD}")
 
 
 def test_the_key_may_be_a_systemd_credential(node):
@@ -326,5 +391,6 @@ def test_a_purge_leaves_only_the_key(nodes):
     node = nodes[1]
     node.run(f"test -e {KEY} || rdma-rendezvous keygen {KEY}; {DPKG} --purge rdma-rendezvous")
     assert show(node, "ActiveState") == "inactive"
-    left = "find /etc/systemd -name 'rdma-rend*'; find /run -maxdepth 1 -name 'rdma-rend*'"
+    named = "-name 'rdma-rend*'"
+    left = f"find /etc/systemd {named}; find /run /run/private -maxdepth 1 {named}"
     assert node.run(f"{left}; ls /etc/rdma-rendezvous").out == "key\n"

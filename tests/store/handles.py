@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import sys
 import textwrap
 from typing import Any, Optional
@@ -39,3 +40,18 @@ def changes_of(watch: Any, count: int) -> list[tuple[str, str, Any]]:
         assert more, f"only these came: {seen}"
         seen += more
     return [(entry.change, entry.key, entry.value) for entry in seen]
+
+
+def crash(*hosts: Host) -> None:
+    for host in hosts:
+        host.daemon.kill()
+    for host in hosts:
+        host.daemon.restart()
+
+
+def reboot(host: Host) -> None:
+    """Its daemon starts again without a journal."""
+    folder = host.daemon.journal()
+    host.daemon.kill()
+    shutil.rmtree(folder)
+    host.daemon.restart()

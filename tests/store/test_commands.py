@@ -22,13 +22,16 @@ def test_each_action_between_two_hosts(cluster):
     assert waiting.expect(0).out == '{"word":"secret"}\n{"base64":"aGk="}\n'
     assert [store(b, "add", "n", amount).json() for amount in (5, -7)] == [5, -2]
     store(a, "compare-set", "n", "--json", data=1).failure(5, "mismatch", "holds another value")
-    store(a, "compare-set", "n", expected=-2, data=1).expect(0)
+    assert [store(a, "compare-set", "n", expected=-2, data=1).status for _ in range(2)] == [0, 5]
     assert [store(a, "delete", "k/2").json() for _ in range(2)] == [True, False]
     assert store(b, "list", "--json").json() == {"k/1": {"word": "secret"}, "n": 1}
-    assert store(b, "list", "n").expect(0).out.split()[4:] == ["n", "5", "-", "1"]
+    key, revision, *rest = store(b, "list", "n").expect(0).out.split()[4:]
+    assert (key, rest) == ("n", ["-", "1"])
     store(b, "get", "x", "--json", timeout="1s").failure(3, "timeout", 'waiting for key "x"')
     (listed,) = a.status()["stores"]
-    assert (listed["name"], listed["keys"], listed["revision"]) == ("s", 2, 6)
+    assert (listed["name"], listed["keys"], listed["revision"]) == ("s", 2, int(revision) + 1)
+    counts = [a.metric(name) for name in ("stores", "store_keys", "store_writes_total")]
+    assert counts == [1, 2, 6] and a.metric("journal_bytes") > a.metric("store_bytes") > 0
     assert "secret" not in a.daemon.log + b.daemon.log + a.cli("status").expect(0).out
 
 
@@ -52,12 +55,21 @@ def test_a_held_key_lasts_as_long_as_its_command_through_a_restart(cluster):
     watch.wait_for_output("put")
     store(a, "set", "name", "--json", data=2).failure(5, "key_owned", f"pid {holder.pid} on b")
     b.daemon.restart()
-    wait_until(lambda: watch.out.count("put") == 2, "the key's return")
+    store(a, "set", "name", "--json", data=2).failure(5, "key_owned", f"pid {holder.pid} on b")
     holder.kill()
-    wait_until(lambda: watch.out.count("deleted") == 2, "the key's end")
+    watch.wait_for_output("deleted")
     lines = [json.loads(line) for line in watch.out.splitlines()]
-    assert [line["change"] for line in lines] == ["synced", "put", "deleted", "put", "deleted"]
-    assert lines[3] == {"change": "put", "key": "name", "owned_since": 3, "value": 1, "revision": 3}
+    assert [line["change"] for line in lines] == ["synced", "put", "deleted"]
+    token = lines[0]["revision"] + 1
+    assert lines[1] == dict(change="put", key="name", owned_since=token, value=1, revision=token)
+
+
+def test_keys_that_are_not_utf8_stay_apart_and_stay_text(cluster):
+    (a,) = cluster.daemons("a")
+    for number, key in enumerate(["k\udcfe", "k\udcff", "k\ufffdff", "ké"]):
+        store(a, "set", key, data=number).expect(0)
+    listed = store(a, "list", "--json").json()
+    assert len(listed) == 4 and (listed["k\ufffdff"], listed["ké"]) == (1, 3)
 
 
 def test_each_accept_swaps_payloads_with_one_connect(cluster):
@@ -83,6 +95,17 @@ def test_drain_waits_for_the_stores_that_are_open_and_refuses_new_ones(cluster):
         assert "drain" in store(host, "list", store="new").expect(6).err
     holder.kill()
     assert [drain.status for drain in drains] == [0, 0]
+    assert 'store "unused" (uid 0) has keys' in drains[0].err
+
+
+def test_a_root_whose_name_has_an_address_of_every_host_is_waited_for(cluster):
+    a, (b,) = cluster.host("a"), cluster.daemons("b")
+    b.shell("ip address add 172.17.0.1/16 dev lo")
+    b.set_names("172.17.0.1 a", f"{a.address} a")
+    assert "out of reach" in store(b, "add", "n", 1, timeout="1s").expect(3).err
+    adding = store(b, "add", "n", 1)
+    a.start_daemon()
+    assert (adding.json(), store(a, "get", "n").json()) == (1, 1)
 
 
 def test_users_share_no_store(cluster):
@@ -102,6 +125,7 @@ def test_users_share_no_store(cluster):
         ("store add k 1.5 --store s", "not a whole number"),
         ("store set k --store s", "give either --data"),
         ("store set k --data { --store s", "not valid JSON"),
+        ("store drop", "the usage is"),
         ("store get k", "give --store NAME"),
         ("connect k --data 1 --store s --root a:b", "root"),
     ],

@@ -27,7 +27,7 @@ def test_64_workers_connect_to_one_listener_at_once(hosts):
             connection.reply(-connection.value)
         assert list(replies) == [-number for number in range(64)]
         assert all(connection.wait_gone(30) for connection in accepted)
-    assert status_of(hosts[0])["connections"] == 0
+        wait_until(lambda: status_of(hosts[0])["connections"] == 0, "the root to count none")
 
 
 def test_a_connect_waits_for_a_listener_and_outlasts_one_that_never_took_it(hosts):
@@ -61,9 +61,10 @@ def test_each_side_learns_when_the_other_dies(hosts):
     )
     theirs = listener.accept()
     assert (ours.value, theirs.value, theirs.peer) == (3, 2, f"pid {other.pid} on b")
-    assert not ours.gone and not theirs.gone
+    assert ours.cause is None and not theirs.gone
     other.kill()
     assert select.select([ours], [], [], 30)[0] and ours.wait_gone(30) and theirs.wait_gone(30)
+    assert ours.cause == theirs.cause == "died"
     with pytest.raises(rdzv.PeerFailed, match=f"pid {other.pid} on b, which connected"):
         theirs.reply(4)
 
@@ -101,4 +102,4 @@ def test_one_descriptor_serves_all_of_a_stores_listeners_and_connections(hosts):
     assert worker.value == 2 and not near.poll()
     worker.close()
     news()
-    assert accepted.gone
+    assert accepted.cause == worker.cause == "closed"

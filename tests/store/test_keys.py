@@ -1,5 +1,7 @@
 """Reading, writing and watching, between hosts."""
 
+import asyncio
+import importlib
 import os
 import select
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +19,7 @@ def hosts(cluster):
 def test_each_operation_does_what_it_says(hosts):
     near, far = map(store_on, hosts)
     large = os.urandom(3 << 20)
-    assert [far.set("k/bytes", b"\0\xff"), far.set("k/json", {"é": [1]})] == [1, 2]
+    assert far.set("k/bytes", b"\0\xff") + 1 == far.set("k/json", {"é": [1]})
     near.set_many({"k/empty": b"", "large": large})
     assert far.get_many(["k/json", "large", "k/empty", "k/json"]) == [
         {"é": [1]},
@@ -30,13 +32,65 @@ def test_each_operation_does_what_it_says(hosts):
     far.append("log", b"ab")
     near.append("log", b"c")
     assert far.get("log") == b"abc"
-    assert far.compare_set("lock", "other", "me") == "other" and not near.check(["lock"])
+    assert far.compare_set("lock", "me", "me") is None and not near.check(["lock"])
     assert far.compare_set("lock", None, "me") == near.compare_set("lock", None, "you") == "me"
     assert near.compare_set("lock", "me", "you") == far.get("lock") == "you"
     assert [far.delete("k/empty"), far.delete("k/empty")] == [True, False]
     assert near.keys("k/") == ["k/bytes", "k/json"]
     assert far.items("k/") == {"k/bytes": b"\0\xff", "k/json": {"é": [1]}}
     assert store_on(hosts[1], "another").keys() == []
+
+
+def test_set_if_says_whether_it_wrote(hosts):
+    near, far = map(store_on, hosts)
+    assert not far.set_if("k", "me", "me") and not far.set_if("k", b"", 1)
+    assert [far.set_if("k", None, "me"), near.set_if("k", None, "me")] == [True, False]
+    assert [near.set_if("k", "me", 2), near.set_if("k", "me", 2)] == [True, False]
+    near.set("k", {"b": 2**70, "a": "é"})
+    assert not far.set_if("k", {"a": "é", "b": 2**70 + 1}, 3)
+    assert far.set_if("k", {"a": "é", "b": 2**70}, 3, owned=True)
+    assert near.entry("k").owned_since and near.get("k") == 3
+    far.close()
+    wait_until(lambda: not near.check(["k"]), "the key's end")
+
+
+def test_get_many_never_gives_half_of_a_write(hosts):
+    near, far = map(store_on, hosts)
+    near.set("cached", 0)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(far.get_many, ["cached", "new"])
+        wait_until(lambda: status_of(hosts[1])["cached"] == 2, "the read")
+        near.set_many({"cached": 1, "new": 1})
+        assert reading.result() == [1, 1]
+        writing = pool.submit(lambda: [near.set_many({"cached": n, "new": n}) for n in range(200)])
+        while not writing.done():
+            far.get("cached")
+            assert len(set(far.get_many(["cached", "new"]))) == 1
+
+
+def test_get_many_is_one_moment_also_past_1024_keys(hosts):
+    near, far = map(store_on, hosts)
+    keys = [f"k{number}" for number in range(1024)]
+    near.set_many(dict.fromkeys(keys, 0))
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(far.get_many, [*keys, "last"])
+        wait_until(lambda: status_of(hosts[1])["cached"] == 1025, "the read")
+        near.set_many({"k0": 1, "last": 1})
+        assert reading.result() == [1, *[0] * 1023, 1]
+
+
+def test_any_number_of_tasks_wait_on_a_few_descriptors(hosts):
+    async def main():
+        store = await aio.open_store("s", "a", socket=hosts[1].socket)
+        before = len(os.listdir("/proc/self/fd"))
+        reads = [asyncio.ensure_future(store.get(f"k{number}")) for number in range(1200)]
+        await asyncio.sleep(0)
+        assert len(os.listdir("/proc/self/fd")) == before
+        await asyncio.gather(*(store.set_if(f"k{number}", None, number) for number in range(1200)))
+        assert await asyncio.gather(*reads) == list(range(1200))
+
+    aio = importlib.import_module("rdma_rendezvous.aio")
+    asyncio.run(main())
 
 
 def test_many_keys_are_read_and_listed_in_one_call(hosts):
@@ -113,6 +167,41 @@ def test_a_timeout_names_the_keys_that_never_came(hosts):
     assert store.get("here") == 1
 
 
+def test_a_timeout_mentions_a_store_that_differs_only_in_its_secret(hosts):
+    ours = store_on(hosts[1])
+    listener = ours.listen("server")
+    with store_on(hosts[0], secret="another"):
+        for wait in (
+            lambda: ours.get("k", timeout=0.3),
+            lambda: ours.connect("nobody", 1, timeout=0.3),
+            lambda: listener.accept(0.1),
+        ):
+            with pytest.raises(rdzv.Timeout, match="another store of this name.*another secret"):
+                wait()
+
+
+def test_dropping_a_store_tells_those_who_have_it_open(hosts):
+    near, far = map(store_on, hosts)
+    revision = near.set("k", 1)
+    assert far.get("k") == 1
+    hosts[1].cli("store", "drop", "s", root="a").expect(0)
+    for store in near, far:
+        with pytest.raises(rdzv.StoreLost, match="it was dropped"):
+            store.add("k")
+        assert store.keys() == []
+    assert near.set("k", 2) > revision and far.get("k") == 2
+    assert 'store "s" of uid 0 has ended: pid' in hosts[0].daemon.log
+
+
+def test_an_empty_store_that_nobody_has_open_goes_at_once(cluster):
+    a, b = cluster.daemons("a", "b", max_user_jobs=4)
+    for number in range(12):
+        with store_on(b, str(number)) as store:
+            store.set("k", 1)
+            store.delete("k")
+    wait_until(lambda: a.metric("stores") == a.metric("quota_memory_bytes") == 0, "their ends")
+
+
 def test_a_named_store_outlasts_its_handles_by_history_time(cluster):
     (a,) = cluster.daemons("a", security="closed", history_time="2s")
     with store_on(a) as store:
@@ -120,6 +209,7 @@ def test_a_named_store_outlasts_its_handles_by_history_time(cluster):
     with store_on(a) as store:
         assert store.get("k") == 1
     wait_until(lambda: status_of(a) is None, "the store's end")
+    assert 'store "s" of uid 0 has lost its keys: nobody has had it open' in a.daemon.log
     assert store_on(a).keys() == []
 
 
@@ -154,9 +244,10 @@ def test_a_timeout_in_a_jobs_store_names_the_lost_members(hosts):
     jobs, stores = stores_of_a_job(hosts)
     stores[2].close()
     jobs[2].close()
-    with pytest.raises(rdzv.Timeout, match='key "from/2". Lost: rank 2') as failure:
+    with pytest.raises(rdzv.Timeout, match='store of job "job".*"from/2". Lost: rank 2') as failure:
         stores[1].get("from/2", timeout=1)
     assert failure.value.ranks == (2,)
+    assert status_of(hosts[0], "job")["of_job"]
 
 
 # Watches
@@ -203,7 +294,7 @@ def test_a_full_quota_refuses_writes_until_keys_are_deleted(cluster):
     with pytest.raises(rdzv.Error, match="max-user-memory") as failure:
         for number in range(100):
             store.set(f"{number}", bytes(100_000))
-    assert failure.value.code == "limit" and 30 <= number <= 42
+    assert failure.value.code == "limit" and 14 <= number <= 16  # each is in the journal too
     for key in store_on(a).keys()[:10]:
         assert store.delete(key)
     store.set("again", bytes(100_000))

@@ -2,10 +2,11 @@
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from handles import changes_of, process_on, rdzv, store_on
-from harness import SLACK, wait_until
+from harness import SLACK
 
 HOLD = "store.set('name', os.getpid(), owned=True)"
 
@@ -27,16 +28,34 @@ def test_a_key_vanishes_with_its_process_even_if_a_child_lives_on(hosts):
 
 
 def test_a_key_vanishes_once_its_host_has_been_silent_and_returns_with_it(cluster):
-    hosts = cluster.daemons("a", "b", peer_timeout="3s")
+    hosts = cluster.daemons("a", "b", peer_timeout="1s")
     owner, reader = store_on(hosts[1]), store_on(hosts[0])
     watch = reader.watch()
     owner.set("name", "b", owned=True)
     assert changes_of(watch, 2)[1] == ("put", "name", "b")
+    token = reader.entry("name").owned_since
     hosts[1].unplug()
     assert changes_of(watch, 1) == [("deleted", "name", None)]
     hosts[1].plug()
-    wait_until(lambda: not owner.poll() and reader.check(["name"]), "the key's return")
-    assert reader.get("name") == "b"
+    assert changes_of(watch, 1) == [("put", "name", "b")]
+    assert reader.entry("name").owned_since == token
+    assert owner.set("name", "still b") and reader.entry("name").owned_since == token
+
+
+@pytest.mark.parametrize("owned", [False, True])
+def test_an_owner_that_was_cut_off_is_told_and_spares_its_successor(cluster, owned):
+    hosts = cluster.daemons("a", "b", peer_timeout="1s")
+    successor, owner = map(store_on, hosts)
+    token = owner.set("name", "old", owned=True)
+    hosts[1].unplug()
+    with ThreadPoolExecutor(1) as pool:
+        renewal = pool.submit(owner.set, "name", "renewed", owned=True)
+        assert successor.set_if("name", None, "new", owned=owned)
+        hosts[1].plug()
+        with pytest.raises(rdzv.KeyOwned, match='cannot take back key "name"'):
+            renewal.result()
+    entry = owner.entry("name")
+    assert entry.value == "new" and (entry.owned_since > token if owned else not entry.owned_since)
 
 
 def test_a_restarted_owner_takes_its_name_back_and_can_be_told_apart(hosts):

@@ -34,7 +34,7 @@ typedef struct rdzv_connection rdzv_connection;
 typedef struct rdzv_store_options {
   size_t struct_size;
   const char* name;   /* NULL: RDMA_RENDEZVOUS_STORE */
-  const char* root;   /* NULL: RDMA_RENDEZVOUS_ROOT, the daemon's default-root, or the local one */
+  const char* root;   /* NULL: RDMA_RENDEZVOUS_ROOT, the launch's, default-root, or this host */
   const char* socket; /* the local daemon's */
   int64_t timeout_ms; /* for each call; 0: RDMA_RENDEZVOUS_TIMEOUT, or 60 s */
   uint64_t flags;
@@ -66,7 +66,7 @@ typedef struct rdzv_entry {
   const char* key; /* up to 4,096 bytes */
   rdzv_value value;
   uint64_t revision;    /* of the key's latest write; 0 if it is absent */
-  uint64_t owned_since; /* the revision at which its owner took it; 0 if it has none */
+  uint64_t owned_since; /* its owner's fencing token, which only rises; 0 if it has none */
   rdzv_change change;   /* from a watch */
 } rdzv_entry;
 
@@ -82,9 +82,14 @@ RDZV_API rdzv_code rdzv_job_store(rdzv_job* job, rdzv_store** store, rdzv_error*
 /* The step between those two calls, which are barriers, for a wrapper that makes them itself. It is
  * not collective. The job keeps the store alive from now on. */
 RDZV_API rdzv_code rdzv_job_open_store(rdzv_job* job, rdzv_store** store, rdzv_error** error);
-/* Gives up its owned keys, watches, listeners and connections. */
+/* Gives up its owned keys, watches, listeners and connections. If it has any but watches, it waits
+ * for the local daemon to confirm that, for up to 2 s. */
 RDZV_API void rdzv_store_close(rdzv_store* store);
 RDZV_API void rdzv_store_free(rdzv_store* store);
+
+/* Ends the store for everybody, with all its keys. Each open handle then fails once with
+ * STORE_LOST, and goes on in a new one. */
+RDZV_API rdzv_code rdzv_store_drop(rdzv_store* store, rdzv_error** error);
 
 RDZV_API const char* rdzv_store_name(const rdzv_store* store);
 RDZV_API int64_t rdzv_store_timeout_ms(const rdzv_store* store);
@@ -92,19 +97,31 @@ RDZV_API int64_t rdzv_store_timeout_ms(const rdzv_store* store);
 RDZV_API void rdzv_store_set_timeout_ms(rdzv_store* store, int64_t timeout_ms);
 
 /* Returns OK once anything has come for a watch, a listener, a connection or a started call since
- * it last did. After a daemon's restart it brings the owned keys back, as any call does, so an
- * owner with nothing else to ask should wait here, or on the descriptor. */
+ * it last did. If the store was lost it brings the owned keys back, as any call does, and it fails
+ * with KEY_OWNED if another process has taken one. So an owner with nothing else to ask should wait
+ * here, or on the descriptor. */
 RDZV_API rdzv_code rdzv_store_poll(rdzv_store* store, int64_t wait_ms, rdzv_error** error);
 RDZV_API int rdzv_store_fd(rdzv_store* store);
 
+/* For an event loop with any number of waits. When this descriptor is readable, rdzv_store_news
+ * gives the store, and the calls, watches, listeners and connections that are worth asking again,
+ * each once. `count` is the room in `objects`, and then their number. It does not block. */
+RDZV_API int rdzv_store_news_fd(rdzv_store* store);
+RDZV_API rdzv_code rdzv_store_news(rdzv_store* store, const void** objects, size_t* count,
+                                   rdzv_error** error);
+/* What to add to a message that says that nobody came: "", or sentences after a full stop. */
+RDZV_API const char* rdzv_store_hint(const rdzv_store* store);
+
 /* Reading and writing. Each pointer for a result may be NULL. A write fails with KEY_OWNED if
- * another live handle owns the key. One that fails with TIMEOUT, NO_DAEMON or STORE_LOST may have
- * been applied. */
+ * another live handle owns the key. It is applied once, even if daemons restart under it. One that
+ * fails with TIMEOUT, NO_DAEMON or STORE_LOST may have been applied. */
 
 /* A flag: the key vanishes when this handle closes or its process dies. */
 #define RDZV_OWNED 1U
 /* A flag for RDZV_STORE_COMPARE_SET: an absent key matches, whatever is expected. */
 #define RDZV_OR_ABSENT 2U
+/* A flag for RDZV_STORE_SET_IF: only an absent key matches. */
+#define RDZV_IF_ABSENT 4U
 
 RDZV_API rdzv_code rdzv_store_set(rdzv_store* store, const char* key, rdzv_value value,
                                   uint64_t flags, uint64_t* revision, rdzv_error** error);
@@ -114,7 +131,7 @@ RDZV_API rdzv_code rdzv_store_set_many(rdzv_store* store, const rdzv_entry* entr
 /* Waits until the key exists. The result has one entry. */
 RDZV_API rdzv_code rdzv_store_get(rdzv_store* store, const char* key, rdzv_entries** result,
                                   rdzv_error** error);
-/* The same for any number of keys. The entries are in the order asked. */
+/* The same for any number of keys. The entries are in the order asked, and of one moment. */
 RDZV_API rdzv_code rdzv_store_get_many(rdzv_store* store, const char* const* keys, size_t count,
                                        rdzv_entries** result, rdzv_error** error);
 /* Whether all the keys exist now. */
@@ -127,10 +144,14 @@ RDZV_API rdzv_code rdzv_store_add(rdzv_store* store, const char* key, int64_t am
 /* Creates the key if it is absent. The value becomes RDZV_BYTES. */
 RDZV_API rdzv_code rdzv_store_append(rdzv_store* store, const char* key, const void* data,
                                      size_t size, rdzv_error** error);
-/* Sets the key if it holds the expected bytes, or if it is absent and those are empty. The result
- * has one entry: what the key holds now, or with revision 0 what was expected. Bytes are compared,
- * so JSON must be spelled alike. The result does not say who wrote the value, so callers that
- * compete should each give a value of their own. */
+/* Sets the key if it holds the expected value, or with NULL if it is absent, and tells whether it
+ * did. Bytes are compared, but JSON matches JSON that differs only in white space, escapes, the
+ * order of members, or how a fraction is written. `flags` may be RDZV_OWNED. */
+RDZV_API rdzv_code rdzv_store_set_if(rdzv_store* store, const char* key, const rdzv_value* expected,
+                                     rdzv_value value, uint64_t flags, int* wrote,
+                                     rdzv_error** error);
+/* The same, but an absent key matches if the expected bytes are empty. The result has one entry:
+ * what the key holds now, or with revision 0 what was expected. See rdzv_entries_wrote. */
 RDZV_API rdzv_code rdzv_store_compare_set(rdzv_store* store, const char* key, rdzv_value expected,
                                           rdzv_value value, rdzv_entries** result,
                                           rdzv_error** error);
@@ -144,6 +165,8 @@ RDZV_API rdzv_code rdzv_store_list(rdzv_store* store, const char* prefix, rdzv_e
 RDZV_API size_t rdzv_entries_count(const rdzv_entries* entries);
 /* Past the last, `key` is NULL. */
 RDZV_API rdzv_entry rdzv_entries_at(const rdzv_entries* entries, size_t index);
+/* For the result of a write: whether it changed the store. */
+RDZV_API int rdzv_entries_wrote(const rdzv_entries* entries);
 RDZV_API void rdzv_entries_free(rdzv_entries* entries);
 
 /* The same without blocking, or with a timeout of their own. Any number may be under way. */
@@ -154,12 +177,14 @@ typedef enum rdzv_store_operation {
   RDZV_STORE_WAIT = 2,  /* GET without the values */
   RDZV_STORE_CHECK = 3, /* WAIT without the waiting: an absent key has revision 0 */
   RDZV_STORE_SET = 4,
-  RDZV_STORE_ADD = 5, /* this and those below take one entry */
+  RDZV_STORE_ADD = 5, /* this and those up to SET_IF take one entry */
   RDZV_STORE_APPEND = 6,
   RDZV_STORE_COMPARE_SET = 7,
   RDZV_STORE_DELETE = 8, /* revision 0 if it was absent */
   RDZV_STORE_LIST = 9,   /* the key is the prefix */
   RDZV_STORE_KEYS = 10,  /* LIST without the values */
+  RDZV_STORE_SET_IF = 11,
+  RDZV_STORE_DROP = 12, /* takes no entries */
   RDZV_STORE_OPERATION_MAX = 0x7fffffff
 } rdzv_store_operation;
 
@@ -224,10 +249,22 @@ RDZV_API rdzv_code rdzv_store_start_connect(rdzv_store* store, const char* name,
 typedef enum rdzv_stage {
   RDZV_REPLIED = 1,   /* both payloads have been given */
   RDZV_CONFIRMED = 2, /* the side that connected has called rdzv_connection_confirm */
-  RDZV_GONE = 3,      /* either side has closed or died, or contact with it was lost */
+  RDZV_GONE = 3,      /* see rdzv_connection_cause */
   RDZV_STAGE_MAX = 0x7fffffff
 } rdzv_stage;
 
+typedef enum rdzv_gone_cause {
+  RDZV_NOT_GONE = 0,
+  RDZV_GONE_CLOSED = 1,    /* either side closed it, or its store */
+  RDZV_GONE_DIED = 2,      /* the other process ended without that */
+  RDZV_GONE_HOST_LOST = 3, /* for peer-timeout the two daemons had no contact: it may still run */
+  RDZV_GONE_CAUSE_MAX = 0x7fffffff
+} rdzv_gone_cause;
+
+/* Why it is gone, once rdzv_connection_wait has found that. */
+RDZV_API rdzv_gone_cause rdzv_connection_cause(const rdzv_connection* connection);
+/* "closed", "died" or "host_lost"; otherwise "". */
+RDZV_API const char* rdzv_gone_cause_name(rdzv_gone_cause cause);
 /* Returns OK once the connection has reached `stage`, or else the error that ended it. */
 RDZV_API rdzv_code rdzv_connection_wait(rdzv_connection* connection, rdzv_stage stage,
                                         int64_t wait_ms, rdzv_error** error);

@@ -139,6 +139,7 @@ class Connection {
     return detail::call(rdzv_connection_wait, get(), stage, wait.count()) == RDZV_OK;
   }
   bool gone() { return wait_for(RDZV_GONE, {}); }
+  rdzv_gone_cause cause() { return gone() ? rdzv_connection_cause(get()) : RDZV_NOT_GONE; }
   int fd() { return store_detail::checked(rdzv_connection_fd(get())); }
   void close(const std::string& reason = {}) noexcept {
     rdzv_connection_close(get(), reason.c_str());
@@ -263,6 +264,19 @@ class Store {
   void append(const std::string& key, std::string_view bytes) {
     detail::call(rdzv_store_append, get(), store_detail::c_key(key), bytes.data(), bytes.size());
   }
+  // Whether it wrote. With std::nullopt, the key must be absent. See rdzv_store_set_if.
+  template <class Expected, class T>
+  bool set_if(const std::string& key, const Expected& expected, const T& value,
+              uint64_t flags = 0) {
+    Value wanted;
+    constexpr bool if_absent = std::is_same_v<Expected, std::nullopt_t>;
+    if constexpr (!if_absent) wanted = Value::of(expected);
+    const rdzv_value c_wanted = wanted.to_c();
+    int wrote = 0;
+    detail::call(rdzv_store_set_if, get(), store_detail::c_key(key),
+                 if_absent ? nullptr : &c_wanted, Value::of(value).to_c(), flags, &wrote);
+    return wrote != 0;
+  }
   // See rdzv_store_compare_set.
   template <class Expected, class T>
   Entry compare_set(const std::string& key, const Expected& expected, const T& value) {
@@ -315,6 +329,8 @@ class Store {
   }
   int fd() { return store_detail::checked(rdzv_store_fd(get())); }
   void close() noexcept { rdzv_store_close(get()); }
+  // See rdzv_store_drop.
+  void drop() { detail::call(rdzv_store_drop, get()); }
 
  private:
   std::vector<Entry> run(rdzv_store_operation operation, const std::vector<std::string>& keys,

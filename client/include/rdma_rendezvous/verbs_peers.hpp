@@ -36,6 +36,9 @@ class Peer {
   bool gone(std::chrono::milliseconds wait = {}) const {
     return detail::call(rdzv_connection_wait, connection(), RDZV_GONE, wait.count()) == RDZV_OK;
   }
+  rdzv_gone_cause cause() const {
+    return gone() ? rdzv_connection_cause(connection()) : RDZV_NOT_GONE;
+  }
   rdzv_connection* connection() const { return rdzv_verbs_peer_connection(get()); }
   rdzv_verbs_peer* get() const { return peer_.get(); }
 

@@ -15,16 +15,18 @@ Activity::~Activity() {
   client_->activities_.erase(id_);
   client_->with_descriptor_.erase(this);
   client_->unseen_.erase(this);
+  client_->stirred_.erase(this);
 }
 
 void Activity::start() {
-  if (!ended_ && client_->is_open()) resume();
+  if (!ended_ && (needs_root() ? client_->is_open() : client_->is_linked())) resume();
 }
 
 void Activity::end(std::optional<Error> error, const std::string& reason) {
   if (std::exchange(ended_, true)) return;
   error_ = std::move(error);
   set_deadline(std::nullopt);
+  client_->unsettled_.erase(id_);
   for (const RequestId id : std::exchange(requests_, {})) {
     client_->requests_.erase(id);
     tell(Cancel{id, reason.substr(0, kLongestReason)});
@@ -50,7 +52,7 @@ RequestId Activity::send(const Request& request) {
 }
 
 void Activity::tell(const Request& request) {
-  if (client_->is_open()) client_->send(request);
+  if (client_->is_linked()) client_->send(request);
 }
 
 void Activity::forget(RequestId id) {
@@ -71,6 +73,7 @@ void Activity::set_deadline(std::optional<Time> deadline) {
 
 void Activity::signal() {
   client_->unseen_.insert(this);
+  if (client_->news_descriptor_) client_->stirred_.insert(this);
   client_->news_ = true;
   if (!std::exchange(signalled_, true) && descriptor_) descriptor_->cancel();
 }

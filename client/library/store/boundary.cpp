@@ -8,7 +8,8 @@
 #include "client/library/arguments.hpp"
 #include "common/json.hpp"
 
-rdzv_entries::rdzv_entries(std::vector<rdzv::store::Entry> found) : entries(std::move(found)) {
+rdzv_entries::rdzv_entries(rdzv::store::Entries found)
+    : entries(std::move(found.entries)), wrote(found.wrote) {
   values.reserve(entries.size());
   for (rdzv::store::Entry& entry : entries) {
     values.emplace_back(std::exchange(entry.value.data, {}).view());
@@ -49,9 +50,9 @@ Write write_from(const rdzv_store_request& request, Edit edit, const Client& cli
         {key_from(entry.key), has_value ? value_from(entry.value, client) : Value()});
   }
   if (edit == Edit::kAdd) write.amount = static_cast<uint64_t>(request.amount);
-  if (edit == Edit::kCompareSet) {
+  write.or_absent = (request.flags & (RDZV_OR_ABSENT | RDZV_IF_ABSENT)) != 0;
+  if (compares(edit) && (request.flags & RDZV_IF_ABSENT) == 0) {
     write.expected = value_from(request.expected, client);
-    write.or_absent = (request.flags & RDZV_OR_ABSENT) != 0;
   }
   return write;
 }
@@ -117,12 +118,13 @@ std::unique_ptr<Call> make_call(const std::shared_ptr<Client>& client,
   const int64_t operation = request.operation;
   const Duration timeout = timeout_from(request.timeout_ms, *client);
   if (request.count > 0) require_pointer(request.entries, "entries");
-  if (operation >= RDZV_STORE_ADD && request.count != 1) {
+  if (operation >= RDZV_STORE_ADD && operation <= RDZV_STORE_SET_IF && request.count != 1) {
     throw Error(RDZV_INVALID_ARGUMENT, "that operation takes one entry");
   }
   const bool sets = operation >= RDZV_STORE_SET && operation <= RDZV_STORE_COMPARE_SET;
   check_flags(request.flags,
-              (sets ? RDZV_OWNED : 0) | (operation == RDZV_STORE_COMPARE_SET ? RDZV_OR_ABSENT : 0));
+              (sets ? RDZV_OWNED : 0) | (operation == RDZV_STORE_COMPARE_SET ? RDZV_OR_ABSENT : 0) |
+                  (operation == RDZV_STORE_SET_IF ? RDZV_OWNED | RDZV_IF_ABSENT : 0));
   const auto writing = [&](Edit edit) {
     return std::make_unique<Writing>(client, timeout, write_from(request, edit, *client));
   };
@@ -141,6 +143,8 @@ std::unique_ptr<Call> make_call(const std::shared_ptr<Client>& client,
     case RDZV_STORE_ADD: return writing(Edit::kAdd);
     case RDZV_STORE_APPEND: return writing(Edit::kAppend);
     case RDZV_STORE_COMPARE_SET: return writing(Edit::kCompareSet);
+    case RDZV_STORE_SET_IF: return writing(Edit::kSetIf);
+    case RDZV_STORE_DROP: return std::make_unique<Writing>(client, timeout, Discard{});
     case RDZV_STORE_DELETE: return writing(Edit::kDelete);
     case RDZV_STORE_LIST:
     case RDZV_STORE_KEYS:

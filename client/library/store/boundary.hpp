@@ -21,10 +21,11 @@ struct rdzv_store_call {
 };
 
 struct rdzv_entries {
-  explicit rdzv_entries(std::vector<rdzv::store::Entry> found);
+  explicit rdzv_entries(rdzv::store::Entries found);
 
   std::vector<rdzv::store::Entry> entries;  // without their bytes
   std::vector<std::string> values;
+  bool wrote;
 };
 
 namespace rdzv::store {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "client/library/store/same_json.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::store {
@@ -17,6 +18,14 @@ Error perhaps_applied(Error error) {
   return error;
 }
 
+// Whether a comparison failed only because the key's writer spells its JSON in another way.
+bool is_respelled(const Write& write, const Entry& held) {
+  const Value& expected = write.expected;
+  return held.revision != 0 && held.value.kind == Kind::kJson && expected.kind == Kind::kJson &&
+         held.value.data != expected.data &&
+         is_same_json(held.value.data.view(), expected.data.view());
+}
+
 }  // namespace
 
 Call::Call(std::shared_ptr<Client> client, Duration timeout)
@@ -24,7 +33,7 @@ Call::Call(std::shared_ptr<Client> client, Duration timeout)
   set_deadline(monotonic_now() + timeout);
 }
 
-std::optional<std::vector<Entry>> Call::wait(Client::Lock& lock, Time until) {
+std::optional<Entries> Call::wait(Client::Lock& lock, Time until) {
   if (!client()->wait(lock, until, [&] { return ended(); })) return std::nullopt;
   acknowledge();
   client()->on_told(loss_);
@@ -33,21 +42,21 @@ std::optional<std::vector<Entry>> Call::wait(Client::Lock& lock, Time until) {
   return std::exchange(result_, std::nullopt);
 }
 
-std::vector<Entry> Call::run(Client::Lock& lock) {
+Entries Call::run(Client::Lock& lock) {
   start();
   while (true) {
     if (auto result = wait(lock, monotonic_now() + kLongestDuration)) return std::move(*result);
   }
 }
 
-void Call::finish(std::vector<Entry> result) {
-  result_ = std::move(result);
+void Call::finish(std::vector<Entry> result, bool wrote) {
+  result_ = {std::move(result), wrote};
   end(std::nullopt);
 }
 
-bool Call::fail_on_loss() {
+bool Call::fail_on_loss(bool was_sent) {
   loss_ = client()->loss();
-  if (loss_) end(*loss_);
+  if (loss_) end(was_sent ? perhaps_applied(*loss_) : *loss_);
   return ended();
 }
 
@@ -63,6 +72,7 @@ void Reading::resume() {
   if (!requests().empty() || fail_on_loss()) return;
   const std::vector<std::string>& keys = read_.keys;
   if (keys.empty()) return finish({});
+  has_changed_ = found_.empty();
   found_.resize(keys.size());
   for (size_t first = 0; first < keys.size(); first += kMostKeys) {
     const size_t last = std::min(first + kMostKeys, keys.size());
@@ -86,15 +96,29 @@ void Reading::on_reply(RequestId id, Reply& reply) {
         found->entries.size() != std::min(kMostKeys, found_.size() - part.mapped())) {
       throw ParseError("the answer does not fit the read");
     }
-    std::ranges::move(found->entries, found_.data() + part.mapped());
+    Entry* const known = found_.data() + part.mapped();
+    for (size_t i = 0; i < found->entries.size(); i++) {
+      has_changed_ |= known[i].revision != found->entries[i].revision;
+      known[i] = std::move(found->entries[i]);
+    }
   }
   if (!parts_.empty()) return;
-  if (missing_.empty()) return finish(std::move(found_));
+  if (missing_.empty()) return conclude();
   if (requests().empty() || !problem_.empty()) end(timed_out());
+}
+
+void Reading::conclude() {
+  const bool only_waits = read_.wait && !read_.with_values;
+  if (found_.size() <= kMostKeys || only_waits || !has_changed_) return finish(std::move(found_));
+  has_restarted_ = true;
+  if (!overdue_) return resume();
+  end(timed_out());
 }
 
 void Reading::on_interrupted(const Error& /*why*/) {
   parts_.clear();
+  found_.clear();
+  has_restarted_ = false;
   if (overdue_) end(timed_out());
 }
 
@@ -106,6 +130,13 @@ void Reading::on_deadline() {
 }
 
 Error Reading::timed_out() const {
+  if (has_restarted_ && missing_.empty() && problem_.empty()) {
+    return {
+        RDZV_TIMEOUT,
+        fmt::format("{} timed out after {}: the {} keys kept changing while they were read. Read "
+                    "at most {} at once, or list them by their prefix",
+                    client()->title(), format_duration(timeout_), found_.size(), kMostKeys)};
+  }
   if (missing_.empty() || !read_.wait) return client()->unanswered(timeout_, problem_);
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(missing_.size(), kMostNamed); i++) {
@@ -117,7 +148,9 @@ Error Reading::timed_out() const {
   if (missing_.size() > kMostNamed)
     text += fmt::format(" and {} more", missing_.size() - kMostNamed);
   text += client()->root_note();
-  if (!problem_.empty()) text += ". Its root is out of reach: " + problem_;
+  if (!problem_.empty()) {
+    text += (text.ends_with('?') ? " " : ". ") + ("Its root is out of reach: " + problem_);
+  }
   if (!departed_.empty()) {
     text +=
         fmt::format(". Lost: {}, which died, left the job, or lost contact and has yet to return",
@@ -134,12 +167,19 @@ Writing::Writing(std::shared_ptr<Client> client, Duration timeout, Request reque
 }
 
 void Writing::resume() {
-  const auto* write = std::get_if<Write>(&request_);
-  if (sent_ || (write != nullptr && write->backlog == 0 && fail_on_loss())) return;
-  if (write != nullptr && write->edit == Edit::kDelete) {
-    client()->owned().forget(write->items[0].key);
+  if (!requests().empty()) return;
+  if (auto* write = std::get_if<Write>(&request_)) {
+    if ((write->backlog == 0 || sent_) && fail_on_loss(sent_)) return;
+    if (write->edit == Edit::kDelete) client()->owned().forget(write->items[0].key);
+    write->serial = id();
+    write->settled = client()->unsettle(id());
+  }
+  if (sent_ && needs_root() && (sent_as_ == 0 || sent_as_ != client()->owner())) {
+    return end(
+        perhaps_applied({RDZV_STORE_LOST, client()->title() + " lost contact with its root"}));
   }
   sent_ = true;
+  sent_as_ = client()->owner();
   send(request_);
 }
 
@@ -150,25 +190,32 @@ void Writing::on_reply(RequestId id, Reply& reply) {
     return end(perhaps_applied(client()->unanswered(timeout_, cancelled->problem)));
   }
   auto* written = std::get_if<Entries>(&reply);
-  const auto* write = std::get_if<Write>(&request_);
+  auto* write = std::get_if<Write>(&request_);
   if (written == nullptr ||
       written->entries.size() != (write != nullptr ? write->items.size() : 0)) {
     throw ParseError("the answer does not fit the write");
+  }
+  if (write != nullptr && compares(write->edit) && !written->wrote &&
+      is_respelled(*write, written->entries[0])) {
+    write->expected = written->entries[0].value;
+    sent_ = false;
+    return overdue_ ? end(client()->unanswered(timeout_)) : resume();
   }
   for (Entry& entry : written->entries) {
     client()->owned().note(entry, write->backlog);
     if (write->edit == Edit::kCompareSet && entry.revision == 0) entry.value = write->expected;
   }
-  finish(std::move(written->entries));
+  finish(std::move(written->entries), written->wrote);
 }
 
 void Writing::on_interrupted(const Error& why) {
-  if (sent_) end(perhaps_applied(why));
+  if (overdue_) end(perhaps_applied(why));
 }
 
 void Writing::on_deadline() {
   if (!sent_) return end(client()->unanswered(timeout_));
-  if (std::exchange(overdue_, true)) return end(perhaps_applied(client()->unanswered(timeout_)));
+  if (requests().empty() || std::exchange(overdue_, true))
+    return end(perhaps_applied(client()->unanswered(timeout_)));
   set_deadline(monotonic_now() + kGrace);
   tell(Cancel{*requests().begin()});
 }

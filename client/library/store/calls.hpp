@@ -1,5 +1,6 @@
-// The calls to a store that have one result and a timeout. A read is repeated after a daemon's
-// restart. A write that was on its way then fails, since it may have been applied.
+// The calls to a store that have one result and a timeout. They are repeated after a daemon's
+// restart. The root applies a write only once, unless it has forgotten the handle, and a write that
+// was on its way then fails.
 #pragma once
 
 #include "client/library/store/client.hpp"
@@ -9,23 +10,23 @@ namespace rdzv::store {
 class Call : public Activity {
  public:
   // The result, once, or nothing if it has not come by then. Throws Error.
-  std::optional<std::vector<Entry>> wait(Client::Lock& lock, Time until);
+  std::optional<Entries> wait(Client::Lock& lock, Time until);
   // Starts it, and waits for its end. Throws Error.
-  std::vector<Entry> run(Client::Lock& lock);
+  Entries run(Client::Lock& lock);
 
  protected:
   Call(std::shared_ptr<Client> client, Duration timeout);
 
   void on_deadline() override { end(client()->unanswered(timeout_)); }
-  void finish(std::vector<Entry> result);
+  void finish(std::vector<Entry> result, bool wrote = false);
   // These two tell whether they have ended the call.
-  bool fail_on_loss();
+  bool fail_on_loss(bool was_sent = false);
   bool fail_on_error(RequestId id, const Reply& reply);
 
   const Duration timeout_;
 
  private:
-  std::optional<std::vector<Entry>> result_;
+  std::optional<Entries> result_;
   std::shared_ptr<const Error> loss_;
 };
 
@@ -39,7 +40,8 @@ class Opening : public Call {
   void on_reply(RequestId /*id*/, Reply& /*reply*/) override {}
 };
 
-// Of any number of keys. At its deadline it asks which are missing, and which ranks have gone.
+// Of any number of keys. If they take several requests, it reads until nothing has changed since
+// the last time. At its deadline it asks which are missing, and which ranks have gone.
 class Reading : public Call {
  public:
   Reading(std::shared_ptr<Client> client, Duration timeout, Read read)
@@ -50,10 +52,13 @@ class Reading : public Call {
   void on_reply(RequestId id, Reply& reply) override;
   void on_interrupted(const Error& why) override;
   void on_deadline() override;
+  void conclude();
   Error timed_out() const;
 
   const Read read_;
   std::vector<Entry> found_;
+  bool has_changed_ = false;  // in this pass
+  bool has_restarted_ = false;
   std::map<RequestId, size_t> parts_;  // under way, each with the place of its first key
   bool overdue_ = false;
   std::vector<std::string> missing_;
@@ -61,7 +66,7 @@ class Reading : public Call {
   RankSet departed_;
 };
 
-// Of a Write or a Respond.
+// Of a Write, a Respond or a Discard.
 class Writing : public Call {
  public:
   // Throws Error.
@@ -72,9 +77,11 @@ class Writing : public Call {
   void on_reply(RequestId id, Reply& reply) override;
   void on_interrupted(const Error& why) override;
   void on_deadline() override;
+  bool needs_root() const override { return !std::holds_alternative<Respond>(request_); }
 
-  const Request request_;
+  Request request_;
   bool sent_ = false;
+  OwnerId sent_as_ = 0;
   bool overdue_ = false;
 };
 

@@ -1,6 +1,9 @@
 #include "client/library/store/connections.hpp"
 
 #include <fmt/core.h>
+#include <sys/random.h>
+
+#include <cerrno>
 
 #include "client/library/store/calls.hpp"
 #include "common/text.hpp"
@@ -14,11 +17,15 @@ Connection::Connection(std::shared_ptr<Client> client, Connect connect, Duration
       connects_(true),
       timeout_(timeout) {
   if (auto error = check_request(*connect_, kLargestValues, "")) throw Error(*error);
+  if (getentropy(&side_, sizeof side_) != 0) {
+    throw Error(RDZV_IO, "cannot get random bytes: " + errno_text(errno));
+  }
+  connect_->side = side_ |= 1;
   set_deadline(monotonic_now() + timeout);
 }
 
 Connection::Connection(std::shared_ptr<Client> client, const std::string& name, const Offer& offer)
-    : Activity(std::move(client)), name_(name), connects_(false) {
+    : Activity(std::move(client)), name_(name), connects_(false), side_(offer.side) {
   take(offer);
 }
 
@@ -47,7 +54,8 @@ void Connection::confirm(Client::Lock& lock) {
 
 void Connection::respond(Client::Lock& lock, Value value, rdzv_stage next) {
   if (error()) throw Error(*error());
-  Writing call(client(), client()->timeout(), Respond{*requests().begin(), std::move(value)});
+  const RequestId request = requests().empty() ? 0 : *requests().begin();
+  Writing call(client(), client()->timeout(), Respond{request, std::move(value), side_});
   if (error()) throw Error(*error());
   responded_ = true;
   try {
@@ -69,16 +77,21 @@ rdzv_value Connection::value() const {
   return {kind_ == Kind::kJson ? RDZV_JSON : RDZV_BYTES, theirs_->data(), theirs_->size()};
 }
 
-void Connection::resume() {
-  if (connect_ && requests().empty()) send(*connect_);
+Cause Connection::cause() const {
+  return cause_ == Cause::kNone && ended() ? Cause::kClosed : cause_;
 }
 
-void Connection::on_reply(RequestId id, Reply& reply) {
+void Connection::resume() {
+  if (requests().empty()) send(connect_ ? Request(*connect_) : Follow{side_});
+}
+
+// The end cancels its request, which lets the daemon forget the side.
+void Connection::on_reply(RequestId /*id*/, Reply& reply) {
   if (const auto* failed = std::get_if<Failed>(&reply)) {
-    forget(id);
+    cause_ = std::min(failed->cause, Cause::kHostLost);
     end(failed->error);
   } else if (const auto* queued = std::get_if<Queued>(&reply)) {
-    listener_ = queued->listener;
+    queued_ = *queued;
   } else if (const auto* offer = std::get_if<Offer>(&reply); offer != nullptr && connect_) {
     take(*offer);
     connect_.reset();
@@ -91,21 +104,28 @@ void Connection::on_reply(RequestId id, Reply& reply) {
   }
 }
 
-void Connection::on_interrupted(const Error& why) {
-  listener_.reset();
-  if (connect_) return;
+void Connection::on_interrupted(const Error& /*why*/) { queued_.reset(); }
+
+void Connection::on_daemon_lost(const Error& error) {
+  if (connect_ || ended()) return;
+  cause_ = Cause::kHostLost;
   end(Error(RDZV_PEER_FAILED, fmt::format("lost contact with {}, the other side of {}: {}", peer_,
-                                          quote(name_), why.message)));
+                                          quote(name_), error.message)));
 }
 
 void Connection::on_deadline() {
-  if (!listener_) return end(client()->unanswered(timeout_));
+  if (!queued_ || (queued_->listener.empty() && !client()->is_open())) {
+    return end(client()->unanswered(timeout_));
+  }
+  std::string state = "nobody listens under that name";
+  if (!queued_->listener.empty()) {
+    state = queued_->listener + " listens, but " +
+            (queued_->problem.empty() ? "has not replied"
+                                      : "its host is out of reach: " + queued_->problem);
+  }
   end(Error(RDZV_TIMEOUT,
             fmt::format("{} timed out after {} connecting to {}: {}{}", client()->title(),
-                        format_duration(timeout_), quote(name_),
-                        listener_->empty() ? "nobody listens under that name"
-                                           : *listener_ + " listens, but has not replied",
-                        client()->root_note())),
+                        format_duration(timeout_), quote(name_), state, client()->root_note())),
       "it timed out");
 }
 

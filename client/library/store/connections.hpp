@@ -1,6 +1,5 @@
-// Connections by name. Each side's request stays at the root for as long as the connection lasts,
-// and its end is how the other side learns that this one has gone. A connect that has had no reply
-// is repeated after a daemon's restart. Any other connection ends then.
+// Connections by name. The local daemon keeps each side, across its restarts too, until the side's
+// request is cancelled or the handle ends. After a restart the side only makes a new request.
 #pragma once
 
 #include <rdma_rendezvous/store.h>
@@ -26,20 +25,26 @@ class Connection : public Activity {
   // `data` is null until the other side's payload has come.
   rdzv_value value() const;
   const char* peer() const { return theirs_ ? peer_.c_str() : ""; }
+  Cause cause() const;
 
  private:
   void resume() override;
   void on_reply(RequestId id, Reply& reply) override;
   void on_interrupted(const Error& why) override;
   void on_deadline() override;
+  void on_daemon_lost(const Error& error) override;
+  bool needs_root() const override { return false; }
+  SideId side() const override { return side_; }
   void take(const Offer& offer);
   void respond(Client::Lock& lock, Value value, rdzv_stage next);
 
   const std::string name_;
   std::optional<Connect> connect_;  // until it has had its reply
   const bool connects_;
+  SideId side_ = 0;
+  Cause cause_ = Cause::kNone;
   const Duration timeout_{};
-  std::optional<std::string> listener_;  // once the root has said; empty if there is none
+  std::optional<Queued> queued_;  // once the root has said
   std::optional<std::string> theirs_;
   Kind kind_ = Kind::kBytes;
   std::string peer_;
@@ -55,7 +60,7 @@ struct rdzv_connection : rdzv::store::Connection {
 
 namespace rdzv::store {
 
-// It takes a connect off the root's queue only when the program wants one, so that the rest are
+// It takes a connect off its daemon's queue only when the program wants one, so that the rest are
 // still there for the next listener if this one goes.
 class Listener : public Activity {
  public:

@@ -6,6 +6,20 @@ struct rdzv_listener : rdzv::store::Listener {
   using Listener::Listener;
 };
 
+namespace rdzv::store {
+namespace {
+
+// The program may make no other call, so a daemon that has restarted must hear of it now.
+void give_up(const Activity* activity, auto end) {
+  quietly(activity, [&] {
+    if (!activity->ended()) activity->client()->hurry();
+    end();
+  });
+}
+
+}  // namespace
+}  // namespace rdzv::store
+
 using namespace rdzv::store;
 
 rdzv_code rdzv_store_listen(rdzv_store* store, const char* name, rdzv_value value, uint32_t backlog,
@@ -34,11 +48,11 @@ int rdzv_listener_fd(rdzv_listener* listener) {
 }
 
 void rdzv_listener_close(rdzv_listener* listener) {
-  quietly(listener, [&] { listener->close(); });
+  give_up(listener, [&] { listener->close(); });
 }
 
 void rdzv_listener_free(rdzv_listener* listener) {
-  quietly(listener, [&] { delete listener; });
+  give_up(listener, [&] { delete listener; });
 }
 
 rdzv_code rdzv_store_connect(rdzv_store* store, const char* name, rdzv_value value,
@@ -59,6 +73,7 @@ rdzv_code rdzv_store_start_connect(rdzv_store* store, const char* name, rdzv_val
     auto made = std::make_unique<rdzv_connection>(
         store->client(), Connect{key_from(name, "name"), value_from(value, client)},
         timeout_from(timeout_ms, client));
+    store->client()->catch_up();
     made->start();
     *connection = made.release();
   });
@@ -90,6 +105,21 @@ const char* rdzv_connection_peer(const rdzv_connection* connection) {
   return peer;
 }
 
+rdzv_gone_cause rdzv_connection_cause(const rdzv_connection* connection) {
+  Cause cause = Cause::kNone;
+  quietly(connection, [&] { cause = connection->cause(); });
+  return static_cast<rdzv_gone_cause>(cause);
+}
+
+const char* rdzv_gone_cause_name(rdzv_gone_cause cause) {
+  switch (cause) {
+    case RDZV_GONE_CLOSED: return "closed";
+    case RDZV_GONE_DIED: return "died";
+    case RDZV_GONE_HOST_LOST: return "host_lost";
+    default: return "";
+  }
+}
+
 rdzv_code rdzv_connection_reply(rdzv_connection* connection, rdzv_value value, rdzv_error** error) {
   return locked(connection, error, [&](Client::Lock& lock) {
     connection->reply(lock, value_from(value, *connection->client()));
@@ -101,9 +131,9 @@ rdzv_code rdzv_connection_confirm(rdzv_connection* connection, rdzv_error** erro
 }
 
 void rdzv_connection_close(rdzv_connection* connection, const char* reason) {
-  quietly(connection, [&] { connection->close(reason != nullptr ? reason : ""); });
+  give_up(connection, [&] { connection->close(reason != nullptr ? reason : ""); });
 }
 
 void rdzv_connection_free(rdzv_connection* connection) {
-  quietly(connection, [&] { delete connection; });
+  give_up(connection, [&] { delete connection; });
 }

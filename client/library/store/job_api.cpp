@@ -9,9 +9,13 @@ namespace {
 std::shared_ptr<Client> connect_for(const rdzv_job& job) {
   const std::shared_ptr<const Place> place = job.participant().require_place("open a store");
   const std::string name = name_for_job(place->roster().id, place->roster().job);
-  return connect(
-      {name, read_host({place->root(), "the job's root"}), true, job.participant().rank()},
-      job.participant().plan().socket, job.timeout(), job.store ? job.store->client()->store() : 0);
+  return connect({.name = name,
+                  .root = read_host({place->root(), "the job's root"}),
+                  .of_job = true,
+                  .rank = job.participant().rank(),
+                  .job = std::string(public_name(place->roster().job))},
+                 job.participant().plan().socket, job.timeout(),
+                 job.store ? job.store->client()->store() : 0);
 }
 
 }  // namespace

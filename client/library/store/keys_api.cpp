@@ -12,8 +12,6 @@ struct rdzv_watch : rdzv::store::Watcher {
 namespace rdzv::store {
 namespace {
 
-using Found = std::vector<Entry>;
-
 rdzv_store_request request_for(rdzv_store_operation operation, const rdzv_entry& entry) {
   return {.entries = &entry, .count = 1, .operation = operation};
 }
@@ -39,12 +37,12 @@ rdzv_code read_keys(rdzv_store* store, rdzv_store_operation operation, const cha
 
 auto give_to(rdzv_entries** result) {
   if (result != nullptr) *result = nullptr;
-  return [result](Found found) {
+  return [result](Entries found) {
     if (result != nullptr) *result = new rdzv_entries(std::move(found));
   };
 }
 
-void ignore(const Found& /*found*/) {}
+void ignore(const Entries& /*found*/) {}
 
 }  // namespace
 }  // namespace rdzv::store
@@ -56,8 +54,8 @@ rdzv_code rdzv_store_set(rdzv_store* store, const char* key, rdzv_value value, u
   const rdzv_entry entry{key, value};
   rdzv_store_request request = request_for(RDZV_STORE_SET, entry);
   request.flags = flags;
-  return run(store, request, error, [&](const Found& found) {
-    if (revision != nullptr) *revision = found[0].revision;
+  return run(store, request, error, [&](const Entries& found) {
+    if (revision != nullptr) *revision = found.entries[0].revision;
   });
 }
 
@@ -80,8 +78,8 @@ rdzv_code rdzv_store_get_many(rdzv_store* store, const char* const* keys, size_t
 
 rdzv_code rdzv_store_check(rdzv_store* store, const char* const* keys, size_t count, int* all,
                            rdzv_error** error) {
-  return read_keys(store, RDZV_STORE_CHECK, keys, count, error, [&](const Found& found) {
-    if (all != nullptr) *all = std::ranges::count(found, 0, &Entry::revision) == 0 ? 1 : 0;
+  return read_keys(store, RDZV_STORE_CHECK, keys, count, error, [&](const Entries& found) {
+    if (all != nullptr) *all = std::ranges::count(found.entries, 0, &Entry::revision) == 0 ? 1 : 0;
   });
 }
 
@@ -90,8 +88,8 @@ rdzv_code rdzv_store_add(rdzv_store* store, const char* key, int64_t amount, int
   const rdzv_entry entry{key};
   rdzv_store_request request = request_for(RDZV_STORE_ADD, entry);
   request.amount = amount;
-  return run(store, request, error, [&](const Found& found) {
-    if (sum != nullptr) *sum = std::stoll(std::string(found[0].value.data.view()));
+  return run(store, request, error, [&](const Entries& found) {
+    if (sum != nullptr) *sum = std::stoll(std::string(found.entries[0].value.data.view()));
   });
 }
 
@@ -108,9 +106,24 @@ rdzv_code rdzv_store_compare_set(rdzv_store* store, const char* key, rdzv_value 
   return run(store, request, error, give_to(result));
 }
 
+rdzv_code rdzv_store_set_if(rdzv_store* store, const char* key, const rdzv_value* expected,
+                            rdzv_value value, uint64_t flags, int* wrote, rdzv_error** error) {
+  const rdzv_entry entry{key, value};
+  rdzv_store_request request = request_for(RDZV_STORE_SET_IF, entry);
+  request.flags = flags | (expected == nullptr ? RDZV_IF_ABSENT : 0);
+  if (expected != nullptr) request.expected = *expected;
+  return run(store, request, error, [&](const Entries& found) {
+    if (wrote != nullptr) *wrote = found.wrote ? 1 : 0;
+  });
+}
+
+rdzv_code rdzv_store_drop(rdzv_store* store, rdzv_error** error) {
+  return run(store, {.operation = RDZV_STORE_DROP}, error, ignore);
+}
+
 rdzv_code rdzv_store_delete(rdzv_store* store, const char* key, int* existed, rdzv_error** error) {
-  return run(store, request_for(RDZV_STORE_DELETE, {key}), error, [&](const Found& found) {
-    if (existed != nullptr) *existed = found[0].revision != 0 ? 1 : 0;
+  return run(store, request_for(RDZV_STORE_DELETE, {key}), error, [&](const Entries& found) {
+    if (existed != nullptr) *existed = found.entries[0].revision != 0 ? 1 : 0;
   });
 }
 
@@ -135,6 +148,10 @@ rdzv_entry rdzv_entries_at(const rdzv_entries* entries, size_t index) {
       static_cast<rdzv_change>(entry.change)};
 }
 
+int rdzv_entries_wrote(const rdzv_entries* entries) {
+  return entries != nullptr && entries->wrote ? 1 : 0;
+}
+
 void rdzv_entries_free(rdzv_entries* entries) { delete entries; }
 
 rdzv_code rdzv_store_start(rdzv_store* store, const rdzv_store_request* request,
@@ -144,6 +161,7 @@ rdzv_code rdzv_store_start(rdzv_store* store, const rdzv_store_request* request,
     std::unique_ptr<Call> made = make_call(store->client(), read_request(request));
     made->start();
     *call = new rdzv_store_call{std::move(made)};
+    (*call)->call->set_handle(*call);
   });
 }
 
@@ -151,7 +169,7 @@ rdzv_code rdzv_store_call_wait(rdzv_store_call* call, int64_t wait_ms, rdzv_entr
                                rdzv_error** error) {
   const auto give = give_to(result);
   return locked(call, error, [&](Client::Lock& lock) {
-    std::optional<Found> found = call->call->wait(lock, end_of_wait(wait_ms));
+    std::optional<Entries> found = call->call->wait(lock, end_of_wait(wait_ms));
     if (found) give(std::move(*found));
     return found.has_value();
   });
@@ -179,8 +197,8 @@ rdzv_code rdzv_watch_next(rdzv_watch* watch, int64_t wait_ms, rdzv_entries** cha
                           rdzv_error** error) {
   return locked(watch, error, [&](Client::Lock& lock) {
     clear_output(changes, "changes");
-    Found found = watch->next(lock, end_of_wait(wait_ms));
-    if (!found.empty()) *changes = new rdzv_entries(std::move(found));
+    std::vector<Entry> found = watch->next(lock, end_of_wait(wait_ms));
+    if (!found.empty()) *changes = new rdzv_entries({std::move(found)});
     return *changes != nullptr;
   });
 }

@@ -53,7 +53,8 @@ rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
 }
 
 void rdzv_store_close(rdzv_store* store) {
-  quietly(store, [&] { store->client()->close(); });
+  if (store == nullptr) return;
+  locked(store, nullptr, [&](Client::Lock& lock) { store->client()->close(lock); });
 }
 
 void rdzv_store_free(rdzv_store* store) {
@@ -82,4 +83,23 @@ rdzv_code rdzv_store_poll(rdzv_store* store, int64_t wait_ms, rdzv_error** error
 
 int rdzv_store_fd(rdzv_store* store) {
   return descriptor_from(store, [&] { return store->client()->descriptor(); });
+}
+
+int rdzv_store_news_fd(rdzv_store* store) {
+  return descriptor_from(store, [&] { return store->client()->news_descriptor(); });
+}
+
+rdzv_code rdzv_store_news(rdzv_store* store, const void** objects, size_t* count,
+                          rdzv_error** error) {
+  return locked(store, error, [&](Client::Lock& /*lock*/) {
+    rdzv::require_pointer(count, "count");
+    if (*count > 0) rdzv::require_pointer(static_cast<const void*>(objects), "objects");
+    *count = store->client()->take_news(store, {objects, std::exchange(*count, 0)});
+  });
+}
+
+const char* rdzv_store_hint(const rdzv_store* store) {
+  const char* hint = "";
+  quietly(store, [&] { hint = store->client()->hint(); });
+  return hint;
 }

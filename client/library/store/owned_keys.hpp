@@ -1,4 +1,4 @@
-// The keys that a handle owns, with what it takes to set them again after a daemon's restart.
+// The keys that a handle owns, with what it takes to set them again if the root has lost them.
 #pragma once
 
 #include <map>
@@ -28,11 +28,16 @@ class OwnedKeys {
     for (const auto& each : keys_) all.push_back(each.first);
     return all;
   }
-  // The write that takes a key back, if it is still owned.
-  std::optional<Write> claim(const std::string& key) const {
+  bool empty() const { return keys_.empty(); }
+  // The write that makes sure of a key, if it is still owned. With `anew` it may set it again.
+  std::optional<Write> claim(const std::string& key, bool anew) const {
     const auto found = keys_.find(key);
     if (found == keys_.end()) return std::nullopt;
-    return Write{Edit::kSet, {{key, found->second.value}}, true, found->second.backlog};
+    return Write{.edit = Edit::kReclaim,
+                 .items = {{key, anew ? found->second.value : Value()}},
+                 .owned = true,
+                 .backlog = found->second.backlog,
+                 .or_absent = anew};
   }
 
  private:

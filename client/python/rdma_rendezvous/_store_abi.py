@@ -9,8 +9,8 @@ from typing import Any
 from ._abi import library
 
 NO_WAIT = 1
-OWNED, OR_ABSENT = 1, 2
-OPEN, GET, WAIT, CHECK, SET, ADD, APPEND, COMPARE_SET, DELETE, LIST, KEYS = range(11)
+OWNED, OR_ABSENT, IF_ABSENT = 1, 2, 4
+OPEN, GET, WAIT, CHECK, SET, ADD, APPEND, COMPARE_SET, DELETE, LIST, KEYS, SET_IF, DROP = range(13)
 REPLIED, CONFIRMED, GONE = 1, 2, 3
 CHANGES = ("put", "deleted", "synced", "reset")
 
@@ -66,6 +66,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_store_set_timeout_ms": (None, c_void_p, c_int64),
     "rdzv_store_poll": (c_int, c_void_p, c_int64, _OUT),
     "rdzv_store_fd": (c_int, c_void_p),
+    "rdzv_store_news_fd": (c_int, c_void_p),
+    "rdzv_store_news": (c_int, c_void_p, _OUT, POINTER(c_size_t), _OUT),
+    "rdzv_store_hint": (c_char_p, c_void_p),
+    "rdzv_entries_wrote": (c_int, c_void_p),
     "rdzv_entries_count": (c_size_t, c_void_p),
     "rdzv_entries_at": (Entry, c_void_p, c_size_t),
     "rdzv_entries_free": (None, c_void_p),
@@ -88,6 +92,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_connection_fd": (c_int, c_void_p),
     "rdzv_connection_value": (Value, c_void_p),
     "rdzv_connection_peer": (c_char_p, c_void_p),
+    "rdzv_connection_cause": (c_int, c_void_p),
+    "rdzv_gone_cause_name": (c_char_p, c_int),
     "rdzv_connection_reply": (c_int, c_void_p, Value, _OUT),
     "rdzv_connection_confirm": (c_int, c_void_p, _OUT),
     "rdzv_connection_close": (None, c_void_p, c_char_p),

@@ -11,7 +11,6 @@ call, as Ctrl-C ends a blocking one.
 from __future__ import annotations
 
 import asyncio
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import byref, c_void_p
@@ -20,10 +19,11 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 import rdma_rendezvous as _blocking
 
 from . import _store_abi as _c
+from . import _store_news
 from . import store as _stores
 from ._abi import OK
 from ._abi import library as _lib
-from ._values import Seconds, _color_and_key, _descriptor, _encode, _parts, _patience, _seconds
+from ._values import Seconds, _color_and_key, _encode, _parts, _patience, _seconds
 from .store import Entry, _call, _expecting, _key, _keys, _take, _value
 
 __all__ = ["Connection", "Job", "Listener", "Store", "Watch", "join", "open_store"]
@@ -60,15 +60,11 @@ async def _readable(descriptor: int, seconds: float) -> None:
 
 
 async def _until(
-    attempt: Callable[[], _Result], descriptor: Callable[[], int], timeout: Seconds | None
+    attempt: Callable[[], _Result],
+    subject: _stores.Watch | _stores.Listener | _stores.Connection,
+    timeout: Seconds | None,
 ) -> _Result:
-    """Gives what `attempt` returns once that is true, or once the time has passed."""
-    now = asyncio.get_running_loop().time
-    deadline = now() + _patience(timeout)
-    watched = descriptor()
-    while not (result := attempt()) and now() < deadline:
-        await _readable(watched, deadline - now())
-    return result
+    return await _store_news.until(attempt, subject._store, subject._pointer, timeout)
 
 
 class _Wrapper(Generic[_Wrapped]):
@@ -160,7 +156,7 @@ class Job(_Timed[_blocking.Job]):
 
 class Watch(_Wrapper[_stores.Watch]):
     async def changes(self, timeout: Seconds | None = None) -> list[Entry]:
-        return await _until(lambda: self.blocking.changes(0), self.blocking.fileno, timeout)
+        return await _until(lambda: self.blocking.changes(0), self.blocking, timeout)
 
     def __aiter__(self) -> Watch:
         return self
@@ -183,6 +179,10 @@ class Connection(_Wrapper[_stores.Connection]):
     def peer(self) -> str:
         return self.blocking.peer
 
+    @property
+    def cause(self) -> str | None:
+        return self.blocking.cause
+
     def reply(self, value: object) -> None:
         self.blocking.reply(value)
 
@@ -193,17 +193,17 @@ class Connection(_Wrapper[_stores.Connection]):
         self.blocking.close(reason)
 
     async def wait_confirmed(self, timeout: Seconds | None = None) -> bool:
-        return await _until(lambda: self.blocking.wait_confirmed(0), self.blocking.fileno, timeout)
+        return await _until(lambda: self.blocking.wait_confirmed(0), self.blocking, timeout)
 
     async def wait_gone(self, timeout: Seconds | None = None) -> bool:
-        return await _until(lambda: self.blocking.wait_gone(0), self.blocking.fileno, timeout)
+        return await _until(lambda: self.blocking.wait_gone(0), self.blocking, timeout)
 
 
 class Listener(_Wrapper[_stores.Listener]):
     async def accept(self, timeout: Seconds | None = None) -> Connection:
         listener = self.blocking
         seconds = _patience(timeout)
-        made = await _until(lambda: listener._accept(0), listener.fileno, seconds)
+        made = await _until(lambda: listener._accept(0), listener, seconds)
         if made is None:
             raise listener._nobody_came(seconds)
         return Connection(made)
@@ -228,7 +228,7 @@ class Store(_Timed[_stores.Store]):
         return (await self.entries([key], timeout=timeout))[0]
 
     async def entries(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> list[Entry]:
-        return await self._run(_c.GET, _keys(keys), timeout)
+        return list(await self._run(_c.GET, _keys(keys), timeout))
 
     async def wait(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> None:
         await self._run(_c.WAIT, _keys(keys), timeout)
@@ -242,12 +242,18 @@ class Store(_Timed[_stores.Store]):
     async def append(self, key: str, data: bytes) -> None:
         await self._run(_c.APPEND, [_c.Entry(_key(key), _stores._appended(data))])
 
+    async def set_if(self, key: str, expected: object, value: object, owned: bool = False) -> bool:
+        entries = [_c.Entry(_key(key), _value(value))]
+        condition = _stores._condition(expected, owned)
+        return (await self._run(_c.SET_IF, entries, None, **condition)).wrote
+
     async def compare_set(self, key: str, expected: object, value: object) -> Any:
         entries = [_c.Entry(_key(key), _value(value))]
         [held] = await self._run(_c.COMPARE_SET, entries, None, **_expecting(expected))
-        if _stores._is_respelled(held, expected, value):
-            [held] = await self._run(_c.COMPARE_SET, entries, None, **_expecting(held.data))
-        return held.value
+        return held.value if held.revision != 0 else None
+
+    async def drop(self) -> None:
+        await self._run(_c.DROP, [])
 
     async def delete(self, key: str) -> bool:
         return (await self._run(_c.DELETE, _keys([key])))[0].revision != 0
@@ -269,14 +275,15 @@ class Store(_Timed[_stores.Store]):
     ) -> Connection:
         made = self.blocking.start_connect(name, value, timeout=timeout)
         try:
-            await _until(lambda: made.wait_replied(0), made.fileno, None)
+            await _until(lambda: made.wait_replied(0), made, None)
         except BaseException:
             made.close()
             raise
         return Connection(made)
 
     async def poll(self, timeout: Seconds | None = 0) -> bool:
-        return await _until(self.blocking.poll, self.blocking.fileno, timeout)
+        store = self.blocking
+        return await _store_news.until(store.poll, store, store._pointer, timeout)
 
     async def _run(
         self,
@@ -284,11 +291,14 @@ class Store(_Timed[_stores.Store]):
         entries: list[_c.Entry],
         timeout: Seconds | None = None,
         **more: object,
-    ) -> list[Entry]:
+    ) -> _stores._Result:
         with self.blocking._calling(operation, entries, timeout, **more) as call:
             result = c_void_p()
-            while _call(_lib.rdzv_store_call_wait, call, 0, byref(result)) != OK:
-                await _readable(_descriptor(_lib.rdzv_store_call_fd(call)), math.inf)
+
+            def has_ended() -> bool:
+                return _call(_lib.rdzv_store_call_wait, call, 0, byref(result)) == OK
+
+            await _store_news.until(has_ended, self.blocking, call, None)
             return _take(result)
 
 

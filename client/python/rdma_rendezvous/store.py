@@ -44,7 +44,7 @@ class Entry:
     data: bytes
     is_json: bool
     revision: int  # of the key's latest write; 0 if it is absent
-    owned_since: int  # the revision at which its owner took it; 0 if it has none
+    owned_since: int  # its owner's fencing token, which only rises; 0 if it has none
     change: str = "put"
 
     @property
@@ -89,20 +89,25 @@ def _expecting(expected: object) -> dict[str, object]:
     return {"expected": _value(expected), "flags": _c.OR_ABSENT if expected in (None, "") else 0}
 
 
-def _is_respelled(held: Entry, expected: object, value: object) -> bool:
-    """Whether compare_set failed only because the key's writer spells its JSON in another way."""
-    if not held.is_json or held.data in (_encode(expected)[1], _encode(value)[1]):
-        return False
-    try:
-        return _encode(held.value) == _encode(expected)
-    except ValueError:  # a number that Python cannot hold
-        return False
+def _condition(expected: object, owned: bool) -> dict[str, object]:
+    flags = _c.OWNED if owned else 0
+    if expected is None:
+        return {"flags": flags | _c.IF_ABSENT}
+    return {"expected": _value(expected), "flags": flags}
 
 
-def _take(result: c_void_p) -> list[Entry]:
+def _cause(connection: c_void_p) -> str | None:
+    return _lib.rdzv_gone_cause_name(_lib.rdzv_connection_cause(connection)).decode() or None
+
+
+class _Result(list[Entry]):
+    wrote = False
+
+
+def _take(result: c_void_p) -> _Result:
     try:
         found = [_lib.rdzv_entries_at(result, i) for i in range(_lib.rdzv_entries_count(result))]
-        return [
+        taken = _Result(
             Entry(
                 each.key.decode(errors="surrogateescape"),
                 ctypes.string_at(each.value.data, each.value.size),
@@ -113,7 +118,9 @@ def _take(result: c_void_p) -> list[Entry]:
             )
             for each in found
             if each.change < len(_c.CHANGES)  # a later library may have more kinds
-        ]
+        )
+        taken.wrote = bool(_lib.rdzv_entries_wrote(result))
+        return taken
     finally:
         _lib.rdzv_entries_free(result)
 
@@ -171,7 +178,7 @@ class Watch(_Object):
             return list(taken)
         result = c_void_p()
         _wait(lambda ms: _call(_lib.rdzv_watch_next, self._pointer, ms, byref(result)), timeout)
-        return _take(result)
+        return list(_take(result))
 
     def __iter__(self) -> Watch:
         return self
@@ -213,6 +220,12 @@ class Connection(_Object):
     def gone(self) -> bool:
         """Whether either side has closed or died, or contact with it was lost."""
         return self.wait_gone(0)
+
+    @property
+    def cause(self) -> str | None:
+        """Why it is gone: "closed", "died" or "host_lost". After the last, the other side may still
+        be running. None while it is not gone."""
+        return _cause(self._pointer) if self.gone else None
 
     def reply(self, value: object) -> None:
         """For the side that accepted, once."""
@@ -269,7 +282,8 @@ class Listener(_Object):
         return Connection(self._store, made) if made else None
 
     def _nobody_came(self, seconds: float) -> Timeout:
-        return Timeout(f"nobody connected to {self.name!r} within {seconds:g}s", "timeout")
+        hint = _lib.rdzv_store_hint(self._store._pointer).decode()
+        return Timeout(f"nobody connected to {self.name!r} within {seconds:g}s{hint}", "timeout")
 
 
 class Store(_Object):
@@ -303,6 +317,7 @@ class Store(_Object):
         return self.entry(key, timeout=timeout).value
 
     def get_many(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> list[Any]:
+        """Waits until they all exist, and gives them as they were at one moment."""
         return [entry.value for entry in self.entries(keys, timeout=timeout)]
 
     def entry(self, key: str, *, timeout: Seconds | None = None) -> Entry:
@@ -310,7 +325,7 @@ class Store(_Object):
         return self.entries([key], timeout=timeout)[0]
 
     def entries(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> list[Entry]:
-        return self._run(_c.GET, _keys(keys), timeout)
+        return list(self._run(_c.GET, _keys(keys), timeout))
 
     def wait(self, keys: Iterable[str], *, timeout: Seconds | None = None) -> None:
         self._run(_c.WAIT, _keys(keys), timeout)
@@ -326,15 +341,17 @@ class Store(_Object):
     def append(self, key: str, data: bytes) -> None:
         self._run(_c.APPEND, [_c.Entry(_key(key), _appended(data))])
 
+    def set_if(self, key: str, expected: object, value: object, owned: bool = False) -> bool:
+        """Sets the key if it holds `expected`, or with None if it is absent. True if it wrote."""
+        entries = [_c.Entry(_key(key), _value(value))]
+        return self._run(_c.SET_IF, entries, None, **_condition(expected, owned)).wrote
+
     def compare_set(self, key: str, expected: object, value: object) -> Any:
         """Sets the key if it holds `expected`, or if it is absent and that is None, "" or b"".
-        Returns what it holds now. As with PyTorch, that is `expected` if it is still absent.
-        Callers that compete should each give a value of their own, to tell who won."""
+        Returns what it holds now, or None if it is still absent. set_if() tells who wrote."""
         entries = [_c.Entry(_key(key), _value(value))]
         [held] = self._run(_c.COMPARE_SET, entries, None, **_expecting(expected))
-        if _is_respelled(held, expected, value):
-            [held] = self._run(_c.COMPARE_SET, entries, None, **_expecting(held.data))
-        return held.value
+        return held.value if held.revision != 0 else None
 
     def delete(self, key: str) -> bool:
         """Whether it existed."""
@@ -380,13 +397,17 @@ class Store(_Object):
         return Connection(self, made)
 
     def poll(self, timeout: Seconds | None = 0) -> bool:
-        """Whether anything has come for a watch, a listener or a connection. After a daemon's
-        restart it brings the owned keys back, as any call does."""
+        """Whether anything has come for a watch, a listener or a connection. Raises KeyOwned if
+        another process has taken an owned key while this one was out of reach."""
         return _wait(lambda ms: _call(_lib.rdzv_store_poll, self._pointer, ms), timeout)
 
     def close(self) -> None:
         """Gives up all that it owns. Calls in other threads raise Cancelled."""
         _lib.rdzv_store_close(self._pointer)
+
+    def drop(self) -> None:
+        """Ends the store for everybody. Each open handle then raises StoreLost once."""
+        self._run(_c.DROP, [])
 
     def __repr__(self) -> str:
         return f"<rdma_rendezvous.Store {self.name!r}>"
@@ -397,7 +418,7 @@ class Store(_Object):
         entries: list[_c.Entry],
         timeout: Seconds | None = None,
         **more: object,
-    ) -> list[Entry]:
+    ) -> _Result:
         with self._calling(operation, entries, timeout, **more) as call:
             result = c_void_p()
             _wait(lambda ms: _call(_lib.rdzv_store_call_wait, call, ms, byref(result)))

@@ -126,6 +126,8 @@ class Store(dist.Store):  # type: ignore[misc]
     ) -> bytes:
         values = _bytes(expected_value), _bytes(desired_value)
         held = self._store.compare_set(self._prefix + key, *values)
+        if held is None:
+            return values[0]  # as TCPStore answers for a key that is absent
         # A counter is JSON to our store, and decimal text to PyTorch.
         return held if isinstance(held, bytes) else str(held).encode()
 

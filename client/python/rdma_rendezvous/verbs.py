@@ -28,7 +28,7 @@ from . import _verbs_abi as _c
 from ._pyverbs import Lender, address_of, pointer_of
 from ._values import Seconds, _c_string, _integer, _patience
 from ._verbs_abi import library as _verbs
-from .store import _call, _key, _wait
+from .store import _call, _cause, _key, _wait
 
 __all__ = ["Device", "Listener", "Memory", "Mesh", "Peer", "Rail", "activate", "choose"]
 __all__ += ["choose_rails", "connect", "connect_all", "connect_peer", "decline", "describe", "dial"]
@@ -303,6 +303,14 @@ class Peer(Rail, _Owner):
     def gone(self) -> bool:
         """Whether either side has closed or died, or contact with it was lost."""
         return self.wait_gone(0)
+
+    @property
+    def cause(self) -> str | None:
+        """Why it is gone, as a Connection's."""
+        if not self.gone:
+            return None
+        with self._lender.in_use() as peer:
+            return _cause(self._connection) if peer else "closed"
 
     def wait_gone(self, timeout: Seconds | None = None) -> bool:
         def attempt(ms: int) -> int:

@@ -77,6 +77,9 @@ fn each_write_has_its_result() {
     assert_eq!(store.compare_set("k", None, &3), Ok(Some(3)));
     assert_eq!(store.compare_set("k", None, &4), Ok(Some(3)));
     assert_eq!(store.compare_set("k", Some(&3), &5), Ok(Some(5)));
+    assert_eq!(store.set_if("k", None, &5), Ok(false));
+    assert_eq!(store.set_owned_if("k", Some(&5), &6), Ok(true));
+    assert_eq!(store.set_if("k", Some(&5), &6), Ok(false));
     assert_eq!(
         (store.contains("k"), store.delete("k")),
         (Ok(true), Ok(true))

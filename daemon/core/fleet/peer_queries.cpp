@@ -165,7 +165,7 @@ Error PeerQueries::nothing_found(const local::FindPeers& query, Uid asker) const
                                         quote(name), job.detail)};
   }
   for (const StoreStatus& store : from_.stores.status(asker)) {
-    if (store.name != name) continue;
+    if (store.name != name || store.of_job) continue;
     if (store.has_secret && !gave_secret) return needs_secret("store");
     return {RDZV_NOT_FOUND,
             fmt::format("no process on {} has connected queue pairs through store {}{}",

@@ -4,7 +4,7 @@
 
 #include "daemon/core/report/history.hpp"
 #include "daemon/core/runtime/ledger.hpp"
-#include "proto/store.hpp"
+#include "proto/store_mesh.hpp"
 
 namespace rdzv {
 

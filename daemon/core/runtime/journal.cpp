@@ -11,6 +11,9 @@ namespace {
 constexpr uint64_t kStaleAllowed = 256 << 10;
 constexpr uint64_t kChangeOverhead = 8;
 constexpr Duration kDraftAgain = 10s;
+// A file with no records stays this long, so that one short job after another need not make it
+// anew.
+constexpr Duration kKeepEmpty = 5s;
 
 uint32_t type_of(std::string_view record) { return static_cast<uint8_t>(record.front()); }
 
@@ -33,7 +36,8 @@ struct Journal::Book {
       : owner(journal),
         uid(user),
         charge(journal.ledger_, user),
-        drafting(journal.scheduler_, user, [this] { draft_some(); }) {}
+        drafting(journal.scheduler_, user, [this] { draft_some(); }),
+        removal(journal.scheduler_, [this] { touch(); }) {}
 
   void count(const Rope& record, bool adds);
   void note(journal::RecordId id, const Rope& record);
@@ -55,9 +59,11 @@ struct Journal::Book {
   bool changed = false;
   Charge charge;
   Task drafting;
+  bool is_stored_empty = false;
+  Task removal;
 };
 
-// The charge is for the record here, and for twice its size in the files.
+// The charge is for the record here, and for its share of the file at its stalest.
 void Journal::Book::count(const Rope& record, bool adds) {
   const uint64_t size = record.size() + kChangeOverhead;
   const uint64_t cost = owner.cost(record.size()) + record.own_footprint();
@@ -155,7 +161,11 @@ Journal::Journal(Scheduler& scheduler, Io& io, Ledger& ledger, JournalFiles* fil
   for (const Uid uid : losers_) files_->remove({uid, false});
 }
 
-Journal::~Journal() = default;
+Journal::~Journal() {
+  for (const auto& [uid, book] : books_) {
+    if (book->is_stored_empty) files_->remove({uid, false});
+  }
+}
 
 void Journal::load(Uid uid, std::string_view file) {
   const journal::Contents contents = journal::read(file);
@@ -209,6 +219,15 @@ void Journal::flush() {
   for (Book* book : changed_) {
     const Uid uid = book->uid;
     if (!book->records.empty()) {
+      book->is_stored_empty = false;
+      book->flush();
+      continue;
+    }
+    const uint64_t length = book->file && !book->draft ? book->file->written.length() : 0;
+    const bool is_in_use = book->file && book->file->unwritten.size() != 0;
+    if (length != 0 && length < kStaleAllowed && (is_in_use || !book->is_stored_empty)) {
+      book->removal.start(kKeepEmpty);
+      book->is_stored_empty = true;
       book->flush();
       continue;
     }

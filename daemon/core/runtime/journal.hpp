@@ -71,7 +71,9 @@ class Journal {
   // Whether the last daemon left records of that user which could not be used.
   bool has_lost(Uid uid) const { return losers_.contains(uid); }
   // About what a record of that size is charged.
-  uint64_t cost(uint64_t size) const { return files_ != nullptr ? kRecordBytes + 2 * size : 0; }
+  uint64_t cost(uint64_t size) const {
+    return files_ != nullptr ? kRecordBytes + size + size / 2 : 0;
+  }
   // Of all files.
   uint64_t bytes() const;
 

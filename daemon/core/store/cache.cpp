@@ -92,10 +92,11 @@ void Cache::cancel(ReadId id, const std::string& problem) {
   const auto found = readings_.find(id);
   if (found == readings_.end()) return;
   const Reading& reading = found->second;
-  if (!reading.found.empty() && reading.left == 0) return;  // its answer is about to go
+  if (!reading.found.empty() && reading.left == 0 && !reading.peeks)
+    return;  // its answer is about to go
   Cancelled cancelled{.problem = problem};
   for (size_t i = 0; i < reading.read.keys.size(); i++) {
-    if (reading.found.empty() || !reading.found[i]) {
+    if (reading.found.empty() || !reading.found[i] || reading.peeks) {
       cancelled.missing.push_back(reading.read.keys[i]);
     }
   }
@@ -129,15 +130,57 @@ void Cache::run() {
       start(id, reading);
       continue;
     }
-    std::vector<Entry> entries;
-    entries.reserve(reading.found.size());
-    for (std::optional<Entry>& entry : reading.found) {
-      if (entry) entries.push_back(std::move(*entry));
+    task_.spend(kEffortPerMessage + 2 * reading.found.size() * kEffortPerKey);
+    if (is_one_moment(reading)) {
+      complete(id, reading);
+      continue;
     }
-    task_.spend(kEffortPerMessage + entries.size() * kEffortPerKey);
-    finish(*reading.request, std::move(entries));
-    remove(id);
+    Peek peek{{}, id.first, id.second, {}, reading.read.with_values};
+    for (const std::optional<Entry>& entry : reading.found) {
+      if (entry) peek.known.push_back({entry->key, {}, entry->revision});
+    }
+    reading.peeks = true;
+    send_(std::move(peek));
   }
+}
+
+// One that only waits for its keys tells nothing of how they stand.
+bool Cache::is_one_moment(const Reading& reading) const {
+  if (reading.found.size() == 1 || (reading.read.wait && !reading.read.with_values)) return true;
+  return std::ranges::all_of(reading.found, [&](const std::optional<Entry>& entry) {
+    const auto slot = entry ? slots_.find(entry->key) : slots_.end();
+    return slot != slots_.end() && slot->second.known && slot->second.revision == entry->revision;
+  });
+}
+
+void Cache::complete(ReadId id, Reading& reading) {
+  std::vector<Entry> entries;
+  entries.reserve(reading.found.size());
+  for (std::optional<Entry>& entry : reading.found) {
+    if (entry) entries.push_back(std::move(*entry));
+  }
+  finish(*reading.request, std::move(entries));
+  remove(id);
+}
+
+void Cache::handle(const Peeked& peeked) {
+  const ReadId id(peeked.connection, peeked.id);
+  const auto at = readings_.find(id);
+  if (at == readings_.end() || !std::exchange(at->second.peeks, false)) return;
+  Reading& reading = at->second;
+  const auto is_lacking = [&](const Entry& entry) {
+    return reading.read.wait && entry.revision == 0;
+  };
+  if (peeked.entries.size() != reading.found.size() ||
+      std::ranges::any_of(peeked.entries, is_lacking)) {
+    reading.found.clear();
+    return start(id, reading);
+  }
+  for (size_t i = 0; i < peeked.entries.size(); i++) {
+    std::optional<Entry>& found = reading.found[i];
+    if (!found || found->revision != peeked.entries[i].revision) found = peeked.entries[i];
+  }
+  complete(id, reading);
 }
 
 void Cache::fetch(std::vector<std::string> keys) {

@@ -2,7 +2,8 @@
 //
 // A read may use the cache if it began within the lease that the root last gave. Otherwise it waits
 // for a renewal, which comes after every Drop that was due. A key is asked for once, however many
-// wait for it.
+// wait for it. What the cache holds at one time is what the store held at one moment, so a read of
+// several keys, some of which have been dropped since it took them, asks the root about them all.
 #pragma once
 
 #include <functional>
@@ -32,6 +33,9 @@ class Cache {
   void drop_reads_of(Handle connection);
   void handle(const Fetched& fetched);
   void handle(const Drop& drop);
+  void handle(const Peeked& peeked);
+  // The next read waits for a renewal.
+  void end_lease() { lease_until_ = {}; }
   // Frees as much as the user's share of the turn allows, and tells whether any is left.
   bool free_some();
 
@@ -53,6 +57,7 @@ class Cache {
     Charge charge;
     std::vector<std::optional<Entry>> found;  // empty until it has had a lease
     size_t left = 0;
+    bool peeks = false;
   };
 
   static bool satisfies(const Slot& slot, const Read& read) {
@@ -61,6 +66,8 @@ class Cache {
   static Entry entry_for(const Slots::value_type& slot, const Read& read);
   bool answer_at_once(rdzv::Request& request, const Read& read);
   void start(ReadId id, Reading& reading);
+  bool is_one_moment(const Reading& reading) const;
+  void complete(ReadId id, Reading& reading);
   void finish(rdzv::Request& request, std::vector<Entry> entries) const;
   void remove(ReadId id);
   void run();

@@ -9,6 +9,7 @@ constexpr size_t kHostBytes = 384;
 constexpr size_t kDropBytes = 48;
 constexpr size_t kWantedBytes = 48;
 constexpr size_t kFetchedBytes = 128 << 10;
+constexpr size_t kPeekedBytes = 32 << 20;
 constexpr size_t kMostAhead = 128;
 
 size_t absence_bytes(const std::string& key) { return 208 + 2 * key.size(); }
@@ -27,7 +28,8 @@ Copies::Copies(const Parts& parts, Uid uid, Table& table, Callbacks callbacks)
       table_(table),
       callbacks_(std::move(callbacks)),
       charge_(parts.ledger, uid),
-      sweep_(parts.scheduler, uid, [this] { sweep(); }) {}
+      sweep_(parts.scheduler, uid, [this] { sweep(); }),
+      strangers_(parts.scheduler, uid, [this] { end_waiting(); }) {}
 
 void Copies::add_host(HostId id) {
   hosts_.try_emplace(id);
@@ -47,7 +49,7 @@ void Copies::remove_host(HostId id, bool lost) {
 
 void Copies::handle(HostId from, const Fetch& fetch) {
   Host& host = hosts_.at(from);
-  const Duration lease = parts_.self.settings.peer_timeout / 5;
+  const Duration lease = lease_time(parts_.self);
   host.lease_until = std::max(host.lease_until, parts_.scheduler.now() + lease);
   // The host gets a little less, in case its clock is slower.
   Fetched fetched{.sent_at = fetch.sent_at,
@@ -64,6 +66,38 @@ void Copies::handle(HostId from, const Forget& forget) {
 void Copies::handle(HostId from, const Dropped& /*dropped*/) {
   Host& host = hosts_.at(from);
   if (!host.drops.empty()) on_answer(host);
+}
+
+void Copies::handle(HostId from, const Peek& peek) {
+  Peeked peeked{{}, peek.connection, peek.id};
+  size_t bytes = 0;
+  for (const Entry& known : peek.known) {
+    Entry& entry = peeked.entries.emplace_back(entry_of(known.key, table_.find(known.key)));
+    if (!peek.with_values || entry.revision == known.revision) entry.value = {};
+    bytes += entry.value.data.size();
+  }
+  if (bytes > kPeekedBytes) peeked.entries.clear();
+  reads_ += peek.known.size();
+  sweep_.spend(peek.known.size() * kEffortPerKey);
+  callbacks_.send(from, std::move(peeked));
+}
+
+void Copies::await_strangers(Time until) {
+  strangers_until_ = until;
+  if (!behind_strangers_.empty()) strangers_.start_at(until);
+}
+
+void Copies::end_waiting() {
+  uncharge(behind_strangers_.size() * 2 * sizeof(WriteId));
+  for (const WriteId write : std::exchange(behind_strangers_, std::vector<WriteId>())) {
+    callbacks_.wake(write);
+  }
+}
+
+Time Copies::leases_end() const {
+  Time end = strangers_until_;
+  for (const auto& [id, host] : hosts_) end = std::max(end, host.lease_until);
+  return end;
 }
 
 void Copies::answer(HostId to, const std::vector<std::string>& keys, Fetched fetched) {
@@ -183,6 +217,12 @@ void Copies::hold(const std::vector<Item>& items) {
 }
 
 bool Copies::must_wait(const std::vector<Item>& items, WriteId write) {
+  if (parts_.scheduler.now() < strangers_until_ || !behind_strangers_.empty()) {
+    behind_strangers_.push_back(write);
+    charge_.add(2 * sizeof(WriteId));
+    strangers_.start_at(strangers_until_);
+    return true;
+  }
   for (const Item& item : items) {
     const RecallId id = held_.at(item.key).recall;
     if (id == 0) continue;

@@ -29,6 +29,11 @@ class Copies {
   void handle(HostId from, const Fetch& fetch);
   void handle(HostId from, const Forget& forget);
   void handle(HostId from, const Dropped& dropped);
+  void handle(HostId from, const Peek& peek);
+  // Hosts that this root does not know may use what an earlier one gave them, until then.
+  void await_strangers(Time until);
+  // When the last lease that any host may have runs out.
+  Time leases_end() const;
 
   void hold(const std::vector<Item>& items);
   // Whether a copy of a held key may still be in use. If so, the write is woken later.
@@ -72,6 +77,7 @@ class Copies {
   void release(const std::string& key, KeysByHost& wanted);
   void answer(const KeysByHost& wanted);
   void sweep();
+  void end_waiting();
   void uncharge(uint64_t bytes) { charge_.set(charge_.bytes() - bytes); }
 
   const Parts parts_;
@@ -86,6 +92,9 @@ class Copies {
   std::map<RecallId, Recall> recalls_;
   uint64_t reads_ = 0;
   Task sweep_;
+  Time strangers_until_;
+  std::vector<WriteId> behind_strangers_;
+  Task strangers_;
 };
 
 }  // namespace rdzv::store

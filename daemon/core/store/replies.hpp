@@ -11,7 +11,7 @@ using Caller = std::pair<OwnerId, RequestId>;
 class Replies {
  public:
   virtual ~Replies() = default;
-  // Dropped if the handle has closed.
+  // Dropped if the handle has closed, or is out of reach.
   virtual void reply(Caller caller, const Reply& message, bool last) = 0;
   // Such as "pid 4711 on node3".
   virtual std::string describe(OwnerId handle) const = 0;

@@ -11,10 +11,8 @@
 namespace rdzv::store {
 namespace {
 
-constexpr size_t kStoreBytes = 4096;
+constexpr size_t kStoreBytes = 5120;
 constexpr size_t kSessionBytes = 768;
-constexpr size_t kClientBytes = 768;
-constexpr size_t kMemberBytes = 64;
 constexpr size_t kQueuedBytes = 512;
 // What must be free for a request that stays, beyond its payload.
 constexpr size_t kStayingBytes = 2048;
@@ -26,21 +24,61 @@ RootedStore::RootedStore(const Parts& parts, Name name, StoreId id, std::functio
       name_(std::move(name)),
       id_(id),
       freed_(std::move(freed)),
-      holding_(parts.ledger, name_.uid, Ledger::Resource::kJob, name_.quota_key()),
-      charge_(parts.ledger, name_.uid, kStoreBytes + 4 * name_.text.size()),
+      holding_(std::in_place, parts.ledger, name_.uid, Ledger::Resource::kJob, name_.quota_key()),
+      charge_(parts.ledger, name_.uid, kStoreBytes + 4 * (name_.text.size() + name_.job.size())),
+      memo_(parts.journal, name_.uid),
       task_(parts.scheduler, name_.uid, [this] { run(); }),
       expiry_(parts.scheduler, name_.uid, [this] { free_some(); }),
-      table_(parts, name_.uid),
+      patience_(parts.scheduler, name_.uid, [this] { lose_patience(); }),
+      table_(parts, name_.uid, id),
       copies_(parts, name_.uid, table_,
               {[this](HostId to, Message message) { send(to, std::move(message)); },
                [this](Writes::Id write) { writes_.wake(write); }}),
       feeds_(parts, name_.uid, table_, *this),
-      pairings_(parts, name_.uid, *this),
+      receipts_(parts, name_.uid, id, table_),
+      directory_(parts, name_.uid, table_,
+                 {[this](OwnerId listener) { return locate(listener); },
+                  [this](OwnerId to, Found found) {
+                    found.client = clients_.at(to).record.token;
+                    send(clients_.at(to).host, std::move(found));
+                  }}),
       writes_(parts, name_.uid,
-              {table_, copies_, feeds_, pairings_, *this, task_,
+              {table_, copies_, feeds_, receipts_, *this, task_,
                [this](OwnerId owner, Writes::Id write) {
                  send(clients_.at(owner).host, Challenge{{}, write});
-               }}) {}
+               },
+               [this](OwnerId owner, const std::string& key, uint32_t backlog) {
+                 on_listening(owner, key, backlog);
+               },
+               [this](OwnerId owner) { unsettle(owner); }}) {
+  task_.start(0s);
+}
+
+// Nothing makes more than one write in a microsecond, so no earlier store has had these revisions.
+void RootedStore::begin(Time leases_end, bool replaces_lost) {
+  const Time calendar = parts_.scheduler.now() + parts_.self.machine.to_calendar;
+  table_.raise(std::max<int64_t>(calendar.time_since_epoch().count(), 1));
+  copies_.await_strangers(leases_end);
+  replaces_lost_ = replaces_lost;
+  remember();
+}
+
+void RootedStore::recall(const StoreRecord& record, Memo memo) {
+  const Duration lease(std::min<uint64_t>(record.lease_us, kLongestDuration.count()));
+  copies_.await_strangers(parts_.scheduler.now() + lease);
+  replaces_lost_ = record.replaces_lost;
+  memo_ = std::move(memo);
+  remember();
+}
+
+void RootedStore::end_recall() {
+  if (awaited_.empty()) copies_.await_strangers({});
+}
+
+void RootedStore::remember() {
+  const auto lease = static_cast<uint64_t>(lease_time(parts_.self).count());
+  memo_.write(StoreRecord{id_, name_.text, name_.of_job, name_.job, lease, replaces_lost_});
+}
 
 void RootedStore::receive(mesh::DaemonId from, Message message, size_t bytes) {
   // A Forward stays in its buffer, which is charged. A list of keys has been copied out.
@@ -51,10 +89,16 @@ void RootedStore::receive(mesh::DaemonId from, Message message, size_t bytes) {
   task_.start_within(0s);
 }
 
-void RootedStore::on_lost(mesh::DaemonId peer) {
-  if (expired_) return;
-  inbox_.push_back({peer, std::nullopt, Charge(parts_.ledger, name_.uid, kQueuedBytes)});
+void RootedStore::on_lost(const PeerLoss& loss) {
+  if (expired()) return;
+  inbox_.push_back(
+      {loss.peer, std::nullopt, Charge(parts_.ledger, name_.uid, kQueuedBytes), loss.since});
   task_.start_within(0s);
+}
+
+void RootedStore::set_namesake(bool exists) {
+  if (std::exchange(has_namesake_, exists) == exists) return;
+  for (const auto& [id, host] : hosts_) send(id, Attached{{}, exists});
 }
 
 void RootedStore::describe(StoreStatus& status) const {
@@ -65,31 +109,44 @@ void RootedStore::describe(StoreStatus& status) const {
   status.bytes = table_.bytes();
   status.revision = table_.revision();
   status.watchers = feeds_.watchers();
-  status.connections = pairings_.connections();
+  status.connections = directory_.connections();
   status.reads = copies_.reads();
-  if (hosts_.empty()) status.detail = "nobody has it open";
+  status.journaled = parts_.journal.keeps(name_.uid);
+  if (replaces_lost_) {
+    status.detail = "its keys were lost with the journal";
+  } else if (!absent_.empty()) {
+    status.detail = fmt::format("out of reach: {}", describe(absent_.begin()->second));
+    if (absent_.size() > 1) status.detail += fmt::format(" and {} more", absent_.size() - 1);
+  } else if (hosts_.empty()) {
+    status.detail = "nobody has it open";
+  }
 }
 
 void RootedStore::run() {
   while (step()) {
     if (task_.tired()) return task_.start(0s);
   }
-  if (hosts_.empty()) expiry_.start_at(std::max(keep_until_, parts_.scheduler.now()));
+  const Time now = parts_.scheduler.now();
+  if (expired()) return expiry_.start(0s);
+  if (in_use()) return unused_since_.reset();
+  const Time since = unused_since_.emplace(unused_since_.value_or(now));
+  const bool is_kept = replaces_lost_ || (!name_.of_job && !table_.records().empty());
+  expiry_.start_at(is_kept ? since + parts_.self.settings.history_time : now);
 }
 
-// A closed handle is cleaned up before anything else is looked at. Watchers and the inbox
-// alternate.
+// A handle that has come or gone is settled before anything else is looked at. Watchers and the
+// inbox alternate.
 bool RootedStore::step() {
   watchers_turn_ = !watchers_turn_;
   if (!outbox_.empty()) {
     send_in_pieces(parts_, outbox_.front().to, name_.uid, std::move(outbox_.front().message));
     outbox_.pop_front();
     task_.spend(kEffortPerMessage);
-  } else if (!closing_.empty()) {
-    clean_up();
-  } else if (writes_.ready()) {
+  } else if (!expired() && !unsettled_.empty()) {
+    settle_some();
+  } else if (!expired() && writes_.ready()) {
     writes_.resume();
-  } else if (feeds_.ready() && (watchers_turn_ || inbox_.empty())) {
+  } else if (!expired() && feeds_.ready() && (watchers_turn_ || inbox_.empty())) {
     task_.spend(feeds_.serve());
   } else if (!inbox_.empty()) {
     Arrival arrival = std::move(inbox_.front());
@@ -99,7 +156,7 @@ bool RootedStore::step() {
     while (!arrival.message) {
       const auto session = sessions_.lower_bound({arrival.from, 0});
       if (session == sessions_.end() || session->first.first != arrival.from) break;
-      detach(session->second, true, true);
+      detach(session->second, true, arrival.lost_since);
     }
   } else {
     return false;
@@ -111,27 +168,28 @@ void RootedStore::take(mesh::DaemonId from, Message& message) {
   const Header header = std::visit([](const auto& each) { return each.header; }, message);
   const auto session = sessions_.find({from, header.session});
   if (session == sessions_.end()) {
-    if (std::holds_alternative<Attach>(message)) return attach(from, header.session);
+    if (std::holds_alternative<Attach>(message) && !expired()) return attach(from, header.session);
     if (std::holds_alternative<Detach>(message)) return;
     const Error error(RDZV_STORE_LOST, "it had given up on this host");
     return send_in_pieces(parts_, from, name_.uid, encode(Detached{header, error}));
   }
   const HostId host = session->second;
-  std::visit(Overloaded{[&](const Detach& leave) { detach(host, false, leave.may_return); },
-                        [&](const Enter& entry) { enter(host, entry); },
-                        [&](const Exit& exit) {
-                          const auto& clients = hosts_.at(host).clients;
-                          const auto found = clients.find(exit.client);
-                          if (found != clients.end()) close(found->second, "has exited or closed");
-                        },
-                        [&](const Forward& forward) { take(host, forward); },
-                        [&](const Vouch& vouch) { writes_.on_vouched(vouch.challenge); },
-                        [&](const auto& other) {
-                          if constexpr (requires { copies_.handle(host, other); }) {
-                            copies_.handle(host, other);
-                          }
-                        }},
-             message);
+  std::visit(
+      Overloaded{[&](const Detach& /*leave*/) { detach(host, false, parts_.scheduler.now()); },
+                 [&](const Enter& entry) { enter(host, entry); },
+                 [&](const Exit& leave) { exit(host, leave); },
+                 [&](const Seek& seek) {
+                   const OwnerId id = client_of(host, seek.client);
+                   if (id != 0) directory_.handle(id, seek);
+                 },
+                 [&](const Forward& forward) { take(host, forward); },
+                 [&](const Vouch& vouch) { writes_.on_vouched(vouch.challenge); },
+                 [&](const auto& other) {
+                   if constexpr (requires { copies_.handle(host, other); }) {
+                     copies_.handle(host, other);
+                   }
+                 }},
+      message);
 }
 
 void RootedStore::attach(mesh::DaemonId from, SessionId session) {
@@ -142,67 +200,27 @@ void RootedStore::attach(mesh::DaemonId from, SessionId session) {
   sessions_[{from, session}] = id;
   copies_.add_host(id);
   expiry_.stop();
-  send(id, Attached{});
+  send(id, Attached{{}, has_namesake_});
 }
 
-void RootedStore::detach(HostId id, bool lost, bool may_return) {
+void RootedStore::detach(HostId id, bool lost, Time since) {
   const Host& host = hosts_.at(id);
   while (!host.clients.empty()) {
-    close(host.clients.begin()->second,
-          may_return ? "is out of reach: its host or its daemon was lost" : "has exited or closed");
+    Client& client = clients_.at(*host.clients.begin());
+    unseat(client);
+    set_due(client, client.record.lasting ? since + parts_.self.settings.peer_timeout : since);
   }
   sessions_.erase({host.daemon, host.session});
   hosts_.erase(id);
   copies_.remove_host(id, lost);
-  if (may_return || (!name_.of_job && table_.revision() > 0)) {
-    keep_until_ = parts_.scheduler.now() + parts_.self.settings.history_time;
-  }
-}
-
-// A handle that comes back through another daemon replaces its former self at once.
-void RootedStore::enter(HostId host, const Enter& message) {
-  Host& from = hosts_.at(host);
-  if (from.clients.contains(message.client)) return;
-  if (const auto former = by_token_.find(message.token); former != by_token_.end()) {
-    if (clients_.at(former->second).entered.attempt >= message.attempt) return;
-    close(former->second, "has lost its daemon");
-  }
-  const OwnerId id = parts_.scheduler.next_serial();
-  clients_.emplace(id, Client{host, message, fmt::format("pid {} on {}", message.pid, from.name),
-                              Charge(parts_.ledger, name_.uid, kClientBytes + from.name.size())});
-  from.clients[message.client] = by_token_[message.token] = id;
-  if (!name_.of_job) return;
-  if (!members_.contains(message.rank)) charge_.add(kMemberBytes);
-  members_[message.rank]++;
-}
-
-void RootedStore::close(OwnerId id, const char* fate) {
-  Client& client = clients_.at(id);
-  client.fate = fate;
-  hosts_.at(client.host).clients.erase(client.entered.client);
-  by_token_.erase(client.entered.token);
-  if (name_.of_job) members_.at(client.entered.rank)--;
-  closing_.push_back(id);
-}
-
-void RootedStore::clean_up() {
-  const OwnerId id = closing_.front();
-  Client& client = clients_.at(id);
-  task_.spend(kEffortPerKey);
-  if (!client.requests.empty()) return cancel({id, *client.requests.begin()}, client.fate);
-  if (writes_.release_keys_of(id)) return;
-  clients_.erase(id);
-  closing_.pop_front();
 }
 
 void RootedStore::take(HostId host, const Forward& forward) {
-  const auto& clients = hosts_.at(host).clients;
-  const auto client = clients.find(forward.client);
-  if (client == clients.end()) {
+  const Caller caller(client_of(host, forward.client), forward.id);
+  if (caller.first == 0) {
     const Failed failed{{RDZV_STORE_LOST, "this handle has been opened again elsewhere"}};
     return send(host, Return{{}, forward.client, forward.id, true, encode(failed)});
   }
-  const Caller caller(client->second, forward.id);
   if (forward.id == 0 || clients_.at(caller.first).requests.contains(forward.id)) return;
   const auto unknown = [&](const char* cause) {
     return Error(RDZV_UNSUPPORTED, fmt::format("the store's root, {}, cannot understand that "
@@ -229,56 +247,75 @@ void RootedStore::serve(Caller caller, Request& request) {
     if (error) fail(caller, *error);
     return !error && requests.insert(caller.second).second;
   };
-  std::visit(Overloaded{[&](Write& write) {
-                          requests.insert(caller.second);
-                          writes_.submit(caller, std::move(write));
-                        },
-                        [&](Watch& watch) {
-                          if (stays()) feeds_.watch(caller, watch);
-                        },
-                        [&](More& more) {
-                          feeds_.more({caller.first, more.watch});
-                        },
-                        [&](Accept& accept) {
-                          if (stays()) pairings_.accept(caller, accept);
-                        },
-                        [&](Connect& connect) {
-                          if (stays()) pairings_.connect(caller, connect);
-                        },
-                        [&](Respond& respond) { pairings_.respond(caller, respond); },
-                        [&](Cancel& end) {
-                          const std::string why = printable(end.reason.substr(0, kLongestReason));
-                          cancel({caller.first, end.request},
-                                 why.empty() ? "has closed the connection" : "gave up: " + why);
-                        },
-                        [&](GetDeparted& /*ask*/) { reply(caller, Departed{departed()}, true); },
-                        [](auto& /*for_the_host*/) { throw ParseError("it is for the host"); }},
-             request);
+  std::visit(
+      Overloaded{[&](Write& write) {
+                   requests.insert(caller.second);
+                   if (write.edit != Edit::kReclaim && std::exchange(replaces_lost_, false)) {
+                     remember();
+                   }
+                   writes_.submit(caller, std::move(write));
+                 },
+                 [&](Watch& watch) {
+                   if (stays()) feeds_.watch(caller, watch);
+                 },
+                 [&](More& more) {
+                   feeds_.more({caller.first, more.watch});
+                 },
+                 [&](Cancel& end) {
+                   cancel({caller.first, end.request});
+                 },
+                 [&](Discard& /*order*/) { discard(caller); },
+                 [&](GetDeparted& /*ask*/) { reply(caller, Departed{departed()}, true); },
+                 [](auto& /*for_the_host*/) { throw ParseError("it is for the host"); }},
+      request);
 }
 
-void RootedStore::cancel(Caller caller, const std::string& what) {
+void RootedStore::cancel(Caller caller) {
   if (clients_.at(caller.first).requests.erase(caller.second) == 0) return;
   writes_.cancel(caller);
   feeds_.cancel(caller);
-  pairings_.end(caller, what);
 }
 
-RankSet RootedStore::departed() const {
-  RankSet ranks;
-  for (const auto& [rank, handles] : members_) {
-    if (handles == 0) ranks.append(rank);
+// The hosts keep their leases, which the next store of this name waits out.
+void RootedStore::discard(Caller caller) {
+  const std::string deed = describe(caller.first) + " dropped it";
+  parts_.io.log(LogLevel::kInfo, "store",
+                fmt::format("{} of uid {} has ended: {}", name_.title(), name_.uid, deed));
+  reply(caller, Entries{{}, !table_.records().empty()}, true);
+  for (const auto& [id, host] : hosts_) {
+    send(id, Detached{{}, {RDZV_STORE_LOST, deed}});
+    if (host.daemon == parts_.self.id) copies_.remove_host(id, false);
   }
-  return ranks;
+  hosts_.clear();
+  sessions_.clear();
+  expire();
+}
+
+void RootedStore::expire() {
+  holding_.reset();
+  memo_.forget();
 }
 
 void RootedStore::free_some() {
-  if (!inbox_.empty()) return;  // which may bring a host, and if not, run() starts this again
-  expired_ = true;
-  Table::Records& records = table_.records();
-  for (; !records.empty(); records.erase(records.begin())) {
-    if (expiry_.tired()) return expiry_.start(0s);
-    expiry_.spend(kEffortPerKey);
+  // Either may bring a host, and if not, run() starts this again.
+  if (!inbox_.empty() || !outbox_.empty() || (!expired() && in_use())) return;
+  if (!expired()) {
+    if (!table_.records().empty() && (gave_up_ || !name_.of_job)) {
+      parts_.io.metrics().stores_lost += gave_up_ ? 1 : 0;
+      parts_.io.log(
+          gave_up_ ? LogLevel::kWarning : LogLevel::kInfo, "store",
+          fmt::format("{} of uid {} has lost its keys: {} for {} (history-time)", name_.title(),
+                      name_.uid,
+                      gave_up_ ? "its processes have been out of reach" : "nobody has had it open",
+                      format_duration(parts_.self.settings.history_time)));
+    }
+    expire();
   }
+  while (table_.free_one()) {
+    expiry_.spend(2 * kEffortPerKey);
+    if (expiry_.tired()) return expiry_.start(0s);
+  }
+  if (leases_end() > parts_.scheduler.now()) return expiry_.start_at(leases_end());
   parts_.scheduler.post(freed_);
 }
 
@@ -303,8 +340,8 @@ void RootedStore::reply(Caller caller, const Reply& message, bool last) {
   if (found == clients_.end()) return;
   Client& client = found->second;
   if (last) client.requests.erase(caller.second);
-  if (client.fate != nullptr) return;
-  send(client.host, Return{{}, client.entered.client, caller.second, last, encode(message)});
+  if (!client.admitted) return;
+  send(client.host, Return{{}, client.record.token, caller.second, last, encode(message)});
 }
 
 }  // namespace rdzv::store

@@ -8,15 +8,18 @@
 #include "daemon/core/local/request.hpp"
 #include "daemon/core/net/routes.hpp"
 #include "daemon/core/report/history.hpp"
+#include "daemon/core/runtime/journal.hpp"
 
 namespace rdzv {
 
 class StoreService {
  public:
   StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes,
-               History& history);
+               History& history, Journal& journal);
   ~StoreService();
 
+  // Takes up what the journal holds.
+  void recall();
   // Throws ParseError.
   void serve(const Bytes& message, SharedRequest request, uint32_t pid);
   void close(Handle connection);
@@ -27,8 +30,8 @@ class StoreService {
   // The connections that close from now on will come back through the next daemon.
   void stop();
 
-  // The stores that count towards a quota of jobs here, but that nobody has open.
-  uint64_t unused() const;
+  // Fills in those of stores and of the journal. A store that nobody has open is taken off `jobs`.
+  void count(Metrics& metrics) const;
   // Their names have no digests.
   std::vector<StoreStatus> status(Uid asker) const;
 

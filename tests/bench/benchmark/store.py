@@ -1,4 +1,5 @@
-"""`./dev bench store`: Gloo's pattern against TCPStore, and how a store's cost grows.
+"""`./dev bench store`: Gloo's pattern against TCPStore, how a store's cost grows, what a write
+costs, and how soon a root is back after a crash.
 
 Each trial starts this module again in private namespaces. docs/reference/performance.md has the
 method.
@@ -10,6 +11,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from . import trial
@@ -27,7 +29,7 @@ Measures = dict[str, float]
 
 
 def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measures:
-    jobs = JOBS if form == "gloo" else 1
+    jobs = 1 if form == "scale" else JOBS
     daemons = Daemons(programs, hosts, "")
     cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
     idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
@@ -43,6 +45,21 @@ def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measure
     }
 
 
+def restart(programs: dict[str, str], keys: int) -> Measures:
+    """From the start of a root that was killed until it has given the last key."""
+    daemons = Daemons(programs, 1, "")
+    drive([programs["store"], keys, 1, "fill", address(0), *daemons.sockets], 1)
+    (root,) = daemons.processes
+    root.kill()
+    root.wait()
+    get = [programs["cli"], "store", "get", str(keys - 1), "--store=bench-0"]
+    began = time.monotonic()
+    again = subprocess.Popen(root.args, stderr=subprocess.DEVNULL)
+    subprocess.run([*get, f"--socket={daemons.sockets[0]}"], check=True, capture_output=True)
+    ms = 1000 * (time.monotonic() - began)
+    return {"ms": ms, "busiest_cpu_ms": cpu_nanoseconds(Path(f"/proc/{again.pid}")) / 1e6}
+
+
 def tcpstore(programs: dict[str, str], ranks: int) -> Measures:
     outcome = drive([programs["tcpstore"], ranks, JOBS, 1, "gloo"], JOBS)
     cpu = statistics.mean(outcome.busiest_ms)
@@ -52,7 +69,16 @@ def tcpstore(programs: dict[str, str], ranks: int) -> Measures:
 def run_here(system: str, form: str, hosts: int, count: int) -> None:
     os.chdir(Path(os.environ["RDZV_BENCH_GATE"]).parent)
     programs = locate()
-    ran = ours(programs, form, hosts, count) if system == US else tcpstore(programs, count)
+    if system == "tcpstore":
+        ran = tcpstore(programs, count)
+    elif form == "restart":
+        ran = restart(programs, count)
+    else:
+        if system != US:  # the folder of another build
+            programs["daemon"] = f"{system}/bin/rdma-rendezvousd"
+            os.environ["LD_PRELOAD"] = f"{system}/lib/librdma-rendezvous.so.1"
+            programs["cli"] = f"{system}/bin/rdma-rendezvous"
+        ran = ours(programs, form, hosts, count)
     print(json.dumps(ran))
 
 
@@ -69,13 +95,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench store", allow_abbrev=False)
     parser.add_argument("--case", type=Case.parse, default="32x8", help="HOSTSxRANKS (32x8)")
     parser.add_argument("--watchers", type=int, default=100, help="and ten times as many (100)")
+    parser.add_argument("--writes", type=int, default=10_000, help="one at a time (10000)")
+    parser.add_argument("--keys", type=int, default=100_000, help="before a restart (100000)")
+    parser.add_argument("--against", type=Path, help="another build's folder, for the writes")
+    parser.add_argument("--only", nargs="+", choices=["gloo", "scale", "write", "restart"])
     parser.add_argument("--trials", type=int, default=5, help="fresh starts, taken in turn (5)")
     parser.add_argument("--here", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.here:
         return run_here(*json.loads(options.here))
-    if options.watchers < 1 or options.trials < 1:
-        parser.error("--watchers and --trials must be at least 1")
+    if min(options.watchers, options.trials, options.writes, options.keys) < 1:
+        parser.error("--watchers, --writes, --keys and --trials must be at least 1")
 
     orders = [(US, "gloo", options.case.hosts, options.case.ranks)]
     if "tcpstore" in locate():
@@ -83,11 +113,16 @@ def main() -> None:
     else:
         print(f"bench: could not find tcpstore: {REMEDIES['tcpstore']}", file=sys.stderr)
     orders += [(US, "scale", SCALE_HOSTS, options.watchers * times) for times in (1, 10)]
+    builds = [US, *([str(options.against.absolute())] if options.against else [])]
+    orders += [(build, "write", hosts, options.writes) for hosts in (1, 2) for build in builds]
+    orders.append((US, "restart", 1, options.keys))
+    orders = [order for order in orders if order[1] in (options.only or [order[1]])]
     trials = [[run(order) for order in orders] for _ in range(options.trials)]
     for (system, form, hosts, count), own in zip(orders, zip(*trials)):
         line = {"system": system, "case": form, "hosts": hosts}
         line |= {"watchers": count, "keys": count * KEYS_EACH} if form == "scale" else {}
-        line |= {"ranks": count} if form == "gloo" else {}
+        counted = {"gloo": "ranks", "write": "writes", "restart": "keys"}.get(form)
+        line |= {counted: count} if counted else {}
         line |= {name: round(statistics.median(t[name] for t in own), 2) for name in own[0]}
         line |= {"min_ms": min(t["ms"] for t in own), "max_ms": max(t["ms"] for t in own)}
         print(json.dumps(line))

@@ -3,7 +3,10 @@
 //   RANKS    JOBS gloo  ROOT SOCKET...  each rank opens a new store, sets a key, and gets all
 //   WATCHERS JOBS scale ROOT SOCKET...  100 keys are set under each watcher's prefix, one at a
 //                                       time; each watcher takes its own, and then all are listed
+//   WRITES   JOBS write ROOT SOCKET...  the last socket sets 100 keys in turn, one at a time
+//   KEYS     1    fill  ROOT SOCKET...  leaves a store with so many keys
 #include <rdma_rendezvous/store.hpp>
+#include <utility>
 
 #include "tests/bench/drivers/gate.hpp"
 #include "tests/bench/drivers/payload.hpp"
@@ -76,9 +79,36 @@ void scale(const Arguments& arguments) {
   }
 }
 
+void write_in_turn(const Arguments& arguments) {
+  Gate gate(1);
+  for (uint32_t job = 0; job < arguments.jobs; job++) {
+    Store store = open_store(arguments, job, arguments.ranks - 1);
+    const std::string value = text_of(make_value(0, job));
+    gate.time([&] {
+      for (uint32_t i = 0; i < arguments.ranks; i++) store.set(std::to_string(i % 100), value);
+    });
+    require(store.entry("0").value.data == value, "a value is wrong");
+  }
+}
+
+void fill(const Arguments& arguments) {
+  Store store = open_store(arguments, 0, 0);
+  Gate(1).time([&] {
+    std::map<std::string, std::string> batch;
+    for (uint32_t key = 0; key < arguments.ranks; key++) {
+      batch[std::to_string(key)] = text_of(make_value(key, 0));
+      if (batch.size() == 1000 || key + 1 == arguments.ranks)
+        store.set_many(std::exchange(batch, {}));
+    }
+  });
+}
+
 void drive(const Arguments& arguments) {
   require(arguments.own.size() >= 3, "expected a form, a root, and sockets");
-  arguments.own[0] == "gloo" ? gloo(arguments) : scale(arguments);
+  const std::map<std::string, void (*)(const Arguments&)> forms{
+      {"gloo", gloo}, {"scale", scale}, {"write", write_in_turn}, {"fill", fill}};
+  require(forms.contains(arguments.own[0]), "there is no such form");
+  forms.at(arguments.own[0])(arguments);
 }
 
 }  // namespace

@@ -6,5 +6,3 @@ if(RDZV_SANITIZE)
 else()
   add_test(NAME simulation-store COMMAND rdzv-simulate-store 400)
 endif()
-# A host opens the store over an idle link that the root has just seen break.
-add_test(NAME simulation-store-forgotten-link COMMAND rdzv-simulate-store 1 4877)

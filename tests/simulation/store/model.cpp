@@ -43,6 +43,9 @@ bool same_under(const std::string& prefix, const State& whole, const State& part
 }
 
 bool is_expected(const Write& write, const Entry& entry) {
+  if (write.edit == Edit::kSetIf && (write.or_absent || entry.revision == 0)) {
+    return write.or_absent && entry.revision == 0;
+  }
   return write.expected.data == entry.value.data;
 }
 
@@ -55,7 +58,7 @@ std::string value_after(const Write& write, size_t index, const Entry& before) {
 
 // For a compare-and-set, whose result is what the key holds either way.
 bool took_effect(const Write& write, const Entry& result) {
-  if (write.edit == Edit::kCompareSet) return result.value.data == write.items[0].value.data;
+  if (compares(write.edit)) return result.value.data == write.items[0].value.data;
   return result.revision != 0;
 }
 
@@ -63,7 +66,7 @@ bool took_effect(const Write& write, const Entry& result) {
 
 StoreModel::Sent StoreModel::on_sent(Writer writer, Request request) {
   const auto* write = std::get_if<Write>(&request);
-  if (write != nullptr && write->edit >= Edit::kDelete) {
+  if (write != nullptr && deletes(write->edit)) {
     deletes_.emplace(writer, write->items[0].key);
   }
   return {writer, std::move(request), seen_, ++clock_};
@@ -75,9 +78,12 @@ void StoreModel::on_answer(const Sent& sent, const Reply& reply) {
   if (found == nullptr) return;
   for (const Entry& entry : found->entries) seen_ = std::max(seen_, entry.revision);
   const auto* write = std::get_if<Write>(&sent.request);
-  if (write != nullptr && took_effect(*write, found->entries.at(0))) {
-    writes_[sent.moment] = found->entries[0].revision;
-  }
+  if (write == nullptr) return;
+  const Entry& first = found->entries.at(0);
+  require(found->wrote == took_effect(*write, first), first.key, first.revision,
+          "a write is wrong about whether it wrote");
+  if (found->wrote) writes_[sent.moment] = first.revision;
+  if (found->entries.size() > 1) halfway_.insert(first.revision);
 }
 
 void StoreModel::on_watched(const std::string& prefix, const State& state, Revision since,
@@ -93,6 +99,7 @@ uint64_t StoreModel::check() const {
     if (before != states_.end()) check_step(revision, before->second, state);
   }
   for (const View& view : views_) check(view);
+  check_repeats();
   return std::ranges::count_if(answers_, [&](const Answer& answer) { return check(answer); });
 }
 
@@ -100,6 +107,30 @@ void StoreModel::require_no_key_of(const std::set<Writer>& writers) const {
   if (states_.empty()) return;
   for (const auto& [key, entry] : states_.rbegin()->second) {
     require(!writers.contains(owner_of(entry)), key, entry.revision, "it outlives its owner");
+  }
+}
+
+std::optional<std::pair<Revision, Revision>> StoreModel::span() const {
+  if (writes_.empty()) return std::nullopt;
+  const auto [low, high] =
+      std::ranges::minmax_element(writes_, {}, [](const auto& each) { return each.second; });
+  return std::pair(low->second, high->second);
+}
+
+// No two writes set the same value. A key that comes back with its owner keeps its token.
+void StoreModel::check_repeats() const {
+  std::map<std::string_view, const Entry*> first;
+  for (const auto& [revision, state] : states_) {
+    for (const auto& [key, entry] : state) {
+      if (!key.starts_with("k/")) continue;
+      const Entry& earlier =
+          *first.try_emplace(entry.value.data.view().substr(0, 32), &entry).first->second;
+      if (earlier.revision == entry.revision) continue;
+      const auto before = states_.find(entry.revision - 1);
+      require(entry.owned_since != 0 && entry.owned_since == earlier.owned_since &&
+                  (before == states_.end() || !before->second.contains(key)),
+              key, entry.revision, "a write has been applied twice");
+    }
   }
 }
 
@@ -112,8 +143,9 @@ void StoreModel::check_step(Revision revision, const State& before, const State&
       require(owner_of(now) == owner && now.owned_since == was.owned_since, key, revision,
               "another has written it while it was owned");
     } else {
-      require(ended_.contains(owner) || deletes_.contains({owner, key}), key, revision,
-              "it was taken from a live owner");
+      require(
+          ended_.contains(owner) || unreached_.contains(owner) || deletes_.contains({owner, key}),
+          key, revision, "it was taken from a live owner");
     }
   }
 }
@@ -143,7 +175,7 @@ bool StoreModel::require_moment(const Answer& answer, const std::string& key,
   for (Revision revision = answer.sent.floor; revision < ceiling; revision++) {
     const auto state = states_.find(revision);
     if (state == states_.end()) return false;
-    if (fits(state->second)) return true;
+    if (!halfway_.contains(revision) && fits(state->second)) return true;
   }
   require(false, key, answer.sent.floor, "an answer fits no state that it could have met");
   return false;
@@ -165,7 +197,11 @@ bool StoreModel::check(const Answer& answer) const {
   const auto* read = std::get_if<Read>(&answer.sent.request);
   require(found->entries.size() == (read != nullptr ? read->keys.size() : write->items.size()), "",
           answer.sent.floor, "an answer has too few entries, or too many");
-  bool known = true;
+  bool known = read == nullptr || require_moment(answer, read->keys[0], [&](const State& state) {
+                 return std::ranges::all_of(found->entries, [&](const Entry& entry) {
+                   return same(held(state, entry.key), entry);
+                 });
+               });
   for (size_t i = 0; i < found->entries.size(); i++) {
     const Entry& entry = found->entries[i];
     const std::string& key = read != nullptr ? read->keys[i] : write->items[i].key;
@@ -175,8 +211,8 @@ bool StoreModel::check(const Answer& answer) const {
       continue;
     }
     require(read == nullptr || !read->wait || entry.revision != 0, key, 0, "a get did not wait");
-    require(write == nullptr || write->edit != Edit::kCompareSet || !is_expected(*write, entry),
-            key, entry.revision, "it held what was expected, but was not set");
+    require(write == nullptr || !compares(write->edit) || !is_expected(*write, entry), key,
+            entry.revision, "it held what was expected, but was not set");
     known &= require_moment(answer, key, [&](const State& state) {
       const Entry was = held(state, key);
       const bool releases = write != nullptr && write->edit == Edit::kRelease;
@@ -195,11 +231,11 @@ bool StoreModel::check_write(const Answer& answer, size_t index, const Entry& re
   const Entry after = held(states_.at(revision), key);
   require(owner_of(before) == 0 || owner_of(before) == answer.sent.writer, key, revision,
           "a write has displaced its owner");
-  if (write.edit >= Edit::kDelete) {
+  if (deletes(write.edit)) {
     require(before.revision != 0 && after.revision == 0, key, revision, "it was not deleted");
     return true;
   }
-  require(write.edit != Edit::kCompareSet || is_expected(write, before), key, revision,
+  require(!compares(write.edit) || is_expected(write, before), key, revision,
           "it was set, but did not hold what was expected");
   require(after.revision == revision && text_of(after) == value_after(write, index, before), key,
           revision, "a write has left the wrong value");

@@ -13,7 +13,7 @@
 
 namespace rdzv::sim {
 
-// One connection of a handle. Each value that it sets starts with this number.
+// A handle, for as long as the root knows it. Each value that it sets starts with this number.
 using Writer = uint64_t;
 
 class StoreModel {
@@ -33,11 +33,15 @@ class StoreModel {
   void on_watched(const std::string& prefix, const State& state, store::Revision since,
                   store::Revision revision);
   void on_ended(Writer writer) { ended_.insert(writer); }
+  // Its keys may vanish for a time.
+  void on_out_of_reach(Writer writer) { unreached_.insert(writer); }
 
   // These throw Violation. The first returns how many answers it could check.
   uint64_t check() const;
   void require_no_key_of(const std::set<Writer>& writers) const;
   const std::set<Writer>& ended() const { return ended_; }
+  // The lowest and the highest revision that a write has had.
+  std::optional<std::pair<store::Revision, store::Revision>> span() const;
 
  private:
   struct Answer {
@@ -58,6 +62,7 @@ class StoreModel {
   bool require_moment(const Answer& answer, const std::string& key, const auto& fits) const;
   void check_step(store::Revision revision, const State& before, const State& after) const;
   void check(const View& view) const;
+  void check_repeats() const;
 
   uint64_t clock_ = 0;
   store::Revision seen_ = 0;
@@ -67,6 +72,8 @@ class StoreModel {
   std::map<uint64_t, store::Revision> writes_;  // by the moment of their sending
   std::set<std::pair<Writer, std::string>> deletes_;
   std::set<Writer> ended_;
+  std::set<Writer> unreached_;
+  std::set<store::Revision> halfway_;  // through a write of several keys
 };
 
 }  // namespace rdzv::sim

@@ -1,4 +1,4 @@
-// The runs of rdzv-simulate-store: users come, work and die, in one of four kinds of weather.
+// The runs of rdzv-simulate-store: users come, work and die, in one of five kinds of weather.
 #include "tests/simulation/scenarios.hpp"
 
 #include <array>
@@ -10,8 +10,8 @@
 namespace rdzv::sim {
 namespace {
 
-enum Scenario : uint8_t { kCalm, kHiccups, kFaults, kTightQuota };
-constexpr std::array kNames{"calm", "hiccups", "faults", "a tight quota"};
+enum Scenario : uint8_t { kCalm, kHiccups, kRestarts, kFaults, kTightQuota };
+constexpr std::array kNames{"calm", "hiccups", "restarts", "faults", "a tight quota"};
 
 class Trial {
  public:
@@ -22,6 +22,9 @@ class Trial {
         run_{world_, cluster_.network, cluster_.any_host()} {
     Settings settings;
     settings.peer_timeout = scenario_ == kFaults ? world_.one_of<Duration>({2s, 10s}) : 10s;
+    if (scenario_ == kRestarts) settings.peer_timeout = 30s;  // however they follow one another
+    run_.only_restarts = scenario_ == kRestarts;
+    run_.loses_hosts = scenario_ == kFaults;
     run_.largest_value = world_.one_of({100, 100, 5000, 150'000});
     if (scenario_ == kTightQuota) {
       settings.max_user_memory = world_.one_of<uint64_t>({100'000, 200'000});
@@ -31,6 +34,9 @@ class Trial {
     cluster_.nodes.clear();
     for (HostId host = 0; host < cluster_.hosts; host++) {
       cluster_.nodes.emplace_back(world_, cluster_.network, host, settings).start();
+      if (scenario_ == kFaults && world_.chance(10)) {
+        cluster_.nodes.back().journal.largest_file = world_.one_of({500, 20'000});
+      }
     }
   }
 
@@ -53,6 +59,7 @@ class Trial {
 
     Outcome outcome{.errors = run_.losses + run_.refusals};
     for (const auto& [id, model] : run_.models) outcome.results += model.check();
+    check_that_revisions_rise();
     for (StoreUser& user : users_) user.kill();
     cluster_.await_rest();
     outcome.steps = world_.steps();
@@ -70,6 +77,9 @@ class Trial {
     const Duration span =
         world_.chance(50) ? world_.up_to(15s) : Duration(world_.below(15'000'000));
     if (scenario_ == kCalm || world_.chance(30)) return replace_user();
+    if (scenario_ == kRestarts) {
+      return cluster_.restart_daemon(world_.chance(40) ? run_.root : host, world_.up_to(1s));
+    }
     if (scenario_ != kFaults) return cluster_.cause_hiccup();
     switch (world_.below(5)) {
       case 0: return cluster_.restart_daemon(host, span);
@@ -91,10 +101,23 @@ class Trial {
     add_user(cluster_.any_host());
   }
 
+  void check_that_revisions_rise() const {
+    std::map<store::Revision, store::Revision> spans;
+    for (const auto& [id, model] : run_.models) {
+      if (const auto span = model.span(); span && !spans.insert(*span).second) {
+        throw Violation("two stores of one name begin with the same revision");
+      }
+    }
+    const auto overlap = [](const auto& one, const auto& next) { return one.second >= next.first; };
+    if (std::ranges::adjacent_find(spans, overlap) != spans.end()) {
+      throw Violation("a store repeats the revisions of the one before");
+    }
+  }
+
   // A last write bounds when the reads before it took effect.
   void check_at_rest(const StoreUser& watcher) {
     if (scenario_ < kFaults && (run_.losses != 0 || run_.models.size() != 1)) {
-      throw Violation("the store was lost, though no daemon was");
+      throw Violation("a store, a handle or a connection was lost, though no host was");
     }
     if (scenario_ == kTightQuota) return;  // which may refuse anything, a reply included
     for (const auto& [payload, pairing] : run_.pairings) {

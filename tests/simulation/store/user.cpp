@@ -10,23 +10,32 @@ namespace {
 using namespace store;
 
 constexpr Uid kUid = 1000;
-constexpr RequestId kOpening = 1;
 constexpr const char* kListener = "server";
+
+bool is_of_root(const Request& request, SideId side) {
+  return side == 0 && !std::holds_alternative<Respond>(request);
+}
 
 }  // namespace
 
 StoreUser::StoreUser(StoreRun& run, Node& node, bool only_watches)
-    : run_(run), world_(run.world), node_(node), only_watches_(only_watches) {
+    : run_(run), world_(run.world), node_(node), only_watches_(only_watches), pid_(++run.last_pid) {
   // Under another name for the root, it has a session and a cache of its own.
   const std::string root = Network::name_of(run.root) + world_.one_of({"", "", ".example"});
   open_ = {.name = "store", .root = {root}, .token = world_.random()};
+  open_.lasting = run.only_restarts || world_.chance(80);
+  node.start_process(pid_);
 }
 
 void StoreUser::start() { tick(); }
 
 void StoreUser::kill() {
+  if (!std::exchange(alive_, false)) return;
+  if (end_ != nullptr && !end_->closed && open_.lasting && world_.chance(30)) send(Close{});
   disconnect();
-  alive_ = false;
+  while (!pending_.empty()) finish(pending_.begin()->first);
+  if (store_ != 0) model().on_ended(writer_);
+  node_.end_process(pid_);
 }
 
 void StoreUser::write_once() { ask(Write{Edit::kAdd, {{"last"}}, false, 0, 1}, 1min); }
@@ -40,16 +49,14 @@ bool StoreUser::is_writing() const {
 void StoreUser::tick() {
   if (end_ != nullptr && end_->closed) disconnect();  // its host has lost power
   if (!alive_) return;
-  if (end_ == nullptr && (end_ = node_.connect(kUid)) != nullptr) {
+  if (end_ == nullptr && (end_ = node_.connect(kUid, pid_)) != nullptr) {
     end_->receive = [this](const Segment& segment) { on_segment(segment); };
     run_.network.send(*end_, {.bytes = local::encode(local::Hello{}).flatten()}, world_.now());
-    writer_ = ++run_.last_writer;
-    last_id_ = 0;
-    open_.attempt++;
-    send(open_);
+    open();
+    resend(false);
   }
-  if (store_ != 0 && only_watches_ && pending_.empty()) ask(Watch{"", true}, kLongestDuration);
-  const bool acts = store_ != 0 && !only_watches_ && run_.busy;
+  if (is_open_ && only_watches_ && pending_.empty()) ask(Watch{"", true}, kLongestDuration);
+  const bool acts = is_open_ && !only_watches_ && run_.busy;
   if (acts && pending_.size() < 6) act();
   const Duration longest = world_.one_of<Duration>({5ms, 300ms, 3s});
   world_.after(run_.busy ? 100us + world_.up_to(longest) : 2s, [this] { tick(); });
@@ -66,7 +73,9 @@ void StoreUser::act() {
   if (choice < 16) return ask(draw_write(), patience);
   if (choice == 16) return ask(Watch{world_.one_of({"", "k", "k/1"}), true, world_.chance(50)}, 5s);
   const Duration lifetime = world_.one_of<Duration>({patience, kLongestDuration});
-  if (choice == 17) return ask(Connect{kListener, draw_value()}, lifetime);
+  if (choice == 17) {
+    return ask(Connect{kListener, draw_value(), open_.lasting ? world_.random() | 1 : 0}, lifetime);
+  }
   const Edit edit = world_.chance(80) ? Edit::kSet : Edit::kRelease;
   const bool listens = edit == Edit::kSet;
   ask(Write{edit, {{kListener, draw_value()}}, listens, listens ? 3U : 0U}, patience);
@@ -74,13 +83,16 @@ void StoreUser::act() {
 
 Write StoreUser::draw_write() {
   const std::string key = draw_key();
-  switch (world_.below(8)) {
+  switch (world_.below(9)) {
     case 0: return {Edit::kAdd, {{"count"}}, false, 0, 1 + world_.below(9)};
     case 1: return {Edit::kAppend, {{"log", {Kind::kBytes, Bytes(std::to_string(writer_))}}}};
     case 2: return {Edit::kCompareSet, {{key, draw_value()}}, false, 0, 0, {{}, last_read_[key]}};
     case 3:
     case 4: return {Edit::kDelete, {{key}}};
     case 5: return {Edit::kSet, {{key, draw_value()}, {draw_key(), draw_value()}}};
+    case 6:
+      return {Edit::kSetIf,          {{key, draw_value()}}, world_.chance(40), 0, 0,
+              {{}, last_read_[key]}, world_.chance(50)};
     default: return {Edit::kSet, {{key, draw_value()}}, world_.chance(40)};
   }
 }
@@ -102,14 +114,42 @@ RequestId StoreUser::send(const Request& request) {
 }
 
 void StoreUser::ask(const Request& request, Duration patience) {
-  const RequestId id = send(request);
+  const uint64_t serial = ++last_serial_;
+  Pending& pending = pending_[serial];
+  pending.sent = model().on_sent(writer_, request);
+  if (auto* write = std::get_if<Write>(&pending.sent.request); write != nullptr && open_.lasting) {
+    write->serial = serial;
+    write->settled = pending_.begin()->first;
+  }
+  if (const auto* connect = std::get_if<Connect>(&request)) pending.side = connect->side;
+  pending.id = send(pending.sent.request);
   world_.trace(fmt::format("writer {}", writer_),
-               fmt::format("asks {} as {}", request.index(), id));
-  pending_[id].sent = model().on_sent(writer_, request);
+               fmt::format("asks {} as {}", request.index(), pending.id));
   if (patience == kLongestDuration) return;
-  world_.after(patience, [this, id, writer = writer_] {
-    if (writer == writer_ && pending_.contains(id)) send(Cancel{id});
+  world_.after(patience, [this, serial] {
+    const auto found = pending_.find(serial);
+    if (found == pending_.end()) return;
+    if (found->second.id == 0) return finish(serial);
+    found->second.cancelled = true;
+    send(Cancel{found->second.id});
   });
+}
+
+void StoreUser::open() {
+  Rope sides;
+  for (const auto& [serial, pending] : pending_) {
+    if (pending.side != 0) wire::Writer<Rope>{sides}(pending.side);
+  }
+  open_.sides = std::move(sides).to_bytes();
+  open_.attempt++;
+  opening_ = send(open_);
+}
+
+void StoreUser::resend(bool of_root) {
+  for (auto& [serial, pending] : pending_) {
+    if (pending.id != 0 || is_of_root(pending.sent.request, pending.side) != of_root) continue;
+    pending.id = send(pending.pairing.empty() ? pending.sent.request : Follow{pending.side});
+  }
 }
 
 void StoreUser::on_segment(const Segment& segment) {
@@ -119,7 +159,7 @@ void StoreUser::on_segment(const Segment& segment) {
     if (!body) return;
     const local::Reply frame = local::decode_reply(*body).value();
     const auto* answer = std::get_if<local::Answer>(&frame);
-    if (answer == nullptr) return on_reply(kOpening, Failed{std::get<local::Failure>(frame).error});
+    if (answer == nullptr) return on_reply(opening_, Failed{std::get<local::Failure>(frame).error});
     local::Reply inner = local::unwrap(*answer).value();
     if (const auto* failure = std::get_if<local::Failure>(&inner)) {
       on_reply(answer->id, Failed{failure->error});
@@ -127,6 +167,24 @@ void StoreUser::on_segment(const Segment& segment) {
       on_reply(answer->id, decode_reply(std::move(reply->message).to_bytes()).value());
     }
   }
+}
+
+void StoreUser::on_opened(const Opened& opened) {
+  if (opened.owner != owner_) {
+    if (owner_ != 0) {
+      model().on_ended(writer_);
+      run_.losses += open_.lasting ? 1 : 0;
+    }
+    std::erase_if(pending_, [](const auto& each) {
+      return is_of_root(each.second.sent.request, each.second.side);
+    });
+    writer_ = ++run_.last_writer;
+  }
+  store_ = opened.store;
+  owner_ = opened.owner;
+  open_.seen = 1;
+  is_open_ = true;
+  resend(true);
 }
 
 void StoreUser::on_reply(RequestId id, const Reply& reply) {
@@ -137,27 +195,32 @@ void StoreUser::on_reply(RequestId id, const Reply& reply) {
   if (failed != nullptr) {
     const rdzv_code code = failed->error.code;
     // The library repeats an opening that fails so, and its program sees nothing.
-    run_.losses += code == RDZV_STORE_LOST && id != kOpening ? 1 : 0;
+    run_.losses += code == RDZV_STORE_LOST && id != opening_ ? 1 : 0;
+    run_.losses += run_.only_restarts && failed->cause == Cause::kHostLost ? 1 : 0;
     run_.refusals += code == RDZV_LIMIT ? 1 : 0;
     if (!std::set{RDZV_STORE_LOST, RDZV_LIMIT, RDZV_KEY_OWNED, RDZV_PEER_FAILED, RDZV_NOT_FOUND}
              .contains(code)) {
       throw Violation("a request has failed with: " + failed->error.message);
     }
   }
-  if (id == kOpening) {
-    if (failed != nullptr) return disconnect();
-    store_ = std::get<Opened>(reply).store;
-    return;
+  if (id == opening_) {
+    if (const auto* opened = std::get_if<Opened>(&reply)) return on_opened(*opened);
+    if (failed == nullptr) return;
+    if (!open_.lasting || failed->error.code != RDZV_STORE_LOST) return disconnect();
+    interrupt(false);
+    return open();
   }
-  const auto found = pending_.find(id);
+  const auto found =
+      std::ranges::find(pending_, id, [](const auto& each) { return each.second.id; });
   if (found == pending_.end()) return;
+  const uint64_t serial = found->first;
   Pending& pending = found->second;
   const Request& request = pending.sent.request;
   const auto* entries = std::get_if<Entries>(&reply);
   if (entries != nullptr && std::holds_alternative<Watch>(request)) {
-    return on_changes(id, pending, *entries);
+    return on_changes(serial, pending, *entries);
   }
-  if (const auto* offer = std::get_if<Offer>(&reply)) return on_offer(id, pending, *offer);
+  if (const auto* offer = std::get_if<Offer>(&reply)) return on_offer(pending, *offer);
   if (std::holds_alternative<Queued>(reply) || std::holds_alternative<Confirmed>(reply)) return;
   const auto* write = std::get_if<Write>(&request);
   if (write != nullptr || std::holds_alternative<Read>(request)) {
@@ -167,11 +230,12 @@ void StoreUser::on_reply(RequestId id, const Reply& reply) {
   for (const Entry& entry : entries != nullptr ? entries->entries : std::vector<Entry>()) {
     last_read_[entry.key] = entry.value.data;
   }
-  finish(id);
-  if (listens) ask(Accept{kListener}, world_.one_of<Duration>({2s, kLongestDuration}));
+  if (failed != nullptr && pending.side != 0) send(Cancel{id});
+  finish(serial);
+  if (listens && is_open_) ask(Accept{kListener}, world_.one_of<Duration>({2s, kLongestDuration}));
 }
 
-void StoreUser::on_changes(RequestId id, Pending& watch, const Entries& batch) {
+void StoreUser::on_changes(uint64_t serial, Pending& watch, const Entries& batch) {
   const auto& request = std::get<Watch>(watch.sent.request);
   for (const Entry& entry : batch.entries) {
     if (entry.change == Change::kPut) watch.watched[entry.key] = entry;
@@ -190,41 +254,56 @@ void StoreUser::on_changes(RequestId id, Pending& watch, const Entries& batch) {
       watch.synced = entry.revision;
     }
   }
-  if (request.once && watch.synced) return finish(id);
-  world_.after(only_watches_ ? 0s : world_.up_to(2s), [this, id, writer = writer_] {
-    if (writer == writer_ && pending_.contains(id)) send(More{id});
+  if (request.once && watch.synced) return finish(serial);
+  world_.after(only_watches_ ? 0s : world_.up_to(2s), [this, serial] {
+    if (pending_.contains(serial)) send(More{pending_.at(serial).id});
   });
 }
 
-void StoreUser::on_offer(RequestId id, Pending& side, const Offer& offer) {
+void StoreUser::on_offer(Pending& side, const Offer& offer) {
   const std::string payload(offer.value.data.view());
   const auto* connect = std::get_if<Connect>(&side.sent.request);
   if (!side.pairing.empty()) throw Violation("one side of a connection has two offers");
   side.pairing = connect != nullptr ? connect->value.data.view() : payload;
   StoreRun::Pairing& pairing = run_.pairings[side.pairing];
   pairing.sides++;
+  if (open_.lasting) side.side = offer.side;
   if (connect != nullptr) {
     if (payload != "to " + side.pairing) throw Violation("a connect has another's reply");
-    send(Respond{id});
+    send(Respond{side.id, {}, side.side});
     return;
   }
-  if (++pairing.offers > 1) throw Violation("a connect has been accepted twice");
-  ask(Respond{id, {Kind::kBytes, Bytes("to " + payload)}}, kLongestDuration);
+  // One whose listener's host seems lost asks the next listener.
+  if (++pairing.offers > 1 && !run_.loses_hosts)
+    throw Violation("a connect has been accepted twice");
+  ask(Respond{side.id, {Kind::kBytes, Bytes("to " + payload)}, side.side}, kLongestDuration);
   if (world_.chance(70)) ask(Accept{kListener}, world_.one_of<Duration>({2s, kLongestDuration}));
 }
 
-void StoreUser::finish(RequestId id) {
-  const auto node = pending_.extract(id);
+void StoreUser::finish(uint64_t serial) {
+  const auto node = pending_.extract(serial);
   if (!node.mapped().pairing.empty()) run_.pairings[node.mapped().pairing].sides--;
+}
+
+void StoreUser::interrupt(bool all) {
+  is_open_ = false;
+  if (store_ != 0 && !run_.only_restarts) model().on_out_of_reach(writer_);
+  for (auto at = pending_.begin(); at != pending_.end();) {
+    auto& [serial, pending] = *at++;
+    const Request& request = pending.sent.request;
+    const bool of_root = is_of_root(request, pending.side);
+    if (!of_root && !all) continue;
+    pending.id = 0;
+    const bool is_repeated = !of_root || !std::holds_alternative<Watch>(request);
+    if (!open_.lasting || pending.cancelled || !is_repeated) finish(serial);
+  }
 }
 
 void StoreUser::disconnect() {
   if (end_ == nullptr) return;
-  if (store_ != 0) model().on_ended(writer_);
   run_.network.close(*std::exchange(end_, nullptr));
-  while (!pending_.empty()) finish(pending_.begin()->first);
   frames_ = {};
-  store_ = 0;
+  interrupt(true);
 }
 
 }  // namespace rdzv::sim

@@ -1,5 +1,7 @@
 // A process that uses the store at random, and tells the model all that it sends and gets. Like
-// client/library, it opens the store again with the same token whenever it loses it.
+// client/library, it opens the store again with the same token whenever it loses it, repeats its
+// writes, and follows its connections. Some act as the library of release 1.1, and do only the
+// first.
 #pragma once
 
 #include "tests/simulation/node.hpp"
@@ -19,10 +21,13 @@ struct StoreRun {
   Network& network;
   HostId root = 0;
   size_t largest_value = 0;
+  bool only_restarts = false;  // and short ones, so that nothing may be lost
+  bool loses_hosts = false;
   bool busy = true;  // otherwise the users start nothing more
   std::map<store::StoreId, StoreModel> models;
   std::map<std::string, Pairing> pairings;  // by the payload of the connect
   Writer last_writer = 0;
+  uint32_t last_pid = 1'000'000;
   uint64_t losses = 0;
   uint64_t refusals = 0;
 };
@@ -37,13 +42,16 @@ class StoreUser {
   void write_once();
 
   Writer writer() const { return writer_; }
-  store::StoreId store() const { return store_; }
+  store::StoreId store() const { return is_open_ ? store_ : 0; }
   bool alive() const { return alive_; }
   bool is_writing() const;
 
  private:
   struct Pending {
     StoreModel::Sent sent;
+    store::RequestId id = 0;  // 0 until it is sent again
+    store::SideId side = 0;
+    bool cancelled = false;
     StoreModel::State watched;
     std::optional<store::Revision> synced;
     std::string pairing;  // once this side takes it to be alive
@@ -57,25 +65,34 @@ class StoreUser {
   std::string draw_key();
   store::RequestId send(const store::Request& request);
   void ask(const store::Request& request, Duration patience);
+  void open();
+  void resend(bool of_root);
   void on_segment(const Segment& segment);
+  void on_opened(const store::Opened& opened);
   void on_reply(store::RequestId id, const store::Reply& reply);
-  void on_changes(store::RequestId id, Pending& watch, const store::Entries& batch);
-  void on_offer(store::RequestId id, Pending& side, const store::Offer& offer);
-  void finish(store::RequestId id);
+  void on_changes(uint64_t serial, Pending& watch, const store::Entries& batch);
+  void on_offer(Pending& side, const store::Offer& offer);
+  void finish(uint64_t serial);
+  void interrupt(bool all);
   void disconnect();
 
   StoreRun& run_;
   World& world_;
   Node& node_;
   const bool only_watches_;
+  const uint32_t pid_;
   store::Open open_;
   bool alive_ = true;
   End* end_ = nullptr;
   FrameReader frames_;
   Writer writer_ = 0;
-  store::StoreId store_ = 0;  // while it is open
+  store::StoreId store_ = 0;
+  store::OwnerId owner_ = 0;
+  bool is_open_ = false;
+  store::RequestId opening_ = 0;
+  uint64_t last_serial_ = 0;
   store::RequestId last_id_ = 0;
-  std::map<store::RequestId, Pending> pending_;
+  std::map<uint64_t, Pending> pending_;  // by serial
   std::map<std::string, Bytes> last_read_;
 };
 

@@ -14,6 +14,18 @@ pub struct Listener(Owned<ffi::Listener>);
 /// One side of a meeting. Dropping it tells the other.
 pub struct Connection(Owned<ffi::Connection>);
 
+/// Why a connection is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The other side closed it, or its store.
+    Closed,
+    /// The other process ended without that.
+    Died,
+    /// The two daemons had no contact for `peer-timeout`. The other side may still be running.
+    HostLost,
+}
+
 impl Store {
     /// Takes `name` as an owned key.
     pub fn listen(&self, name: &str) -> Result<Listener> {
@@ -84,5 +96,19 @@ impl Connection {
         unsafe {
             wait(|error| ffi::rdzv_connection_wait(self.0.raw(), ffi::GONE, patience(limit), error))
         }
+    }
+
+    /// Why it is gone; none while it is not.
+    pub fn cause(&self) -> Result<Option<Cause>> {
+        if !self.wait_gone(Some(Duration::ZERO))? {
+            return Ok(None);
+        }
+        // SAFETY: see raw().
+        let cause = match unsafe { ffi::rdzv_connection_cause(self.0.raw()) } {
+            ffi::GONE_CLOSED => Cause::Closed,
+            ffi::GONE_DIED => Cause::Died,
+            _ => Cause::HostLost,
+        };
+        Ok(Some(cause))
     }
 }

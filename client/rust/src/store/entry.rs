@@ -29,12 +29,6 @@ impl Entry {
     pub fn value<T: DeserializeOwned>(&self) -> Result<T> {
         decode(self.is_json, &self.data, || format!("key {:?}", self.key))
     }
-
-    /// Whether its value is that one, however its JSON is spelled.
-    pub(super) fn holds<T: Serialize>(&self, value: &T) -> bool {
-        let held = self.value::<serde_json::Value>();
-        matches!((held, serde_json::to_value(value)), (Ok(held), Ok(value)) if held == value)
-    }
 }
 
 pub fn decode<T: DeserializeOwned>(
@@ -91,7 +85,7 @@ pub fn bytes(data: &[u8]) -> ffi::Value {
 }
 
 /// A value that was written as JSON.
-pub struct Json(pub Vec<u8>);
+pub struct Json(Vec<u8>);
 
 impl Json {
     pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self> {

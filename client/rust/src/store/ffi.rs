@@ -9,6 +9,8 @@ pub const DELETED: c_int = 1;
 pub const SYNCED: c_int = 2;
 pub const RESET: c_int = 3;
 pub const GONE: c_int = 3;
+pub const GONE_CLOSED: c_int = 1;
+pub const GONE_DIED: c_int = 2;
 
 #[repr(C)]
 pub struct Store([u8; 0]);
@@ -56,6 +58,7 @@ extern "C" {
     pub fn rdzv_job_store(job: *mut Job, store: Out<Store>, error: ErrorOut) -> c_int;
     pub fn rdzv_store_close(store: *mut Store);
     pub fn rdzv_store_free(store: *mut Store);
+    pub fn rdzv_store_drop(store: *mut Store, error: ErrorOut) -> c_int;
     pub fn rdzv_store_name(store: *const Store) -> *const c_char;
     pub fn rdzv_store_timeout_ms(store: *const Store) -> i64;
     pub fn rdzv_store_set_timeout_ms(store: *mut Store, timeout_ms: i64);
@@ -102,6 +105,15 @@ extern "C" {
         expected: Value,
         value: Value,
         result: Out<Entries>,
+        error: ErrorOut,
+    ) -> c_int;
+    pub fn rdzv_store_set_if(
+        store: *mut Store,
+        key: Key,
+        expected: *const Value,
+        value: Value,
+        flags: u64,
+        wrote: *mut c_int,
         error: ErrorOut,
     ) -> c_int;
     pub fn rdzv_store_delete(
@@ -165,6 +177,7 @@ extern "C" {
         error: ErrorOut,
     ) -> c_int;
     pub fn rdzv_connection_value(connection: *const Connection) -> Value;
+    pub fn rdzv_connection_cause(connection: *const Connection) -> c_int;
     pub fn rdzv_connection_peer(connection: *const Connection) -> *const c_char;
     pub fn rdzv_connection_reply(
         connection: *mut Connection,

@@ -13,19 +13,19 @@ mod ffi;
 mod owned;
 mod watch;
 
-pub use connection::{Connection, Listener};
+pub use connection::{Cause, Connection, Listener};
 pub use entry::Entry;
 pub use watch::{Change, Watch};
 
 use crate::error::{call, wait, Result};
 use crate::ffi::{string, ErrorOut};
 use crate::options::{milliseconds, patience, More, Secret, Strings};
-use crate::{parts::to_json, Job};
+use crate::Job;
 use entry::{bytes, c_key, copy_entries, Json};
 use owned::Owned;
 use serde::{de::DeserializeOwned, Serialize};
 use std::os::raw::c_int;
-use std::{fmt, mem, path::PathBuf, time::Duration};
+use std::{fmt, mem, path::PathBuf, ptr, time::Duration};
 
 /// Describes a named store. What is left out comes from the `RDMA_RENDEZVOUS_*` variables. End a
 /// literal with `..StoreOptions::default()`, since later releases add fields.
@@ -155,24 +155,44 @@ impl Store {
         }
     }
 
-    /// Sets the key if it holds `expected`, or if it is absent and that is `None`. Returns what it
-    /// holds now. Callers that compete should each give a value of their own, to tell who won.
+    /// Sets the key if it holds `expected`, or with `None` if it is absent. True if it wrote.
+    pub fn set_if<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        value: &T,
+    ) -> Result<bool> {
+        self.write_if(key, expected, value, 0)
+    }
+
+    /// The same, but the key vanishes with this handle or its process.
+    pub fn set_owned_if<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        value: &T,
+    ) -> Result<bool> {
+        self.write_if(key, expected, value, ffi::OWNED)
+    }
+
+    /// Like [`set_if`](Self::set_if), but returns what the key holds now.
     pub fn compare_set<T: Serialize + DeserializeOwned>(
         &self,
         key: &str,
         expected: Option<&T>,
         value: &T,
     ) -> Result<Option<T>> {
-        let value = Json::new(value)?;
-        let text = expected.map(to_json).transpose()?.unwrap_or_default();
-        let mut held = self.compare_bytes(key, &text, &value)?;
-        // The root compares bytes, and another writer may spell the same JSON in another way.
-        if let (Some(entry), Some(expected)) = (&held, expected) {
-            if entry.data != value.0 && entry.holds(expected) {
-                held = self.compare_bytes(key, &entry.data, &value)?;
-            }
-        }
-        held.as_ref().map(Entry::value).transpose()
+        let (store, key) = (self.0.raw(), c_key(key)?);
+        let (expected, value) = (expected.map(Json::new).transpose()?, Json::new(value)?);
+        let (expected, value) = (expected.as_ref().map_or(bytes(&[]), Json::raw), value.raw());
+        // SAFETY: see raw(). The key and both values outlive the call.
+        let found = unsafe {
+            read(|result, error| {
+                ffi::rdzv_store_compare_set(store, key.as_ptr(), expected, value, result, error)
+            })
+        }?;
+        let held = found.iter().find(|entry| entry.revision != 0);
+        held.map(Entry::value).transpose()
     }
 
     /// Whether it existed.
@@ -194,8 +214,8 @@ impl Store {
         }
     }
 
-    /// Whether anything came for a watch, a listener or a connection within `limit`. After a
-    /// daemon's restart it brings the owned keys back, so an idle owner should wait here.
+    /// Whether anything came for a watch, a listener or a connection within `limit`. It fails if
+    /// another process has taken an owned key while this one was out of reach.
     pub fn poll(&self, limit: Option<Duration>) -> Result<bool> {
         // SAFETY: see raw().
         unsafe { wait(|error| ffi::rdzv_store_poll(self.0.raw(), patience(limit), error)) }
@@ -208,6 +228,13 @@ impl Store {
         unsafe { ffi::rdzv_store_close(self.0.raw()) }
     }
 
+    /// Ends the store for everybody. Each open handle then fails once with
+    /// [`Code::StoreLost`](crate::Code).
+    pub fn drop_store(&self) -> Result<()> {
+        // SAFETY: see raw().
+        unsafe { call(|error| ffi::rdzv_store_drop(self.0.raw(), error)) }
+    }
+
     /// # Safety
     /// `function` stores a store or else an error.
     unsafe fn receive(
@@ -216,16 +243,24 @@ impl Store {
         Owned::take_from(ffi::rdzv_store_free, function).map(Self)
     }
 
-    fn compare_bytes(&self, key: &str, expected: &[u8], value: &Json) -> Result<Option<Entry>> {
-        let (store, key) = (self.0.raw(), c_key(key)?);
-        let (expected, value) = (bytes(expected), value.raw());
+    fn write_if<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        value: &T,
+        flags: u64,
+    ) -> Result<bool> {
+        let (store, name, mut wrote) = (self.0.raw(), c_key(key)?, 0);
+        let (expected, value) = (expected.map(Json::new).transpose()?, Json::new(value)?);
+        let (key, raw) = (name.as_ptr(), expected.as_ref().map(Json::raw));
+        let wanted = raw.as_ref().map_or(ptr::null(), |raw| raw as *const _);
         // SAFETY: see raw(). The key and both values outlive the call.
-        let found = unsafe {
-            read(|result, error| {
-                ffi::rdzv_store_compare_set(store, key.as_ptr(), expected, value, result, error)
+        unsafe {
+            call(|error| {
+                ffi::rdzv_store_set_if(store, key, wanted, value.raw(), flags, &mut wrote, error)
             })
         }?;
-        Ok(found.into_iter().find(|entry| entry.revision != 0))
+        Ok(wrote != 0)
     }
 
     /// # Safety
