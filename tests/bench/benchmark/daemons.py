@@ -45,17 +45,21 @@ class MemoryWatch:
 
 
 class Daemons:
-    def __init__(self, programs: dict[str, str], hosts: int, configuration: str) -> None:
+    def __init__(
+        self, programs: dict[str, str], hosts: int, configuration: str, journals: bool = True
+    ) -> None:
         self.cli = programs["cli"]
         key, config = Path("key").absolute(), Path("daemon.conf").absolute()
         subprocess.run([self.cli, "keygen", key], check=True, capture_output=True)
         config.write_text(configuration)
-        self.sockets = [Path(f"h{host}.socket").absolute() for host in range(hosts)]
+        Path("sockets").mkdir()  # a journal may not be in their folder
+        self.sockets = [Path(f"sockets/h{host}").absolute() for host in range(hosts)]
         self.processes = []
         for host, socket in enumerate(self.sockets):
             command = [*on_host(host), programs["daemon"]]
             command += ["--config", str(config), "--key-file", str(key)]
             command += ["--name", f"h{host}", "--listen", address(host), "--socket", str(socket)]
+            command += ["--journal", str(Path(f"h{host}.journal").absolute())] if journals else []
             with open(f"h{host}.log", "wb") as log:
                 self.processes.append(subprocess.Popen(command, stdout=log, stderr=log))
         # On a busy machine, hundreds of daemons take longer to start than a client retries.

@@ -16,10 +16,11 @@ SETTLE_SECONDS = 0.5  # for the daemons to clear a job away
 class Trial:
     def __init__(self, programs: dict[str, str], case: Case, entrant: Entrant) -> None:
         self.driver, self.case, self.entrant = programs[US], case, entrant
-        if entrant.system == RELEASE:
-            programs = programs | {"daemon": str(Path(programs[RELEASE], "bin/rdma-rendezvousd"))}
-        self.daemons = Daemons(programs, case.hosts, entrant.configuration())
-        self.library = Path(programs[RELEASE], "lib") if entrant.system == RELEASE else None
+        release = Path(programs[RELEASE]) if entrant.system == RELEASE else None
+        self.library = release / "lib" if release else None
+        if release:
+            programs = programs | {"daemon": str(release / "bin/rdma-rendezvousd")}
+        self.daemons = Daemons(programs, case.hosts, entrant.configuration(), journals=not release)
         os.environ["RDZV_BENCH_SERVERS"] = " ".join(str(p.pid) for p in self.daemons.processes)
 
     def do_jobs(self, count: int, shape: Case | None = None) -> Outcome:
