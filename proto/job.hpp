@@ -147,6 +147,18 @@ enum class RootFallback : uint8_t {
   kDefaultOnly = 2,     // the job may span hosts, so with no configured default it fails
 };
 
+// Which of a script's commands with no step this is. Ranks whose last commands all succeeded are
+// in step whatever they have counted, so the number matters only after a failure.
+struct CommandCount {
+  uint32_t number = 0;         // from 1; 0 for a program, which meets any
+  bool after_failure = false;  // so others may have completed the command that this one repeats
+  bool gave_up = false;  // on a command since its last success, which others may have yet to run
+
+  static void fields(auto& self, auto& visit) {
+    visit(self.number, self.after_failure, self.gave_up);
+  }
+};
+
 // One rank of a mesh job. A daemon leaves the placement encoded, as Bytes.
 template <class PlacementForm>
 struct BasicMeshRank {
@@ -156,9 +168,12 @@ struct BasicMeshRank {
   HostPort root;  // no host: see fallback
   RootFallback fallback = RootFallback::kDefaultOrLocal;
   PlacementForm placement;
+  std::string evidence;  // see evidence.hpp
+  CommandCount command;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.job, self.rank, self.size, self.root, self.fallback, self.placement);
+    visit(self.job, self.rank, self.size, self.root, self.fallback, self.placement, self.evidence,
+          self.command);
   }
 };
 

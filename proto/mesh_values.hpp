@@ -35,11 +35,13 @@ struct Daemon {
 struct JobName {
   Uid uid = 0;
   std::string job;
-  bool operator==(const JobName&) const = default;
+  // No part of the name. In a message about a job that is forming, it says which launch is meant.
+  std::string evidence;
+  bool operator==(const JobName& other) const { return uid == other.uid && job == other.job; }
   bool operator<(const JobName& other) const {
     return std::tie(uid, job) < std::tie(other.uid, other.job);
   }
-  static void fields(auto& self, auto& visit) { visit(self.uid, self.job); }
+  static void fields(auto& self, auto& visit) { visit(self.uid, self.job, self.evidence); }
 };
 
 struct Arrival {
@@ -64,9 +66,10 @@ struct Claim {
   bool has_placement = false;
   uint64_t elapsed_ms = 0;  // as in the rank's Call, so it grows each time that the rank reconnects
   uint32_t pid_space = 0;
+  CommandCount command;
   static void fields(auto& self, auto& visit) {
     visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms,
-          self.pid_space);
+          self.pid_space, self.command);
   }
 };
 

@@ -7,12 +7,19 @@ namespace rdzv {
 namespace {
 
 // A job with ranks here and its root here is listed once, with the root's fresher diagnosis.
+// Launches may share a name, so the one that lacks these ranks is not it.
 template <class Key>
-void take_roots_view(JobStatus& job, std::map<Key, JobStatus>& rooted, const Key& key) {
-  auto same = rooted.extract(key);
-  if (same) job.lost.merge(same.mapped().lost);
-  if (same) job.newcomers = std::move(same.mapped().newcomers);
-  if (!same || same.mapped().state != JobState::kWaiting) return;
+void take_roots_view(JobStatus& job, std::multimap<Key, JobStatus>& rooted, const Key& key) {
+  auto [at, end] = rooted.equal_range(key);
+  const auto& here = job.local_ranks.ranges();
+  while (at != end && std::next(at) != end && !here.empty() &&
+         at->second.missing.has(here[0].first))
+    ++at;
+  if (at == end) return;
+  auto same = rooted.extract(at);
+  job.lost.merge(same.mapped().lost);
+  job.newcomers = std::move(same.mapped().newcomers);
+  if (same.mapped().state != JobState::kWaiting) return;
   job.state = JobState::kWaiting;
   job.age_ms = same.mapped().age_ms;
   job.missing = std::move(same.mapped().missing);
@@ -48,7 +55,7 @@ std::vector<LiveJob> Listing::live(Uid asker) const {
 
 void Listing::add_unstarted(Uid asker, std::vector<LiveJob>& all) const {
   for (JobStatus& job : from_.pairwise.status(asker)) all.push_back({std::move(job)});
-  std::map<mesh::JobName, JobStatus> forming;
+  std::multimap<mesh::JobName, JobStatus> forming;
   for (JobStatus& job : from_.forming.status(asker)) forming.emplace(name_of(job), std::move(job));
   for (auto& [job, root] : from_.pending.status(asker)) {
     if (root == from_.self.id) take_roots_view(job, forming, name_of(job));
@@ -59,10 +66,10 @@ void Listing::add_unstarted(Uid asker, std::vector<LiveJob>& all) const {
 }
 
 void Listing::add_started(Uid asker, std::vector<LiveJob>& all) const {
-  std::map<mesh::JobId, JobStatus> rooted;
+  std::multimap<mesh::JobId, JobStatus> rooted;
   std::set<mesh::JobId> succeeded;
   from_.rooted.for_each(asker, [&](RootJob& job) {
-    rooted[job.roster().id] = job.status();
+    rooted.emplace(job.roster().id, job.status());
     if (!job.is_current()) succeeded.insert(job.roster().id);
   });
   from_.hosted.for_each(asker, [&](mesh::JobId id, const HostJob& job) {

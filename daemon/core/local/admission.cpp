@@ -9,6 +9,7 @@
 #include "common/text.hpp"
 #include "daemon/core/local/table.hpp"
 #include "daemon/core/runtime/limits.hpp"
+#include "proto/evidence.hpp"
 #include "proto/pairwise.hpp"
 
 namespace rdzv {
@@ -30,6 +31,10 @@ std::optional<Error> check_join(const BasicMeshRank<Bytes>& member, const Settin
   const bool rootless = member.root.host.empty();
   if (public_name(member.job).empty() || (!rootless && !is_valid_host(member.root.host))) {
     return Error(RDZV_INVALID_ARGUMENT, "the job's name or root is malformed");
+  }
+  if (member.evidence.size() > kLongestEvidence) {
+    return Error(RDZV_TOO_LARGE, fmt::format("a launch's evidence is over the limit of {} bytes",
+                                             kLongestEvidence));
   }
   if (rootless && member.fallback == RootFallback::kDefaultOnly &&
       settings.default_root.host.empty()) {

@@ -215,7 +215,7 @@ void LocalConnection::handle(local::Tagged& tagged, local::RequestId id) {
 void LocalConnection::handle(local::PackedJoinMesh& join, local::RequestId id) {
   BasicMeshRank<Bytes>& member = join.member;
   if (member.placement.size() > kLargestPlacement) member.placement = {};
-  const uint64_t bytes = member.job.size() + member.root.host.size();
+  const uint64_t bytes = member.job.size() + member.root.host.size() + member.evidence.size();
   JoinedRank* rank =
       add_rank(id, member.rank, member.size, bytes, check_join(member, self_.settings));
   if (rank != nullptr) rank->join = std::move(join);

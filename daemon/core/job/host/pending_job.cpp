@@ -5,6 +5,7 @@
 #include "daemon/core/job/host/tree.hpp"
 #include "daemon/core/report/findings.hpp"
 #include "daemon/core/report/wording.hpp"
+#include "proto/evidence.hpp"
 
 namespace rdzv {
 namespace {
@@ -20,12 +21,14 @@ PendingJob::PendingJob(const HostParts& parts, Routes& routes, NearMisses& near_
     : parts_(parts),
       routes_(routes),
       near_misses_(near_misses),
+      evidence_(std::move(setup.evidence)),
       root_is_default_(setup.root_is_default),
       tree_(setup.tree),
       emptied_(std::move(setup.emptied)),
       waiters_(parts, *this, setup.name),
       holding_(parts.ledger, setup.name.uid, Ledger::Resource::kJob, std::move(setup.quota_key)),
-      charge_(parts.ledger, setup.name.uid, kPendingJobBytes + 3 * setup.name.job.size()),
+      charge_(parts.ledger, setup.name.uid,
+              kPendingJobBytes + 3 * setup.name.job.size() + 5 * evidence_.size()),
       listed_(near_misses, setup.name, [this] { return sighting(); }),
       route_(routes.to(setup.name.uid, setup.root, setup.bypass)),
       announce_(parts.scheduler, setup.name.uid, [this] { announce(); }),
@@ -36,7 +39,7 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   if (!by_ticket_.emplace(join.ticket, member.id).second) {
     return call->fail({RDZV_INVALID_ARGUMENT, "another connection holds the same ticket"});
   }
-  claims_[member.id] = {{member.rank, join.ticket}, join.member.size};
+  claims_[member.id] = {{member.rank, join.ticket}, join.member.size, join.member.command};
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
   }
@@ -82,6 +85,11 @@ void PendingJob::turn_all_away(const Error& error) {
   while (!empty()) leave(claims_.begin()->first, mesh::Departure::kLeft);
 }
 
+bool PendingJob::is_meant(const mesh::JobName& name) const {
+  return name.evidence == evidence_ ||
+         !first_difference(read_evidence(name.evidence), read_evidence(evidence_));
+}
+
 RootLabel PendingJob::root_label() const {
   const HostPort& host = route_->host;
   if (host.host.empty()) {
@@ -97,7 +105,8 @@ std::string PendingJob::root_problem() const {
 }
 
 // The root must hear of every local arrival before it says who is missing.
-void PendingJob::prepare(mesh::Ask& /*ask*/) {
+void PendingJob::prepare(mesh::Ask& ask) {
+  ask.name.evidence = evidence_;
   if (root_ != 0 && root_ == route_->id && !unannounced_.empty()) announce();
 }
 
@@ -137,7 +146,7 @@ void PendingJob::announce() {
     if (route_->id == 0) return;
     pin_ = parts_.peers.pin(root_ = route_->id);
   }
-  mesh::Announce message{waiters_.name()};
+  mesh::Announce message{full_name()};
   const auto end = unannounced_.begin() + std::min(unannounced_.size(), kMostClaimsAtOnce);
   for (auto member = unannounced_.begin(); member != end; ++member) {
     const auto found = claims_.find(*member);
@@ -146,8 +155,8 @@ void PendingJob::announce() {
     claim.state = ClaimState::kAnnounced;
     const Call& call = *waiters_.calls().at(*member);
     message.claims.push_back({call.arrival(), claim.size, claim.seat.ticket, call.member().pid,
-                              !placement_.empty(), call.elapsed_ms(),
-                              parts_.self.machine.pid_space});
+                              !placement_.empty(), call.elapsed_ms(), parts_.self.machine.pid_space,
+                              claim.command});
   }
   unannounced_.erase(unannounced_.begin(), end);
   if (!unannounced_.empty()) announce_.start(0s);

@@ -1,5 +1,5 @@
-// The local ranks that wait for a job of one name to start at one root. It announces them once the
-// root is found, and again if the root forgets them. It ends when the last one has gone.
+// The local ranks with one name and evidence that wait for a job to start at one root. It announces
+// them once the root is found, and again if the root forgets them. It ends when the last has gone.
 #pragma once
 
 #include <functional>
@@ -14,6 +14,7 @@ class PendingJob : Waiters::Owner {
  public:
   struct Setup {
     mesh::JobName name;
+    std::string evidence;
     HostPort root;
     bool root_is_default = false;
     std::string quota_key;
@@ -37,6 +38,10 @@ class PendingJob : Waiters::Owner {
   void turn_all_away(const Error& error);
 
   bool empty() const { return claims_.empty(); }
+  // With the evidence, as the root needs it.
+  mesh::JobName full_name() const { return {waiters_.name().uid, waiters_.name().job, evidence_}; }
+  // Whether a root's message with that name can be meant for these ranks.
+  bool is_meant(const mesh::JobName& name) const;
   // Encoded, or empty if no rank has given one.
   const Bytes& placement() const { return placement_; }
   uint64_t tree() const { return tree_; }
@@ -49,6 +54,7 @@ class PendingJob : Waiters::Owner {
   struct Claim {
     mesh::Seat seat;
     uint32_t size = 0;
+    CommandCount command;
     ClaimState state = ClaimState::kNew;
   };
 
@@ -69,6 +75,7 @@ class PendingJob : Waiters::Owner {
   const HostParts parts_;
   Routes& routes_;
   NearMisses& near_misses_;
+  const std::string evidence_;
   const bool root_is_default_;
   const uint64_t tree_;
   std::function<void()> emptied_;

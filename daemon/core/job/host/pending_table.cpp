@@ -22,7 +22,7 @@ void PendingTable::admit(const local::PackedJoinMesh& join, OwnedCall call) {
   const BasicMeshRank<Bytes>& rank = join.member;
   const bool by_default = has_default_root(rank);
   const HostPort& root = by_default ? parts_.self.settings.default_root : rank.root;
-  const Key key{name_of(join, *call), root.text()};
+  const Key key{name_of(join, *call), root.text() + ' ' + rank.evidence};
   auto found = jobs_.find(key);
   if (found == jobs_.end()) {
     std::string counts_as = quota_key(key.first);
@@ -30,6 +30,7 @@ void PendingTable::admit(const local::PackedJoinMesh& join, OwnedCall call) {
     if (auto error = parts_.ledger.check_job(call->uid(), counts_as)) return call->fail(*error);
     PendingJob::Setup setup{
         key.first,
+        rank.evidence,
         root,
         by_default,
         std::move(counts_as),
@@ -85,13 +86,16 @@ void PendingTable::handle(mesh::DaemonId from, const mesh::Challenge& message) {
 void PendingTable::handle(mesh::DaemonId from, const mesh::WantPlacement& message) {
   if (parts_.peers.congested(from)) return;  // the root asks again
   for (const PendingJob* job : find(message.name, from)) {
-    if (job->placement().empty()) continue;
-    return parts_.peers.send(from, message.name.uid, mesh::Expect{message.name, job->placement()});
+    if (job->placement().empty() || !job->is_meant(message.name)) continue;
+    return parts_.peers.send(from, message.name.uid,
+                             mesh::Expect{job->full_name(), job->placement()});
   }
 }
 
 void PendingTable::handle(mesh::DaemonId from, const mesh::Report& message) {
-  for (PendingJob* job : find(message.name, from)) job->on_report(message);
+  for (PendingJob* job : find(message.name, from)) {
+    if (job->is_meant(message.name)) job->on_report(message);
+  }
 }
 
 void PendingTable::on_lost(const PeerLoss& loss) {

@@ -38,7 +38,8 @@ class PendingTable {
   std::vector<std::pair<JobStatus, mesh::DaemonId>> status(Uid asker) const;
 
  private:
-  // Ranks may spell one root in several ways, and each spelling waits on its own.
+  // Ranks may spell one root in several ways, and each spelling waits on its own. So do ranks with
+  // other evidence, which follows the root in the second part.
   using Key = std::pair<mesh::JobName, std::string>;
 
   // What the next job is likely to resemble.

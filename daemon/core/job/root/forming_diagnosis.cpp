@@ -4,12 +4,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text.hpp"
 #include "daemon/core/job/root/forming_group.hpp"
 
 namespace rdzv {
 namespace {
 // A job that had ended this long before a rank came is not the one that the rank was late for.
 constexpr Duration kLatest = 60s;
+
+constexpr const char* kNameThem = "Give each launch a name of its own, as with RDMA_RENDEZVOUS_JOB";
+
+Error in_doubt(const std::optional<Difference>& difference) {
+  const Difference shown = difference.value_or(Difference{"their evidence"});
+  return {
+      RDZV_MISMATCH,
+      fmt::format("two launches have this name, one with {0} {1} and one with {0} {2}, and some "
+                  "ranks do not show which is theirs. {3}",
+                  printable(shown.what), quote(shown.one), quote(shown.other), kNameThem)};
+}
+
 }  // namespace
 
 Error FormingGroup::duplicate(const Holder& holder, const Holder& contender) const {
@@ -31,6 +44,43 @@ Error FormingGroup::sizes_differ(const Holder& newcomer) const {
                       other, parts_.peers.name_of(first.host), tally_.size(), rank,
                       parts_.peers.name_of(newcomer.host), newcomer.claim.size),
           {other, rank}};
+}
+
+Error FormingGroup::left_behind(const mesh::Claim& claim, const Lead& lead) const {
+  return {RDZV_MISMATCH,
+          fmt::format("this is command {} of rank {}, but rank {} has gone on to command {}. After "
+                      "a failure, commands with no step meet only if they are equally far on in "
+                      "their scripts. To pair them otherwise, give each a --step",
+                      claim.command.number, claim.arrival.rank, lead.rank, lead.command),
+          {lead.rank}};
+}
+
+void FormingGroup::doubt(const Clues& other) {
+  cancel(in_doubt(first_difference(other, evidence_.clues())));
+}
+
+Error FormingGroup::either_or(const FormingGroup& other) const {
+  return in_doubt(first_difference(evidence_.clues(), other.evidence_.clues()));
+}
+
+// Empty unless a rank that is missing here waits, or has waited, in that group.
+std::string FormingGroup::tell_of(const FormingGroup& other, const RankSet& missing) const {
+  if (other.tally_.size() != tally_.size()) return "";
+  const auto difference = first_difference(evidence_.clues(), other.evidence_.clues());
+  if (!difference || (other.empty() && other.absences_.empty())) return "";
+  const Rank rank = other.empty() ? other.absences_.begin()->first : other.holders_.begin()->first;
+  if (!missing.has(rank)) return "";
+  const std::string& host = other.empty() ? other.absences_.at(rank).host
+                                          : other.hosts_.at(other.holders_.at(rank).host).name;
+  return fmt::format(
+      "but rank {} {} on {} as another launch, whose {} is {} and not {}. If they are one launch, "
+      "give all its ranks a name of your own, as with RDMA_RENDEZVOUS_JOB",
+      rank, other.empty() ? "waited" : "is waiting", host, printable(difference->what),
+      quote(difference->other), quote(difference->one));
+}
+
+mesh::JobName FormingGroup::full_name() const {
+  return {name_.uid, name_.job, write_evidence(evidence_.clues())};
 }
 
 void FormingGroup::expect(const Bytes& placement) {
@@ -69,7 +119,7 @@ void FormingGroup::investigate() {
     return entry.second.claim.has_placement;
   });
   if (knows == holders_.end()) return;
-  parts_.peers.send(knows->second.host, name_.uid, mesh::WantPlacement{name_});
+  parts_.peers.send(knows->second.host, name_.uid, mesh::WantPlacement{full_name()});
 }
 
 void FormingGroup::ask(mesh::DaemonId host, const mesh::Ask& question) {
@@ -84,10 +134,17 @@ void FormingGroup::answer() {
   questions_.erase(host);
   if (!questions_.empty()) answer_.start(0s);
   const RankSet& missing = diagnose().missing;
-  mesh::Report report = diagnosis_.report(name_, 0, question.serial, question.known);
+  mesh::Report report = diagnosis_.report(full_name(), 0, question.serial, question.known);
   mesh::Diagnosis& why = report.diagnosis;
   if (question.at_deadline) {
     near_misses_.explain({name_, tally_.size(), missing, parts_.net.self.id, true}, why.text);
+    for (const FormingGroup* other : owner_.named(name_)) {
+      answer_.spend(kEffortPerItem);
+      const std::string clause = other == this ? "" : tell_of(*other, missing);
+      if (clause.empty()) continue;
+      append_clause(why.text, clause);
+      break;
+    }
     answer_.spend(8 * kEffortPerMessage);
   }
   answer_.spend(footprint(why) * 8 * kEffortPerByte);

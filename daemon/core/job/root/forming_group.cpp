@@ -16,7 +16,7 @@ constexpr Duration kChallengeDelay = 100ms;
 // Most groups form before this, and no host is checked for them.
 constexpr Duration kInvestigateAfter = 150ms;
 constexpr Duration kLinger = 60s;
-constexpr size_t kBytesPerEntry = 192;
+constexpr size_t kBytesPerEntry = 64 + sizeof(mesh::Claim);
 
 }  // namespace
 
@@ -26,6 +26,9 @@ FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Owne
       near_misses_(near_misses),
       owner_(owner),
       name_(std::move(name)),
+      quota_key_(quota_key(name_) + (owner.named(name_).empty()
+                                         ? ""
+                                         : std::to_string(parts.net.scheduler.next_serial()))),
       listed_(near_misses, name_, [this] { return sighting(); }),
       charge_(parts.ledger, name_.uid),
       form_(parts.net.scheduler, name_.uid, [this] { try_form(); }),
@@ -35,14 +38,21 @@ FormingGroup::FormingGroup(const RootParts& parts, NearMisses& near_misses, Owne
       investigate_(parts.net.scheduler, name_.uid, [this] { investigate(); }),
       answer_(parts.net.scheduler, name_.uid, [this] { answer(); }),
       expire_(parts.net.scheduler, name_.uid, [this] {
-        parts_.net.scheduler.post([&to = owner_, which = name_] { to.on_expired(which); });
+        parts_.net.scheduler.post(
+            [&to = owner_, group = this, name = name_] { to.on_expired(group, name); });
       }) {
   changed();
 }
 
-void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims) {
+void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims,
+                         const Clues& clues) {
+  if (empty()) {
+    evidence_ = LaunchEvidence(clues);
+  } else {
+    evidence_.add(clues);
+  }
   const std::optional<Error> misnamed = check_name(name_.job, settings());
-  std::optional<Error> no_room = parts_.ledger.check_job(name_.uid, quota_key(name_));
+  std::optional<Error> no_room = parts_.ledger.check_job(name_.uid, quota_key_);
   if (!no_room) no_room = parts_.ledger.check_memory(name_.uid, claims.size() * kBytesPerEntry);
   const auto earlier = parts_.records.latest(name_);
   for (const mesh::Claim& claim : claims) {
@@ -102,6 +112,7 @@ void FormingGroup::open(uint32_t size) {
   }
   attempt_++;
   tally_ = Tally(size);
+  furthest_ = furthest_after_giving_up_ = {};
   opened_at_ = now();
   expectation_.reset();
   diagnosis_.forget();
@@ -114,12 +125,42 @@ void FormingGroup::seat(const Holder& holder) {
   const Rank rank = claim.arrival.rank;
   if (holders_.empty()) open(claim.size);
   if (claim.size != tally_.size()) return refuse_all(sizes_differ(holder), &holder);
+  if (const Lead* lead = ahead_of(claim)) return refuse(holder, share(left_behind(claim, *lead)));
+  follow(claim);
   holders_.emplace(rank, holder);
   tally_.add(claim.arrival);
   end_absence(rank);
   enter(holder.host);
   if (expectation_) expectation_->found(rank, hosts_.at(holder.host).name);
   if (tally_.result_bytes() > settings().max_result) refuse_all(result_too_large(settings()));
+}
+
+const FormingGroup::Lead* FormingGroup::ahead_of(const mesh::Claim& claim) const {
+  const Lead& lead = claim.command.after_failure ? furthest_ : furthest_after_giving_up_;
+  return claim.command.number != 0 && claim.command.number < lead.command ? &lead : nullptr;
+}
+
+// A script never goes back, so ranks that are behind this one would wait in vain.
+void FormingGroup::follow(const mesh::Claim& claim) {
+  const Lead lead{claim.command.number, claim.arrival.rank};
+  const bool is_furthest = lead.command > furthest_.command;
+  const bool skips = claim.command.gave_up && lead.command > furthest_after_giving_up_.command;
+  if (is_furthest) furthest_ = lead;
+  if (skips) furthest_after_giving_up_ = lead;
+  if (!is_furthest && !skips) return;
+  Cause cause;
+  for (auto next = holders_.begin(); next != holders_.end();) {
+    const auto& [rank, holder] = *next++;
+    if (ahead_of(holder.claim) == nullptr) continue;
+    const auto why = share(left_behind(holder.claim, lead));
+    refuse(holder, why);
+    while (const auto contender = contenders_.extract(rank)) {
+      refuse(contender.mapped(), why);
+      exit(contender.mapped().host);
+    }
+    if (!cause) cause = remember("came only for an earlier command of the script");
+    unseat(rank, cause, Blame::kMissing);
+  }
 }
 
 // If a rank is back after the group was empty, this is a new attempt, which owes nothing to the
@@ -198,12 +239,14 @@ void FormingGroup::unseat(Rank rank, const Cause& cause, Blame blame) {
 }
 
 void FormingGroup::promote(Rank rank) {
-  const auto [first, end] = contenders_.equal_range(rank);
-  if (first == end) return;
-  const Holder contender = contenders_.extract(first).mapped();
-  seat(contender);
-  exit(contender.host);
-  challenge_.start(kChallengeDelay);
+  while (!holders_.contains(rank)) {
+    const auto [first, end] = contenders_.equal_range(rank);
+    if (first == end) return;
+    const Holder contender = contenders_.extract(first).mapped();
+    seat(contender);
+    exit(contender.host);
+    challenge_.start(kChallengeDelay);
+  }
 }
 
 std::shared_ptr<const FormingGroup::SharedError> FormingGroup::share(const Error& error) {
@@ -288,7 +331,7 @@ void FormingGroup::changed() {
     refusals_.empty() ? expire_.start_within(worth_keeping ? kLinger : 0s) : expire_.stop();
   } else {
     if (!holding_) {
-      holding_.emplace(parts_.ledger, name_.uid, Ledger::Resource::kJob, quota_key(name_));
+      holding_.emplace(parts_.ledger, name_.uid, Ledger::Resource::kJob, quota_key_);
     }
     expire_.stop();
     if (tally_.agrees() && !verdict_) {
@@ -300,9 +343,9 @@ void FormingGroup::changed() {
   }
   const size_t entries =
       holders_.size() + contenders_.size() + absences_.size() + hosts_.size() + refusals_.size();
-  charge_.set(2 * sizeof(*this) + 4 * name_.job.size() + entries * kBytesPerEntry +
-              tally_.footprint() + diagnosis_.footprint() + earlier_bytes_ +
-              (verdict_ ? footprint(*verdict_) : 0));
+  charge_.set(2 * sizeof(*this) + 5 * name_.job.size() + evidence_.footprint() +
+              entries * kBytesPerEntry + tally_.footprint() + diagnosis_.footprint() +
+              earlier_bytes_ + (verdict_ ? footprint(*verdict_) : 0));
 }
 
 void FormingGroup::try_form() {
@@ -329,7 +372,8 @@ void FormingGroup::try_form() {
     lineup->seats.push_back({entry->second, claim.pid, claim.ticket, claim.elapsed_ms});
   }
   form_.spend(holders_.size() * 4 * kEffortPerItem + hosts_.size() * kEffortPerMessage);
-  parts_.net.scheduler.post([&to = owner_, lineup = std::move(lineup)] { to.on_formed(lineup); });
+  parts_.net.scheduler.post(
+      [&to = owner_, group = this, lineup = std::move(lineup)] { to.on_formed(group, lineup); });
 }
 
 }  // namespace rdzv

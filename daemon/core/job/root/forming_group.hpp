@@ -1,12 +1,14 @@
 // The root's record of a job that has not started: who holds each rank, who contends for one, and
 // why others have gone. It forms when every rank is held from a host that answers. Once empty, it
-// stays for a minute, so that a rank which comes late learns what became of the others.
+// stays for a minute, so that a rank which comes late learns what became of the others. Launches
+// that share a name but differ in their evidence have a group each.
 #pragma once
 
 #include <list>
 #include <map>
 
 #include "daemon/core/job/root/expectation.hpp"
+#include "daemon/core/job/root/launch_evidence.hpp"
 #include "daemon/core/job/root/root_parts.hpp"
 #include "daemon/core/job/root/tally.hpp"
 #include "daemon/core/report/near_misses.hpp"
@@ -19,15 +21,22 @@ class FormingGroup {
    public:
     virtual ~Owner() = default;
     // Both are queued news, and end the group.
-    virtual void on_formed(std::shared_ptr<const Lineup> lineup) = 0;
-    virtual void on_expired(const mesh::JobName& name) = 0;
+    virtual void on_formed(const FormingGroup* group, std::shared_ptr<const Lineup> lineup) = 0;
+    virtual void on_expired(const FormingGroup* group, const mesh::JobName& name) = 0;
+    virtual std::vector<FormingGroup*> named(const mesh::JobName& name) = 0;
     // Whether that user has so many groups that an empty one should not stay.
     virtual bool is_crowded(Uid uid) const = 0;
   };
 
   FormingGroup(const RootParts& parts, NearMisses& near_misses, Owner& owner, mesh::JobName name);
 
-  void claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims);
+  const LaunchEvidence& evidence() const { return evidence_; }
+  // Turns the ranks away, since some of them may belong to the launch that has those clues.
+  void doubt(const Clues& other);
+  // For ranks that may be of this launch or of that one.
+  Error either_or(const FormingGroup& other) const;
+
+  void claim(mesh::DaemonId host, const std::vector<mesh::Claim>& claims, const Clues& clues);
   void withdraw(mesh::DaemonId host, const mesh::Seat& seat, mesh::Departure departure);
   void vouch(mesh::DaemonId host, const mesh::Seat& seat);
   void expect(const Bytes& placement);
@@ -68,6 +77,11 @@ class FormingGroup {
     bool at_deadline = false;
     uint64_t known = 0;
   };
+  // The rank that is furthest on in its script.
+  struct Lead {
+    uint32_t command = 0;
+    Rank rank = 0;
+  };
   using Cause = std::shared_ptr<const std::string>;
 
   // In forming_group.cpp: who holds which rank.
@@ -77,6 +91,8 @@ class FormingGroup {
   void renew(Holder& known, const Holder& again);
   void open(uint32_t size);
   void seat(const Holder& holder);
+  const Lead* ahead_of(const mesh::Claim& claim) const;
+  void follow(const mesh::Claim& claim);
   void end_absence(Rank rank);
   void unseat(Rank rank, const Cause& cause, Findings::Blame blame);
   void promote(Rank rank);
@@ -94,6 +110,9 @@ class FormingGroup {
   // In forming_diagnosis.cpp: why it has not formed.
   Error duplicate(const Holder& holder, const Holder& contender) const;
   Error sizes_differ(const Holder& newcomer) const;
+  Error left_behind(const mesh::Claim& claim, const Lead& lead) const;
+  std::string tell_of(const FormingGroup& other, const RankSet& missing) const;
+  mesh::JobName full_name() const;
   void investigate();
   void answer();
   const mesh::Diagnosis& diagnose();
@@ -108,6 +127,7 @@ class FormingGroup {
   NearMisses& near_misses_;
   Owner& owner_;
   const mesh::JobName name_;
+  const std::string quota_key_;
   NearMisses::Entry listed_;
   std::optional<Holding> holding_;
   Charge charge_;
@@ -115,6 +135,9 @@ class FormingGroup {
   uint64_t attempt_ = 0;  // counts the times that a rank has come to the empty group
   Time opened_at_;
   Tally tally_;  // of the holders
+  LaunchEvidence evidence_;
+  Lead furthest_;
+  Lead furthest_after_giving_up_;
   bool investigating_ = false;
   std::map<Rank, Holder> holders_;
   std::multimap<Rank, Holder> contenders_;  // for each rank, the oldest first

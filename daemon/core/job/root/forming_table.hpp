@@ -1,5 +1,5 @@
-// The groups that are forming at this root, by name. It hands each message from a host to the right
-// one, and a group that has formed to whoever runs its rounds.
+// The groups that are forming at this root, by name and evidence. It hands each message from a host
+// to the right one, and a group that has formed to whoever runs its rounds.
 #pragma once
 
 #include "daemon/core/job/root/forming_group.hpp"
@@ -29,15 +29,18 @@ class FormingTable : FormingGroup::Owner {
   std::vector<JobStatus> status(Uid asker);
 
  private:
-  void on_formed(std::shared_ptr<const Lineup> lineup) override;
-  void on_expired(const mesh::JobName& name) override;
+  void on_formed(const FormingGroup* group, std::shared_ptr<const Lineup> lineup) override;
+  void on_expired(const FormingGroup* group, const mesh::JobName& name) override;
+  std::vector<FormingGroup*> named(const mesh::JobName& name) override;
   bool is_crowded(Uid uid) const override;
+  // The group that ranks with that name and evidence are in, or else were in. It may be null.
   FormingGroup* find(const mesh::JobName& name);
+  void refuse(mesh::DaemonId host, const mesh::Announce& message, const Error& error);
 
   const RootParts parts_;
   NearMisses& near_misses_;
   Formed formed_;
-  std::map<Uid, std::map<std::string, FormingGroup>> groups_;
+  std::map<Uid, std::multimap<std::string, FormingGroup>> groups_;
   bool stopping_ = false;
 };
 
