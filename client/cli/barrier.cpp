@@ -1,12 +1,15 @@
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/script_command.hpp"
 
 namespace rdzv::cli {
 namespace {
 
 int barrier(const JobOptions& arguments) {
-  join_job(arguments).barrier();
+  ScriptCommand command(arguments, "barrier");
+  command.join("").barrier();
   if (arguments.json) print("{}\n");
+  command.succeed();
   return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "client/cli/job_options.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/payload.hpp"
+#include "client/cli/script_command.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
 #include "proto/error.hpp"
@@ -86,11 +87,13 @@ int exchange(const Arguments& arguments) {
   if (each && kind == RDZV_BYTES) {
     throw Error(RDZV_INVALID_ARGUMENT, "--each takes JSON, so it cannot go with --bytes");
   }
+  ScriptCommand command(arguments, fmt::format("exchange {} {} ", each, arguments.payload.bytes));
   const std::string payload = read_payload(arguments.payload, arguments.socket);
   const json::Value by_destination = each ? parse_each(payload) : json::Value();
-  const Job job = join_job(arguments);
+  const Job job = command.join(payload);
   print_by_rank(each ? exchange_each(job, by_destination) : exchange_all(job, kind, payload),
                 job.size());
+  command.succeed();
   return 0;
 }
 

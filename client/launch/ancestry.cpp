@@ -13,16 +13,6 @@ namespace {
 
 constexpr size_t kMostAncestors = 64;
 
-// Empty if it cannot be read.
-std::string process_file(pid_t pid, const char* name) {
-  const std::string folder = pid == kThisProcess ? "self" : std::to_string(pid);
-  try {
-    return read_file(fmt::format("/proc/{}/{}", folder, name), size_t{8} << 20);
-  } catch (const ParseError&) {
-    return "";
-  }
-}
-
 Environment from_block(const std::string& settings) {
   return [block = std::make_shared<std::string>('\0' + settings)](const char* name) {
     const std::string start = '\0' + std::string(name) + '=';
@@ -33,16 +23,23 @@ Environment from_block(const std::string& settings) {
 
 }  // namespace
 
+std::string file_or_empty(const std::string& path) try {
+  return read_file(path, size_t{8} << 20);
+} catch (const ParseError&) {
+  return "";
+}
+
 std::optional<Process> read_process(pid_t pid) {
-  const std::string status = process_file(pid, "status");
+  const std::string folder = pid == kThisProcess ? "/proc/self/" : fmt::format("/proc/{}/", pid);
+  const std::string status = file_or_empty(folder + "status");
   constexpr std::string_view kLabel = "\nPPid:";
   const size_t label = status.find(kLabel);
   if (label == std::string::npos) return std::nullopt;
   const size_t start = label + kLabel.size();
   const Given parent{status.substr(start, status.find('\n', start) - start)};
-  const std::string words = process_file(pid, "cmdline");
+  const std::string words = file_or_empty(folder + "cmdline");
   return Process{static_cast<pid_t>(parent.number().value_or(0)), words.substr(0, words.find('\0')),
-                 from_block(process_file(pid, "environ"))};
+                 from_block(file_or_empty(folder + "environ"))};
 }
 
 std::vector<Process> list_ancestry(const ProcessTable& processes) {

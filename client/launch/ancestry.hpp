@@ -25,6 +25,7 @@ constexpr pid_t kThisProcess = -1;
 using ProcessTable = std::function<std::optional<Process>(pid_t)>;
 
 std::optional<Process> read_process(pid_t pid);
+std::string file_or_empty(const std::string& path);
 
 // This process, its parent, and so on as far as they can be seen.
 std::vector<Process> list_ancestry(const ProcessTable& processes);

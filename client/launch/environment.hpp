@@ -1,17 +1,36 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/parse_error.hpp"
 #include "common/text.hpp"
 
 namespace rdzv {
 
-// Looks a variable up, as getenv does.
-using Environment = std::function<const char*(const char*)>;
+// Looks a variable up, as getenv does. It lists this process's variables, unless it is given
+// others.
+struct Environment {
+  Environment() = default;
+  template <class LookUp>
+  requires std::is_invocable_r_v<const char*, LookUp, const char*> Environment(LookUp look_up)
+      : get(std::move(look_up)) {}  // NOLINT(*-explicit-*)
+
+  std::function<const char*(const char*)> get;
+  std::function<std::vector<std::string>()> names = [] {
+    std::vector<std::string> all;
+    for (char** each = environ; each != nullptr && *each != nullptr; each++) {
+      all.emplace_back(*each, std::strcspn(*each, "="));
+    }
+    return all;
+  };
+};
 
 // A value as it was given, and the option or variables that gave it. Empty counts as not given.
 struct Given {
@@ -39,8 +58,15 @@ inline bool agree(const Given& a, const Given& b) {
 inline bool disagree(const Given& a, const Given& b) { return a && b && !agree(a, b); }
 
 inline Given variable(const Environment& environment, const char* name) {
-  const char* value = environment(name);
+  const char* value = environment.get(name);
   return {value == nullptr ? "" : value, name};
+}
+
+inline Given first_given(std::initializer_list<Given> candidates) {
+  for (const Given& given : candidates) {
+    if (given) return given;
+  }
+  return {};
 }
 
 // Makes `name` longer by a part and the mark that goes before it.

@@ -141,6 +141,18 @@ HostPort read_host(const Given& given) {
   throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", given.source, objection));
 }
 
+bool names_itself(const std::string& host) {
+  if (const auto address = Address::from_literal(host)) {
+    return address->is_loopback() || address->is_wildcard();
+  }
+  if (in_addr old{}; inet_aton(host.c_str(), &old) != 0) {
+    return old.s_addr == 0 || ntohl(old.s_addr) >> 24 == 127;
+  }
+  constexpr std::array kNames{"localhost", "localhost4", "localhost6", "ip6-localhost",
+                              "ip6-loopback"};
+  return std::ranges::count(kNames, short_name(host)) > 0 || lower(host).ends_with(".localhost");
+}
+
 std::string short_name(std::string_view host) { return lower(host.substr(0, host.find('.'))); }
 
 Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size) {
@@ -150,6 +162,12 @@ Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size) {
     const auto [known, added] = index.emplace(lower(entry.host.text()), index.size());
     if (added) placement.hosts.push_back(entry.host);
     placement.host_of.insert(placement.host_of.end(), entry.slots, known->second);
+  }
+  // Among real hosts, nobody can tell which one that is.
+  const auto is_vague = [](const HostPort& host) { return names_itself(host.host); };
+  if (!std::ranges::all_of(placement.hosts, is_vague) &&
+      std::erase_if(placement.hosts, is_vague) > 0) {
+    return {placement.hosts};
   }
   if (placement.hosts.size() == 1 && size <= kDefaultMaxRanks) placement.host_of.assign(size, 0);
   if (placement.host_of.size() != size) placement.host_of.clear();

@@ -25,6 +25,9 @@ Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size);
 // Whether a process of that rank on this machine contradicts the placement.
 bool belongs_elsewhere(const Placement& placement, Rank rank);
 
+// Whether every host takes it for itself, as with "localhost".
+bool names_itself(const std::string& host);
+
 // In lower case, and without its domain.
 std::string short_name(std::string_view host);
 

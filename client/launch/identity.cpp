@@ -3,12 +3,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <map>
 #include <span>
+#include <utility>
 
+#include "client/launch/digest.hpp"
+#include "client/launch/hosts.hpp"
 #include "client/launch/nesting.hpp"
-#include "client/launch/pods.hpp"
 #include "client/launch/slurm.hpp"
+#include "client/launch/surroundings.hpp"
 #include "client/launch/torch.hpp"
 
 namespace rdzv {
@@ -17,7 +19,9 @@ namespace {
 using Launches = std::vector<Launch>;
 
 bool is_single(const Launch& launch) { return launch.size.number() == 1U; }
-bool is_several(const Launch& launch) { return launch.size.number().value_or(0) > 1; }
+bool is_several(const Launch& launch) {
+  return launch.size.number() > 1U || launch.rank.number() > 0U;
+}
 bool is_larger(const Given& a, const Given& b) { return b.number() && a.number() > b.number(); }
 
 // Such as "Slurm (SLURM_PROCID=0, SLURM_STEP_NUM_TASKS=1)".
@@ -53,24 +57,29 @@ bool copies(const Launch& script, const Launch& launch) {
   return !disagree(script.local_rank, launch.local_rank) && !disagree(script.node, launch.node);
 }
 
-class Evidence {
+class Judge {
  public:
-  Evidence(const Environment& environment, const ProcessTable& processes)
-      : environment_(environment), processes_(processes), nesting_(environment, processes) {}
+  Judge(const Environment& environment, const ProcessTable& processes, const Told& told)
+      : environment_(environment),
+        processes_(processes),
+        told_(told),
+        nesting_(environment, processes) {}
 
-  Launch weigh(Told told) {
+  Launch weigh() {
     Launches launches = current_launches();
     std::optional<Launch> script = take(launches, Launcher::kScript);
     std::optional<Launch> pod = take(launches, Launcher::kPods);
-    if (pod && script && counts_pods_and_processes(*script, environment_)) script.reset();
-    // Ranks that the user has numbered need not be the pods.
-    if (pod && told.rank_and_size) pod->job = pod->root = {};
-    // Half a set of variables adds nothing to ranks that the user has numbered.
-    const bool whole = script && script->rank && script->job_scope;
-    if (script && !whole && told.rank_and_size && (told.job || !script->job)) script.reset();
-
+    // Kubeflow's RANK counts the pods, but its WORLD_SIZE the processes that they are to start.
+    if (pod && script && !script->local_rank && agree(script->rank, read("PET_NODE_RANK")) &&
+        disagree(script->size, read("PET_NNODES"))) {
+      script.reset();
+    }
     sort_from_the_inside(launches);
-    if (script && !launches.empty()) {
+    if (std::optional<Launch> workers = numbered_by_hand()) {
+      script = std::move(workers);
+    } else if (script && told_.rank && told_.size && !(script->rank && script->master)) {
+      script.reset();  // half a set of variables adds nothing
+    } else if (script && !launches.empty()) {
       if (std::optional<Launch> instead = overrule(*script, launches)) {
         if (!instead->doubt.empty()) return *instead;
         launches.front() = std::move(*instead);
@@ -81,11 +90,34 @@ class Evidence {
       complete_script(*script, launches.empty() ? nullptr : &launches.front());
       launches.insert(launches.begin(), std::move(*script));
     }
-    if (launches.empty()) return pod.value_or(Launch{});
-    return confirm(launches.front(), std::span(launches).subspan(1));
+    if (pod && launches.empty()) {
+      // Ranks that the user has numbered need not be the pods.
+      if (told_.rank && told_.size) pod->job = pod->root = {};
+      launches.push_back(*std::exchange(pod, std::nullopt));
+    }
+    if (launches.empty()) return {};
+    Launch launch = confirm(launches.front(), std::span(launches).subspan(1));
+    if (pod && !is_larger(launch.agents, pod->size))
+      launch.partial_evidence[pod->launcher] = pod->job.value;
+    return launch;
   }
 
  private:
+  Given read(const char* name) const { return variable(environment_, name); }
+
+  // Workers that get their rank and size as arguments, as from mp.spawn, are known by their master.
+  std::optional<Launch> numbered_by_hand() const {
+    if (!told_.rank || !told_.size || read("RANK") || disagree(read("WORLD_SIZE"), told_.size))
+      return std::nullopt;
+    std::optional<Launch> workers = detect_torch([this](const char* name) {
+      if (std::string_view(name) == "RANK") return told_.rank.value.c_str();
+      return std::string_view(name) == "WORLD_SIZE" ? told_.size.value.c_str()
+                                                    : environment_.get(name);
+    });
+    const bool named = workers && workers->job && (!told_.job || is_named_for(told_.job, *workers));
+    return named ? workers : std::nullopt;
+  }
+
   static std::optional<Launch> take(Launches& launches, Launcher kind) {
     const auto found = std::ranges::find(launches, kind, &Launch::kind);
     if (found == launches.end()) return std::nullopt;
@@ -144,9 +176,21 @@ class Evidence {
     if (!gives_a_place(script)) {
       return is_single(launch) && is_several(script) ? disputed(launch, script) : launch;
     }
+    // Some of the workers that tasks start for themselves look like a copy, but for their master.
+    const std::string& master = script.master.value;
+    launch.partial_evidence = {{"MASTER_PORT", read("MASTER_PORT").value}};
+    if (Address::from_literal(master) && !names_itself(master)) {
+      launch.partial_evidence["master's address"] = master;
+    } else {
+      launch.partial_evidence["master's name"] =
+          short_name(names_itself(master) ? local_hostname() : master);
+    }
     if (copies(script, launch)) return launch;
     if (nesting_.started_with(script, launch)) {
-      return is_larger(script.size, launch.size) ? disputed(launch, script) : launch;
+      if (!is_larger(script.size, launch.size)) return launch;
+      const bool is_one_worker =
+          launch.kind == Launcher::kSlurm && is_single(launch) && script.rank && script.job;
+      return is_one_worker ? std::nullopt : std::optional(disputed(launch, script));
     }
     const bool inside = nesting_.came_before(launch, script);
     const auto copied = [&](const Launch& other) { return copies(script, other); };
@@ -159,77 +203,95 @@ class Evidence {
   Launch confirm(Launch launch, std::span<const Launch> around) {
     // One process for each of run's ranks is still run's job.
     if (is_single(launch) && !around.empty() && around.front().kind == Launcher::kRun) {
-      return around.front();
+      return confirm(around.front(), around.subspan(1));
     }
+    // A job of one always succeeds, so a wrong guess there would never show.
     for (const Launch& other : around) {
-      // A job of one always succeeds, so a wrong guess there would never show.
       const bool risky = (is_single(launch) && is_several(other)) ||
                          (launch.kind == Launcher::kRun && !agree(launch.size, other.size));
-      if (risky && !nesting_.is_outside(other, launch)) return disputed(launch, other);
+      if (risky && (launch.kind == Launcher::kScript || !nesting_.is_outside(other, launch))) {
+        return disputed(launch, other);
+      }
     }
-    if (!launch.job || !launch.name_can_repeat) return launch;
-    launch.kind == Launcher::kFlux ? enclose_in_all(launch, around) : enclose(launch, around);
+    for (const Launch& other : told_.rank ? Launches() : unknown_launches(environment_)) {
+      if (!is_several(other) || copies(other, launch)) continue;
+      if (!nesting_.was_added_inside(other.rank.source.c_str())) continue;
+      launch.job = {};
+      return disputed(launch, other);
+    }
+    if (is_single(launch) && !told_.size && std::ranges::none_of(around, is_several))
+      suspect(launch);
+    if (launch.kind != Launcher::kRun && launch.kind != Launcher::kSlurm)
+      add_evidence(launch, around);
     return launch;
   }
 
-  // Adds the name of the smallest launch or allocation that all the ranks are known to be in.
-  void enclose(Launch& launch, std::span<const Launch> around) const {
-    const Launch* outer = around.empty() ? nullptr : &around.front();
-    if (outer != nullptr && is_larger(launch.agents, outer->size)) return;
+  void suspect(Launch& launch) const {
+    for (const std::string& sign : signs_of_others(environment_)) {
+      if (read(kRunVariable).value.find(digest(sign)) != std::string::npos) continue;
+      launch.doubt = fmt::format("{} makes this a job of one process, but {} shows more",
+                                 show(launch), printable(sign));
+      launch.rank = launch.size = {};
+      return;
+    }
+  }
+
+  void add_evidence(Launch& launch, std::span<const Launch> around) {
+    // A batch script may start workers on other hosts with ssh, and those lack its variables.
+    const bool is_flux = launch.kind == Launcher::kFlux;
+    (launch.on_one_host || is_flux ? launch.evidence : launch.partial_evidence)
+        .merge(batch_clues(environment_));
+    launch.evidence["namespace"] = pod_namespace(environment_);
+    // Flux gives every rank its submitter's variables, but their order shows on one host at most.
+    if (is_flux) {
+      for (const Launch& outer : around) launch.evidence[outer.launcher] = outer.job.value;
+    }
+    // So does a framework, whose name has a port that it holds.
+    if (is_named_afresh(launch) || launch.kind == Launcher::kFramework) return;
+    if (around.empty() || may_span(launch, around.front())) return;
     // MPICH has no name, but passes the variables of the launch around it to every rank.
-    const auto named = std::ranges::find_if(
-        around, [](const Launch& other) { return static_cast<bool>(other.job); });
-    Given name = named != around.end() ? named->job : allocation_around(launch);
-    if (outer != nullptr && may_span_steps(launch, *outer)) name = slurm_job_name(environment_);
-    if (!name) return;
-    append(launch.job, "+", name);
-    launch.enclosed_by = name.value;
-    // Then there is no room in `outer` for a second launch, with another master.
-    if (outer != nullptr && outer->job && agree(launch.agents, outer->size)) launch.job_scope = {};
-  }
-
-  // Flux gives every rank its submitter's variables, but their order shows on one host at most.
-  void enclose_in_all(Launch& launch, std::span<const Launch> around) const {
-    std::map<Launcher, Given> names;
     for (const Launch& outer : around) {
-      if (outer.job) names.emplace(outer.kind, outer.job);
+      if (outer.job) launch.evidence.emplace("outer launch", outer.job.value);
     }
-    if (Given job = batch_job()) names.emplace(Launcher::kSlurm, std::move(job));
-    for (const auto& [kind, name] : names) append(launch.job, "+", name);
+    // Then there is no room in it for a second launch, with another master.
+    if (around.front().job && agree(launch.agents, around.front().size)) launch.master = {};
   }
 
-  // As when a batch script runs srun once for each of its nodes.
-  bool may_span_steps(const Launch& launch, const Launch& outer) const {
-    return outer.kind == Launcher::kSlurm && launch.kind == Launcher::kScript && !launch.agents &&
-           !launch.on_one_host && is_larger(launch.size, outer.size) &&
-           disagree(variable(environment_, "SLURM_STEP_NODELIST"),
-                    variable(environment_, "SLURM_JOB_NODELIST"));
-  }
-
-  // A batch script may start workers on other hosts with ssh, and those lack its variables.
-  Given allocation_around(const Launch& launch) const {
-    const bool one_node = variable(environment_, "SLURM_JOB_NUM_NODES").number() == 1U &&
-                          launch.agents.number().value_or(1) == 1;
-    return launch.on_one_host || one_node ? batch_job() : Given{};
-  }
-
-  Given batch_job() const {
-    if (Given name = slurm_job_name(environment_)) return name;
-    for (const auto& [prefix, key] : {std::pair{"pbs-", "PBS_JOBID"}, {"lsf-", "LSB_JOBID"}}) {
-      if (const Given id = variable(environment_, key)) return {prefix + id.value, id.source};
-    }
-    return {};
+  // As when a batch script runs srun once for each of its nodes, or for each worker.
+  bool may_span(const Launch& launch, const Launch& outer) {
+    if (launch.agents) return is_larger(launch.agents, outer.size);
+    if (outer.kind != Launcher::kSlurm || !is_larger(launch.size, outer.size)) return false;
+    return nesting_.started_with(launch, outer) ||
+           (!launch.on_one_host &&
+            disagree(read("SLURM_STEP_NODELIST"), read("SLURM_JOB_NODELIST")));
   }
 
   const Environment& environment_;
   const ProcessTable& processes_;
+  const Told& told_;
   Nesting nesting_;
 };
 
 }  // namespace
 
-Launch identify_launch(const Environment& environment, const ProcessTable& processes, Told told) {
-  return Evidence(environment, processes).weigh(told);
+Launch identify_launch(const Environment& environment, const ProcessTable& processes,
+                       const Told& told) {
+  Launch launch = Judge(environment, processes, told).weigh();
+  // Each of its processes may have numbered a job of its own in this way.
+  const bool renumbered =
+      told.rank && ((launch.rank.number() && disagree(told.rank, launch.rank)) ||
+                    disagree(told.size, launch.size));
+  if (renumbered && launch.job && !is_single(launch) && told.size.number() != 1U) {
+    launch.doubt = fmt::format(
+        "a launch's name goes only with its own ranks, and you gave other numbers than {}",
+        show(launch));
+    launch.job = {};
+  }
+  return launch;
+}
+
+bool is_named_for(const Given& job, const Launch& launch) {
+  return launch.job && (job.value + '+').starts_with(launch.job.value + '+');
 }
 
 }  // namespace rdzv

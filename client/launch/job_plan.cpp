@@ -3,11 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
-#include "client/launch/identity.hpp"
-#include "client/launch/layer.hpp"
 #include "client/launch/own_variables.hpp"
 #include "client/launch/secret.hpp"
 #include "client/launch/torch.hpp"
@@ -19,9 +18,46 @@
 namespace rdzv {
 namespace {
 
-Told told_by(const Layer& flags, const Layer& variables) {
-  return {.rank_and_size = (flags.rank || variables.rank) && (flags.size || variables.size),
-          .job = flags.job || variables.job};
+// What the user said about a job in one way: by options, or by variables.
+struct Layer {
+  Given rank, size, job, root, hosts, hostfile, network, step;
+};
+
+Layer from_options(const rdzv_options& options) {
+  const Wording words(options.caller);
+  const auto text = [&](const char* value, const char* name) {
+    return Given{value == nullptr ? "" : value, words.option(name)};
+  };
+  const auto number = [&](int64_t value, int64_t unset, const char* name) {
+    return Given{value == unset ? "" : std::to_string(value), words.option(name)};
+  };
+  return {number(options.rank, -1, "rank"), number(options.size, 0, "size"),
+          text(options.job, "job"),         text(options.root, "root"),
+          text(options.hosts, "hosts"),     text(options.hostfile, "hostfile"),
+          text(options.network, "network"), text(options.step, "step")};
+}
+
+// Those that `run` set are a launcher's word, and give way to a launcher inside it.
+Layer from_variables(const Environment& environment) {
+  const auto read = [&](const char* name) { return variable(environment, name); };
+  Layer all{read("RDMA_RENDEZVOUS_RANK"),    read("RDMA_RENDEZVOUS_SIZE"),
+            read("RDMA_RENDEZVOUS_JOB"),     read("RDMA_RENDEZVOUS_ROOT"),
+            read("RDMA_RENDEZVOUS_HOSTS"),   read("RDMA_RENDEZVOUS_HOSTFILE"),
+            read("RDMA_RENDEZVOUS_NETWORK"), read("RDMA_RENDEZVOUS_STEP")};
+  if (has_variables_of_run(environment)) all.rank = all.size = {};
+  if (read(kRunVariable) && all.job.value == "run") all.job = {};
+  return all;
+}
+
+// A long value is known by its digest.
+std::string evidence_of(Clues clues) {
+  constexpr size_t kLongestValue = 80;
+  std::erase_if(clues, [](const auto& clue) { return clue.second.empty(); });
+  for (auto& [what, value] : clues) {
+    value = printable(value);
+    if (value.size() > kLongestValue) value = digest(value);
+  }
+  return write_evidence(clues);
 }
 
 Error invalid(std::string message) { return {RDZV_INVALID_ARGUMENT, std::move(message)}; }
@@ -58,10 +94,6 @@ Duration from_option(int64_t milliseconds, Duration unset, const std::string& op
   return milliseconds == 0 ? unset : from_ms(milliseconds);
 }
 
-bool keeps_hosts_together(const Placement& placement) {
-  return std::is_sorted(placement.host_of.begin(), placement.host_of.end());
-}
-
 // From a placement that is certain.
 void count_neighbours(JobPlan& plan, const std::vector<uint32_t>& host_of, Rank rank) {
   if (rank >= host_of.size()) return;
@@ -86,13 +118,10 @@ class Planner {
         environment_(environment),
         words_(options.caller),
         flags_(from_options(options)),
-        launch_(
-            identify_launch(environment, processes, told_by(flags_, users_variables(environment)))),
-        variables_(launch_.kind == Launcher::kRun && launch_.doubt.empty()
-                       ? from_variables(environment)
-                       : users_variables(environment)),
-        own_rank_(first_given({flags_.rank, variables_.rank})),
-        rank_(first_given({own_rank_, launch_.rank})) {}
+        variables_(from_variables(environment)),
+        told_(told_by(options, environment)),
+        launch_(identify_launch(environment, processes, told_)),
+        rank_(first_given({told_.rank, launch_.rank})) {}
 
   JobPlan plan() {
     if ((options_.flags & ~uint64_t{RDZV_NETWORK_AS_MESH | RDZV_REPLACE}) != 0) {
@@ -142,7 +171,7 @@ class Planner {
       words.emplace_back(word);
       options.push_back(words_.option(option, value));
       variables.push_back(
-          fmt::format("{}RDMA_RENDEZVOUS_{}={}", launch_.setter_option, name, value));
+          fmt::format("{}RDMA_RENDEZVOUS_{}={}", launch_.setter.option, name, value));
     };
     if (!job) lack("unique job name", "job", "JOB", "NAME");
     if (!rank_) lack("rank", "rank", "RANK", "R");
@@ -154,13 +183,14 @@ class Planner {
         words.empty() ? last : fmt::format("{} or {}", fmt::join(words, ", "), last);
     const bool flags = words_.is_command_line();
     const std::string remedy =
-        fmt::format("use: {} {} ({} {})", launch_.setter, fmt::join(variables, " "),
+        fmt::format("use: {} {} ({} {})", launch_.setter.command, fmt::join(variables, " "),
                     flags ? "the rdma-rendezvous command also takes" : "the program can also give",
                     fmt::join(options, flags ? " " : ", "));
     if (!launch_.doubt.empty()) {
-      throw invalid(fmt::format(
-          "there is no certain {}: {}. Unset what is left over from another launch, or {}", lacking,
-          launch_.doubt, remedy));
+      throw invalid(fmt::format("there is no certain {}: {}. {} {}", lacking, launch_.doubt,
+                                rank_ && size ? "For a name that only this job's ranks have,"
+                                              : "Unset what is left over from another launch, or",
+                                remedy));
     }
     if (launch_.kind != Launcher::kNone) {
       throw invalid(fmt::format("{} (found by {}) gives no {}; {}", launch_.launcher, found_by(),
@@ -193,8 +223,8 @@ class Planner {
                                 flags_.size.value, file, size));
     }
     // Ranks that are numbered by hand may come from several launches, so the file names their job.
-    const Given job = first_given({flags_.job, variables_.job, own_rank_ ? Given{} : launch_.job});
-    require(true, !as_mesh || job || own_rank_ || !rank_);
+    const Given job = first_given({told_.job, told_.rank ? Given{} : launch_.job});
+    require(true, !as_mesh || job || told_.rank || !rank_);
     const Rank rank = parse_rank(rank_, size, file);
     plan_.device = network.devices[rank];
     const Placement placement = place_network(network.hosts);
@@ -205,12 +235,11 @@ class Planner {
             fmt::format("{} and a network file exclude each other; give one", other.source));
       }
       const Given given = first_given({flags_.root, flags_.network ? Given{} : variables_.root});
-      const HostPort root = choose_root(given ? given : Given{network.hosts[0].host, file}, size);
-      plan_.member = MeshRank{.job = job ? job_name(job, root) : network_job_name(network.hosts),
-                              .rank = rank,
-                              .size = size,
-                              .root = root,
-                              .placement = placement};
+      MeshRank member{job ? job.value : network_job_name(network.hosts), rank, size};
+      member.root = choose_root(given ? given : Given{placement.hosts[0].host, file}, size);
+      member.placement = placement;
+      add_identity(member, job, true);
+      plan_.member = std::move(member);
       return;
     }
     if (step()) throw pairwise_has_no_steps(step().source, words_);
@@ -233,72 +262,63 @@ class Planner {
   }
 
   MeshRank mesh_rank() {
-    const Given size = first_given({flags_.size, variables_.size, launch_.size});
-    const Given job = first_given({flags_.job, variables_.job, launch_.job});
+    const Given size = first_given({told_.size, launch_.size});
+    const Given job = first_given({told_.job, launch_.job});
     const Layer& listed = flags_.hosts || flags_.hostfile ? flags_ : variables_;
     const std::vector<HostSlots> hosts = read_hosts(listed.hosts, listed.hostfile, &plan_.warnings);
     require(static_cast<bool>(size), static_cast<bool>(job));
 
-    MeshRank member{.size = parse_size(size)};
+    MeshRank member{.job = job.value, .size = parse_size(size)};
     member.rank = parse_rank(rank_, member.size, size.source);
     Given root = first_given({flags_.root, &listed == &flags_ ? Given{} : variables_.root});
     if (!root && !hosts.empty()) {
-      root = {hosts[0].host.text(),
+      // Ranks on other hosts would take a first "localhost" for their own.
+      const bool stays = launch_.on_one_host || member.size <= hosts[0].slots;
+      root = {(stays ? hosts[0].host : place_in_order(hosts, 0).hosts[0]).text(),
               listed.hosts ? listed.hosts.source : printable(listed.hostfile.value)};
     }
     if (root) {
       member.root = choose_root(root, member.size);
     } else if (launch_.root) {
-      member.root = read_host(launch_.root);
+      member.root = choose_root(launch_.root, member.size);
     } else {
       member.fallback = fallback(member.size);
     }
-    member.job = job_name(job, root || !launch_.root ? std::optional(member.root) : std::nullopt);
+    add_identity(member, job, static_cast<bool>(root));
     member.placement = placement(hosts, member);
     add_local_rank(member.rank, member.size, member.placement);
     return member;
   }
 
-  // The root's own host may call it by the wildcard, and so may a job on one host.
+  // The root's own host may call it localhost, and so may a job on one host.
   HostPort choose_root(const Given& given, uint32_t size) {
     HostPort root = read_host(given);
-    const auto address = Address::from_literal(root.host);
-    if (address && address->is_wildcard() && size > 1) {
-      advise(
-          fmt::format("{} is the wildcard address, which every host takes for itself, so ranks on "
-                      "other hosts need the root's name",
-                      root.host));
-    }
+    if (!names_itself(root.host) || size == 1 || launch_.kind == Launcher::kRun) return root;
+    const bool is_launched = is_launchers_job(size) && is_named_afresh(launch_);
+    if (is_launched && launch_.root) return {read_host(launch_.root).host, root.port};
+    const std::string why = fmt::format(
+        "{} is {}, which every host takes for itself, so ranks on other hosts need the root's name",
+        given.source, printable(root.host));
+    if (is_launched && launch_.local_rank.number() == 0U && launch_.rank.number() > 0U)
+      throw invalid(why);
+    if (!launch_.on_one_host) plan_.advice = ". " + why;
     return root;
   }
 
-  // `root` is nothing if it is the launcher's own.
-  std::string job_name(const Given& job, const std::optional<HostPort>& root) {
-    if (flags_.job || variables_.job) return job.value;
-    if (!launch_.enclosed_by.empty()) {
-      advise(fmt::format(
-          "Only ranks inside {} get this name, so any others need one RDMA_RENDEZVOUS_JOB for all",
-          quote(launch_.enclosed_by)));
+  // What tells this call from others of its name. A name of the user's needs no evidence.
+  void add_identity(MeshRank& member, const Given& job, bool root_is_given) {
+    if (words_.is_command_line()) {
+      std::istringstream count(variable(environment_, kCommandVariable).value);
+      count >> member.command.number >> member.command.after_failure >> member.command.gave_up;
     }
-    if (!root || !launch_.job_scope) return job.value;
-    return job.value + "@" + master_as_others_know_it(*root);
+    if (!is_named_for(job, launch_)) return;
+    Clues clues = launch_.evidence;
+    if (launch_.master) clues.merge(master_clues(launch_, root_is_given ? member.root.host : ""));
+    if (!is_named_afresh(launch_) || launch_.kind == Launcher::kFlux)
+      plan_.scope = evidence_of(clues);
+    clues.insert(launch_.partial_evidence.begin(), launch_.partial_evidence.end());
+    member.evidence = evidence_of(std::move(clues));
   }
-
-  std::string master_as_others_know_it(const HostPort& root) {
-    const std::string& master = launch_.job_scope.value;
-    // Nobody else needs to spell it, and no launch on another host can be taken for this one.
-    const bool local_root = root.host.empty() || root.host == "localhost";
-    if (launch_.on_one_host && (local_root || !launch_.name_can_repeat)) return master;
-    const std::optional<std::string> spelt = spell_master_for_others(master, root.host);
-    if (!spelt) return master;
-    advise(
-        fmt::format("MASTER_ADDR is {} here, so other hosts must give it as {}, or all ranks need "
-                    "one RDMA_RENDEZVOUS_JOB",
-                    printable(master), printable(*spelt)));
-    return *spelt;
-  }
-
-  void advise(const std::string& sentence) { plan_.advice += ". " + sentence; }
 
   void add_local_rank(Rank rank, uint32_t size, const Placement& placement) {
     if (launch_.rank.number() == rank && is_launchers_job(size)) {
@@ -312,7 +332,7 @@ class Planner {
   // Whether the job is the launcher's tasks, and not some other set of processes.
   bool is_launchers_job(uint32_t size) const {
     if (launch_.kind == Launcher::kNone) return false;
-    return launch_.size ? launch_.size.number() == size : !own_rank_;
+    return launch_.size ? launch_.size.number() == size : !told_.rank;
   }
 
   RootFallback fallback(uint32_t size) const {
@@ -321,7 +341,7 @@ class Planner {
   }
 
   Placement placement(const std::vector<HostSlots>& hosts, const MeshRank& member) const {
-    const bool launchers_ranks = is_launchers_job(member.size) && !own_rank_;
+    const bool launchers_ranks = is_launchers_job(member.size) && !told_.rank;
     if (launchers_ranks && (hosts.empty() || !launch_.placement.host_of.empty())) {
       return launch_.placement;
     }
@@ -337,8 +357,9 @@ class Planner {
     const std::vector<uint32_t>& host_of = expected.host_of;
     if (host_of.empty() || expected.hosts.size() == 1) return false;
     const auto neighbours = std::count(host_of.begin(), host_of.end(), host_of[rank]);
+    // Open MPI adds up the lines of a host that repeats in a host file.
     return launch_.on_one_host || launch_.remaps ||
-           (launch_.merges_hosts && !keeps_hosts_together(expected)) ||
+           (launch_.kind == Launcher::kOpenMpi && !std::ranges::is_sorted(host_of)) ||
            (launch_.local_size && launch_.local_size.value != std::to_string(neighbours));
   }
 
@@ -346,9 +367,9 @@ class Planner {
   const Environment& environment_;
   const Wording words_;
   const Layer flags_;
-  const Launch launch_;  // all empty if there is no launcher
   const Layer variables_;
-  const Given own_rank_;
+  const Told told_;
+  const Launch launch_;  // all empty if there is no launcher
   const Given rank_;
   JobPlan plan_;
 };
@@ -368,6 +389,20 @@ JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes) {
   const Environment current = without_stale_variables(environment);
   return Planner(options, current, processes).plan();
+}
+
+MeshRank root_of_launch(const Environment& environment) {
+  const Launch launch = identify_launch(without_stale_variables(environment), read_process, {});
+  if (launch.root) return {.root = read_host(launch.root)};
+  if (launch.kind == Launcher::kNone) return {};
+  return {.fallback = launch.on_one_host ? RootFallback::kLocal : RootFallback::kDefaultOnly};
+}
+
+Told told_by(const rdzv_options& options, const Environment& environment) {
+  const Layer flags = from_options(options);
+  const Layer variables = from_variables(environment);
+  return {first_given({flags.rank, variables.rank}), first_given({flags.size, variables.size}),
+          first_given({flags.job, variables.job})};
 }
 
 Error pairwise_has_no_steps(const std::string& source, const Wording& words) {

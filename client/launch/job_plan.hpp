@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "client/launch/ancestry.hpp"
+#include "client/launch/identity.hpp"
 #include "client/launch/wording.hpp"
 #include "proto/job.hpp"
 
@@ -27,8 +27,9 @@ struct JobPlan {
   std::optional<uint32_t> local_size;
   std::string launcher;  // empty if none gave the rank
   std::vector<std::string> warnings;
-  // Why ranks of this job may be waiting under another name or root, for a first call's timeout.
-  std::string advice;
+  std::string advice;  // why ranks may be waiting for another root, for a first call's timeout
+  // The part of the evidence that every rank has, if the name alone may be another launch's too.
+  std::string scope;
 
   Rank rank() const;
   uint32_t size() const;
@@ -37,6 +38,15 @@ struct JobPlan {
 // Throws Error.
 JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes = read_process);
+
+// Where a job of this process's launch would meet. Only `root` and `fallback` are set.
+MeshRank root_of_launch(const Environment& environment);
+
+// What the user has said of the job, without what `run` has.
+Told told_by(const rdzv_options& options, const Environment& environment);
+
+// By this the command-line tool gives the library a CommandCount, as its three numbers.
+constexpr const char* kCommandVariable = "RDMA_RENDEZVOUS_COMMAND";
 
 // `source` is what gave the label.
 Error pairwise_has_no_steps(const std::string& source, const Wording& words);

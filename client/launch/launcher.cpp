@@ -3,47 +3,40 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "client/launch/digest.hpp"
-#include "client/launch/pods.hpp"
 #include "client/launch/slurm.hpp"
+#include "client/launch/surroundings.hpp"
 #include "client/launch/torch.hpp"
 
 namespace rdzv {
 namespace {
 
-using Detected = std::optional<Launch>;
-
 Given digest_of(const Given& given) { return {digest(given.value), given.source}; }
 
-Detected detect_run(const Environment& environment) {
-  if (!has_variables_of_run(environment)) return std::nullopt;
-  const Given rank = variable(environment, "RDMA_RENDEZVOUS_RANK");
-  const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
+// Its own mark has the rank and the size, since a script may have changed those variables.
+bool amend_run(Launch& launch, const Environment& environment) {
   const std::string mark = variable(environment, kRunVariable).value;
-  const std::string seat = mark.substr(0, mark.find(' '));
-  const std::string here = seat.substr(seat.find(':') + 1);
-  const size_t slash = here.find('/');
-  return Launch{.kind = Launcher::kRun,
-                .launcher = "rdma-rendezvous run",
-                .rank = rank,
-                .size = size,
-                .job = {"run", "RDMA_RENDEZVOUS_JOB"},
-                .local_rank = {here.substr(0, slash), kRunVariable},
-                .local_size = {here.substr(slash + 1), kRunVariable}};
+  const auto seat = split(std::string_view(mark).substr(0, mark.find(' ')), ':');
+  if (mark.empty() || seat.empty()) return false;
+  const auto read = [](std::string_view both, Given& rank, Given& size) {
+    rank.value = both.substr(0, both.find('/'));
+    size.value = both.substr(both.find('/') + 1);
+  };
+  read(seat.front(), launch.rank, launch.size);
+  read(seat.back(), launch.local_rank, launch.local_size);
+  launch.job = {"run", "RDMA_RENDEZVOUS_JOB"};
+  return has_variables_of_run(environment) ||
+         agree(variable(environment, "RDMA_RENDEZVOUS_JOB"), launch.job);
 }
 
-Detected detect_open_mpi(const Environment& environment) {
-  Launch launch{.kind = Launcher::kOpenMpi,
-                .launcher = "Open MPI",
-                .rank = variable(environment, "OMPI_COMM_WORLD_RANK"),
-                .size = variable(environment, "OMPI_COMM_WORLD_SIZE"),
-                .local_rank = variable(environment, "OMPI_COMM_WORLD_LOCAL_RANK"),
-                .local_size = variable(environment, "OMPI_COMM_WORLD_LOCAL_SIZE"),
-                .merges_hosts = true,
-                .setter = "mpirun",
-                .setter_option = "-x "};
-  if (!launch.rank) return std::nullopt;
+bool drop_masters_port(Launch& launch, const Environment& /*environment*/) {
+  launch.root.value = launch.root.value.substr(0, launch.root.value.rfind(':'));
+  return true;
+}
+
+bool amend_open_mpi(Launch& launch, const Environment& environment) {
   // Only Open MPI 4, whose runtime is ORTE, shows its ranks options such as --map-by.
   launch.remaps = !variable(environment, "OMPI_MCA_orte_launch");
   for (const char* option :
@@ -51,102 +44,59 @@ Detected detect_open_mpi(const Environment& environment) {
         "OMPI_MCA_rmaps_base_bynode", "OMPI_MCA_orte_rankfile"}) {
     if (variable(environment, option)) launch.remaps = true;
   }
-  if (const Given space = variable(environment, "PMIX_NAMESPACE")) {
-    launch.job = {"ompi-" + space.value, space.source};
-    // Open MPI 4's namespace has only 16 bits that vary. This key is random for each launch.
-    if (const Given key = variable(environment, "OMPI_MCA_orte_precondition_transports")) {
-      append(launch.job, "-", digest_of(key));
-    }
-  }
-  return launch;
+  // Open MPI 4's namespace has only 16 bits that vary. This key is random for each launch.
+  const Given key = variable(environment, "OMPI_MCA_orte_precondition_transports");
+  if (launch.job && key) append(launch.job, "-", digest_of(key));
+  return true;
 }
 
 // Slurm and Flux imitate PALS for Cray's MPI, with their own job's number where PALS has a UUID.
-Given pals_id(const Environment& environment) {
+bool is_under_pals(const Environment& environment) {
   const Given id = variable(environment, "PALS_APID");
   const bool numeric = id.value.find_first_not_of("0123456789.") == std::string::npos;
-  const bool imitated =
-      numeric && (variable(environment, "SLURM_PROCID") || variable(environment, "FLUX_TASK_RANK"));
-  return imitated ? Given{} : id;
+  return id && !(numeric && (variable(environment, "SLURM_PROCID") ||
+                             variable(environment, "FLUX_TASK_RANK")));
 }
 
 // PALS has no variable of its own for the size, but sets PMI's unless it was told to use PMIx.
 bool pals_set_pmi(const Environment& environment) {
-  return pals_id(environment) && !variable(environment, "HYDI_CONTROL_FD") &&
+  return is_under_pals(environment) && !variable(environment, "HYDI_CONTROL_FD") &&
          !variable(environment, "I_MPI_HYDRA_UUID") &&
          !disagree(variable(environment, "PALS_RANKID"), variable(environment, "PMI_RANK"));
 }
 
-Detected detect_pals(const Environment& environment) {
-  const Given id = pals_id(environment);
-  if (!id) return std::nullopt;
-  Launch launch{.kind = Launcher::kPals,
-                .launcher = "Cray PALS",
-                .rank = variable(environment, "PALS_RANKID"),
-                .job = {"pals-" + id.value, id.source},
-                .local_rank = variable(environment, "PALS_LOCAL_RANKID"),
-                .local_size = variable(environment, "PALS_LOCAL_SIZE"),
-                .node = variable(environment, "PALS_NODEID"),
-                .setter = "mpiexec",
-                .setter_option = "--env "};
-  if (pals_set_pmi(environment)) {
-    if (!launch.rank) launch.rank = variable(environment, "PMI_RANK");
-    launch.size = variable(environment, "PMI_SIZE");
-  }
-  return launch.rank ? Detected(launch) : std::nullopt;
+bool amend_pals(Launch& launch, const Environment& environment) {
+  if (!pals_set_pmi(environment)) return is_under_pals(environment);
+  if (!launch.rank) launch.rank = variable(environment, "PMI_RANK");
+  launch.size = variable(environment, "PMI_SIZE");
+  return true;
 }
 
 // MPICH's Hydra names its launches only inside the PMI protocol, whose one connection is the MPI
 // library's. Intel's adds a variable.
-Detected detect_hydra(const Environment& environment) {
-  Launch launch{.kind = Launcher::kHydra,
-                .launcher = "MPICH",
-                .rank = variable(environment, "PMI_RANK"),
-                .size = variable(environment, "PMI_SIZE"),
-                .local_rank = variable(environment, "MPI_LOCALRANKID"),
-                .local_size = variable(environment, "MPI_LOCALNRANKS"),
-                .setter = "mpiexec",
-                .setter_option = "-genv "};
-  if (!launch.rank && variable(environment, "PMI_PORT")) {
+bool amend_hydra(Launch& launch, const Environment& environment) {
+  if (launch.job) launch.launcher = "Intel MPI";
+  if (!launch.rank) {
     launch.rank = variable(environment, "PMI_ID");
-  }
-  if (!launch.rank || (launch.rank.source == "PMI_RANK" && pals_set_pmi(environment))) {
-    return std::nullopt;
+    return static_cast<bool>(variable(environment, "PMI_PORT"));
   }
   // Slurm, Flux and `exec --pmi` repeat their own rank and size in these variables.
   const auto repeats = [&](const char* rank, const char* size) {
     return agree(variable(environment, rank), launch.rank) &&
            (!launch.size || agree(variable(environment, size), launch.size));
   };
-  const bool hydra = launch.local_size || launch.rank.source == "PMI_ID";
-  const bool served =
-      variable(environment, kPmiVariable).value == launch.rank.value + "/" + launch.size.value;
-  if (!hydra && (served || repeats("SLURM_PROCID", "SLURM_STEP_NUM_TASKS") ||
-                 repeats("FLUX_TASK_RANK", "FLUX_JOB_SIZE"))) {
-    return std::nullopt;
-  }
-  if (const Given id = variable(environment, "I_MPI_HYDRA_UUID")) {
-    launch.launcher = "Intel MPI";
-    launch.job = {"impi-" + id.value, id.source};
-  }
-  return launch;
+  const bool repeated =
+      variable(environment, kPmiVariable).value == launch.rank.value + "/" + launch.size.value ||
+      repeats("SLURM_PROCID", "SLURM_STEP_NUM_TASKS") || repeats("FLUX_TASK_RANK", "FLUX_JOB_SIZE");
+  return !pals_set_pmi(environment) && (launch.local_size || !repeated);
 }
 
-Detected detect_flux(const Environment& environment) {
-  Launch launch{.kind = Launcher::kFlux,
-                .launcher = "Flux",
-                .rank = variable(environment, "FLUX_TASK_RANK"),
-                .size = variable(environment, "FLUX_JOB_SIZE"),
-                .local_rank = variable(environment, "FLUX_TASK_LOCAL_ID"),
-                .on_one_host = variable(environment, "FLUX_JOB_NNODES").value == "1",
-                .name_can_repeat = true,
-                .setter = "flux run",
-                .setter_option = "--env="};
-  if (!launch.rank) return std::nullopt;
+bool amend_flux(Launch& launch, const Environment& environment) {
+  launch.on_one_host = variable(environment, "FLUX_JOB_NNODES").value == "1";
   // An id is unique only within its instance, and every batch job is an instance.
-  Given id = variable(environment, "FLUX_JOB_ID_PATH");
-  if (!id) id = variable(environment, "FLUX_JOB_ID");
-  if (!id) return launch;
+  Given id = first_given(
+      {variable(environment, "FLUX_JOB_ID_PATH"), variable(environment, "FLUX_JOB_ID")});
+  if (!id) return true;
   // Flux writes "f" for this letter where the locale is not UTF-8.
   constexpr std::string_view kHookedF = "\xc6\x92";
   for (size_t at = 0; (at = id.value.find(kHookedF, at)) != std::string::npos;) {
@@ -160,6 +110,97 @@ Detected detect_flux(const Environment& environment) {
   if (top_level && launch.on_one_host && broker && !broker.value.ends_with("/run/flux/local")) {
     append(launch.job, "-", digest_of(broker));
   }
+  return true;
+}
+
+// A JobSet has only labels, which the manifest in docs/programs/kubernetes.md turns into variables.
+bool amend_jobset(Launch& launch, const Environment& environment) {
+  const Given group = variable(environment, "JOB_GLOBAL_INDEX");
+  const uint64_t groups = variable(environment, "JOBSET_GLOBAL_REPLICAS").number().value_or(0);
+  const uint64_t each = launch.size.number().value_or(0);
+  const uint64_t rank = launch.rank.number().value_or(UINT32_MAX);
+  if (group.number() && groups > 0 && rank < each) {
+    launch.rank = {std::to_string(group.number().value_or(0) * each + rank),
+                   "JOB_GLOBAL_INDEX, JOB_COMPLETION_INDEX"};
+    launch.size = {std::to_string(groups * each), "JOBSET_GLOBAL_REPLICAS, JOB_COMPLETIONS"};
+  } else if (launch.rank) {
+    launch.doubt =
+        "JOB_COMPLETION_INDEX starts again in each Job of a JobSet, so JOB_COMPLETIONS must be the "
+        "number of pods in each, JOB_GLOBAL_INDEX this Job's index, and JOBSET_GLOBAL_REPLICAS the "
+        "number of Jobs";
+    launch.rank = launch.size = {};
+  }
+  return group || launch.job;
+}
+
+// The names of a launcher's variables. Any may be absent.
+struct Row {
+  Launcher kind;
+  const char* title;
+  std::array<const char*, 5> seat;  // the rank, the size, the same on this host, and its number
+  std::array<const char*, 3> name;  // a prefix, and then the variables that follow it
+  const char* root;                 // its first line
+  // What a table cannot say. False if these variables are not that launcher's after all.
+  bool (*amend)(Launch&, const Environment&);
+  Setter setter;
+};
+
+constexpr Setter kManifest{"the container's env, with"};
+
+// In the order of Launcher. Of one kind only the first that shows counts, so a system comes before
+// those that it is built on.
+// clang-format off
+constexpr std::array kRows{
+    Row{Launcher::kRun, "rdma-rendezvous run", {"RDMA_RENDEZVOUS_RANK", "RDMA_RENDEZVOUS_SIZE"},
+        {}, nullptr, amend_run},
+    Row{Launcher::kFramework, "Horovod",
+        {"HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE"},
+        {"horovod", "HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"},
+        "HOROVOD_GLOO_RENDEZVOUS_ADDR"},
+    Row{Launcher::kFramework, "PaddlePaddle",
+        {"PADDLE_GLOBAL_RANK", "PADDLE_GLOBAL_SIZE", "PADDLE_LOCAL_RANK", "PADDLE_LOCAL_SIZE"},
+        {"paddle", "PADDLE_MASTER"}, "PADDLE_MASTER", drop_masters_port},
+    Row{Launcher::kOpenMpi, "Open MPI", {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+        {"ompi", "PMIX_NAMESPACE"}, nullptr, amend_open_mpi, {"mpirun", "-x "}},
+    Row{Launcher::kHydra, "MPICH", {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+        {"impi", "I_MPI_HYDRA_UUID"}, nullptr, amend_hydra, {"mpiexec", "-genv "}},
+    Row{Launcher::kPals, "Cray PALS",
+        {"PALS_RANKID", nullptr, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_NODEID"},
+        {"pals", "PALS_APID"}, nullptr, amend_pals, {"mpiexec", "--env "}},
+    Row{Launcher::kFlux, "Flux", {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID"},
+        {}, nullptr, amend_flux, {"flux run", "--env="}},
+    Row{Launcher::kSlurm, "Slurm",
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr, "SLURM_NODEID"},
+        {}, nullptr, name_slurm_step},
+    Row{Launcher::kPods, "Kubeflow", {"PET_NODE_RANK", "PET_NNODES"},
+        {"kubeflow", "PET_MASTER_ADDR", "PET_MASTER_PORT"}, "PET_MASTER_ADDR", nullptr, kManifest},
+    Row{Launcher::kPods, "SkyPilot", {"SKYPILOT_NODE_RANK", "SKYPILOT_NUM_NODES"},
+        {"sky", "SKYPILOT_TASK_ID"}, "SKYPILOT_NODE_IPS", nullptr, kManifest},
+    Row{Launcher::kPods, "LeaderWorkerSet", {"LWS_WORKER_INDEX", "LWS_GROUP_SIZE"},
+        {"lws", "LWS_LEADER_ADDRESS"}, "LWS_LEADER_ADDRESS", nullptr, kManifest},
+    Row{Launcher::kPods, "JobSet", {"JOB_COMPLETION_INDEX", "JOB_COMPLETIONS"},
+        {"jobset", "JOBSET_UID", "JOBSET_RESTART_ATTEMPT"}, "JOBSET_COORDINATOR", amend_jobset,
+        kManifest},
+    Row{Launcher::kPods, "Kubernetes", {"JOB_COMPLETION_INDEX"}, {}, nullptr, nullptr, kManifest},
+};
+// clang-format on
+
+std::optional<Launch> detect(const Row& row, const Environment& environment) {
+  const auto read = [&](const char* name) { return name ? variable(environment, name) : Given{}; };
+  const auto& [rank, size, local_rank, local_size, node] = row.seat;
+  Launch launch{row.kind,         row.title,  read(rank),     read(size), read(local_rank),
+                read(local_size), read(node), read(row.root), row.setter};
+  const std::string_view hosts = trim(launch.root.value);
+  launch.root.value = std::string(hosts.substr(0, hosts.find_first_of("\r\n")));
+  if (const Given id = read(row.name[1])) {
+    launch.job = {fmt::format("{}-{}", row.name[0], id.value), id.source};
+    if (const Given more = read(row.name[2])) append(launch.job, "-", more);
+  }
+  if (row.amend != nullptr && !row.amend(launch, environment)) return std::nullopt;
+  if (!launch.rank && launch.doubt.empty()) return std::nullopt;
+  launch.on_one_host |= fits_one_host(launch);
+  if (launch.on_one_host) launch.root = {};
   return launch;
 }
 
@@ -167,13 +208,11 @@ Detected detect_flux(const Environment& environment) {
 
 std::vector<Launch> find_launches(const Environment& environment) {
   std::vector<Launch> launches;
-  for (const auto detect : {detect_run, detect_torch, detect_open_mpi, detect_hydra, detect_pals,
-                            detect_flux, detect_slurm, detect_pods}) {
-    Detected launch = detect(environment);
-    if (!launch) continue;
-    launch->on_one_host |= fits_one_host(*launch);
-    launches.push_back(std::move(*launch));
+  for (const Row& row : kRows) {
+    if (!launches.empty() && launches.back().kind == row.kind) continue;
+    if (auto launch = detect(row, environment)) launches.push_back(std::move(*launch));
   }
+  if (auto launch = detect_torch(environment)) launches.push_back(std::move(*launch));
   std::ranges::sort(launches, {}, &Launch::kind);
   return launches;
 }
@@ -190,6 +229,7 @@ std::string run_variable(const RunSeat& seat, const Environment& around) {
   if (seat.local_size != seat.size)
     value += fmt::format(":{}/{}", seat.local_rank, seat.local_size);
   for (const Launch& launch : find_launches(around)) value += " " + fingerprint(launch);
+  for (const std::string& sign : signs_of_others(around)) value += " " + digest(sign);
   return value;
 }
 
@@ -198,6 +238,12 @@ bool has_variables_of_run(const Environment& environment) {
   const Given size = variable(environment, "RDMA_RENDEZVOUS_SIZE");
   const std::string mark = variable(environment, kRunVariable).value;
   return rank && size && mark.substr(0, mark.find_first_of(" :")) == rank.value + "/" + size.value;
+}
+
+bool is_named_afresh(const Launch& launch) {
+  using enum Launcher;
+  return std::ranges::count(std::array{kRun, kOpenMpi, kHydra, kPals, kFlux, kSlurm}, launch.kind) >
+         0;
 }
 
 bool fits_one_host(const Launch& launch) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/launch/environment.hpp"
+#include "proto/evidence.hpp"
 #include "proto/job.hpp"
 
 namespace rdzv {
@@ -14,6 +15,7 @@ namespace rdzv {
 enum class Launcher {
   kRun,
   kTorchrun,
+  kFramework,  // any other that starts workers of its own
   kOpenMpi,
   kHydra,
   kPals,
@@ -24,37 +26,34 @@ enum class Launcher {
   kNone,
 };
 
+// For messages: how to give variables to every rank, and what goes before each NAME=VALUE.
+struct Setter {
+  const char* command = "export";
+  const char* option = "";
+};
+
 // Values are kept as text, so that a damaged variable only matters if nothing overrides it.
 struct Launch {
   Launcher kind = Launcher::kNone;
   std::string launcher;  // such as "Slurm"
-  Given rank;
-  Given size;
+  Given rank, size;
+  Given local_rank, local_size;  // among the ranks on this host
+  Given node;                    // this host's number in the launch
+  Given root;                    // only if the job may span hosts
+  Setter setter;
   Given job;
-  Given root;        // only if the job may span hosts
-  Given local_rank;  // among the ranks on this host
-  Given local_size;  // how many ranks are on this host
-  Given node;        // this host's number in the launch
-  Given agents;      // torchrun: how many copies of it make up the launch
+  Given agents;  // torchrun: how many copies of it make up the launch
+  Given master;  // torch's, at which alone `job` is unique
   bool on_one_host = false;
+  bool remaps = false;  // it may have placed ranks otherwise than in a host file's order
   Placement placement;
-
-  // Another launch may have the same `job`, unless the name of the launch around it is added.
-  bool name_can_repeat = false;
-  // Set if `job` is unique only at `root`. With any other root, the name needs this as well.
-  Given job_scope;
-  // The launcher may have been told to place ranks otherwise than in a host file's order.
-  bool remaps = false;
-  // The launcher adds up the lines of a host that repeats in a host file.
-  bool merges_hosts = false;
-  // For messages: how to give variables to every rank, and what goes before each NAME=VALUE.
-  std::string setter = "export";
-  std::string setter_option;
-  // Why the rank, the size or the name is empty although the variables give one.
-  std::string doubt;
-  // The part of `job` that names the launch around this one.
-  std::string enclosed_by;
+  Clues evidence;          // that all its ranks have
+  Clues partial_evidence;  // that only some may have
+  std::string doubt;  // why the rank, the size or the name is empty although the variables give one
 };
+
+// Whether the launcher makes up a new name each time, where others go by a master or a manifest.
+bool is_named_afresh(const Launch& launch);
 
 // Every launch that shows in the variables, in the order of Launcher. It reads nothing else.
 std::vector<Launch> find_launches(const Environment& environment);
@@ -63,8 +62,8 @@ std::vector<Launch> find_launches(const Environment& environment);
 std::string fingerprint(const Launch& launch);
 
 // `run` sets this variable to "RANK/SIZE", with ":LOCAL_RANK/LOCAL_SIZE" if it spans hosts, and
-// then the fingerprint of each launch around it. It tells run's variables from those of a user,
-// which win over every launcher's.
+// then the fingerprint of each launch around it and a digest of each sign of other processes. It
+// tells run's variables from those of a user, which win over every launcher's.
 constexpr const char* kRunVariable = "RDMA_RENDEZVOUS_RUN";
 struct RunSeat {
   uint32_t rank, size, local_rank, local_size;

@@ -48,6 +48,15 @@ bool Nesting::started_with(const Launch& a, const Launch& b) {
   return seen.contains(fingerprint(a)) && seen.contains(fingerprint(b));
 }
 
+bool Nesting::was_added_inside(const char* name) {
+  read_ancestry();
+  for (size_t i = 1; i < ancestry_.size() && variable(ancestry_[i - 1].environment, name); i++) {
+    if (variable(ancestry_[i].environment, name)) continue;
+    return seen_[i] == launches_of({.environment = environment_});
+  }
+  return false;
+}
+
 bool Nesting::inherited_its_name(const Launch& hydra) {
   read_ancestry();
   return std::ranges::any_of(ancestry_, [&](const Process& process) {

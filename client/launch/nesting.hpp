@@ -27,6 +27,9 @@ class Nesting {
     return came_before(a, b) || (started_with(a, b) && !came_before(b, a));
   }
 
+  // Whether a process above this one added that variable after every launcher had set its own.
+  bool was_added_inside(const char* name);
+
   // Intel's mpiexec keeps an id that it inherits, so one inside another has no id of its own.
   bool inherited_its_name(const Launch& hydra);
 

@@ -9,7 +9,9 @@
 namespace rdzv {
 namespace {
 
-constexpr std::array kBatchJobs{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"};
+constexpr std::array kBatchJobs{"SLURM_JOB_ID", "PBS_JOBID",         "LSB_JOBID",
+                                "FLUX_JOB_ID",  "SGE_JOB_SPOOL_DIR", "OAR_JOB_ID",
+                                "COBALT_JOBID", "PJM_JOBID",         "_CONDOR_SCRATCH_DIR"};
 constexpr std::array kNumbers{"RDMA_RENDEZVOUS_RANK", "RDMA_RENDEZVOUS_SIZE"};
 constexpr std::array kOthers{"RDMA_RENDEZVOUS_SOCKET", "RDMA_RENDEZVOUS_ROOT",
                              "RDMA_RENDEZVOUS_JOB",    "RDMA_RENDEZVOUS_STEP",
@@ -57,9 +59,11 @@ std::vector<const char*> stale_variables(const Environment& environment) {
 }
 
 Environment without_stale_variables(const Environment& environment) {
-  return [environment, stale = stale_variables(environment)](const char* name) {
-    return std::ranges::count(stale, std::string_view(name)) > 0 ? nullptr : environment(name);
+  Environment current = environment;
+  current.get = [get = environment.get, stale = stale_variables(environment)](const char* name) {
+    return std::ranges::count(stale, std::string_view(name)) > 0 ? nullptr : get(name);
   };
+  return current;
 }
 
 }  // namespace rdzv

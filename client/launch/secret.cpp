@@ -8,7 +8,7 @@
 namespace rdzv {
 
 std::string secret_digest(const char* option, const Environment& environment) {
-  const char* given = option != nullptr ? option : environment(kSecretVariable);
+  const char* given = option != nullptr ? option : environment.get(kSecretVariable);
   if (given == nullptr) return "";
   // A secret often passes through a file, which adds a line end for some ranks and not for others.
   const std::string_view secret = trim(given);

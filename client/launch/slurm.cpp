@@ -14,33 +14,6 @@ namespace {
 // Step ids from here up stand for the batch script, salloc's shell and the like.
 constexpr uint64_t kFirstSpecialStep = 0xfffffff0;
 
-bool is_special_step(std::string_view id) {
-  try {
-    return id.starts_with('-') || parse_number(id) >= kFirstSpecialStep;
-  } catch (const ParseError&) {
-    return false;
-  }
-}
-
-// A requeued job keeps its id, and clusters that share a root number their jobs alike.
-Given qualified(Given name, const Environment& environment) {
-  for (const auto& [mark, key] :
-       {std::pair{"-r", "SLURM_RESTART_COUNT"}, std::pair{"@", "SLURM_CLUSTER_NAME"}}) {
-    const Given part = variable(environment, key);
-    if (part && part.value != "0") append(name, mark, part);
-  }
-  return name;
-}
-
-Given step_name(const Environment& environment) {
-  const Given job = variable(environment, "SLURM_JOB_ID");
-  const Given step = variable(environment, "SLURM_STEP_ID");
-  if (!job || !step) return {};
-  return qualified(
-      {fmt::format("slurm-{}.{}", job.value, step.value), "SLURM_JOB_ID, SLURM_STEP_ID"},
-      environment);
-}
-
 // How many consecutive ranks a node gets before the next has its turn; 0 if that is not known.
 uint64_t ranks_per_turn(const Environment& environment) {
   // Each component of a heterogeneous step has its own distribution.
@@ -103,17 +76,19 @@ std::optional<Process> process_of_task(const Environment& environment,
 
 }  // namespace
 
-std::optional<Launch> detect_slurm(const Environment& environment) {
-  Launch launch{.kind = Launcher::kSlurm,
-                .launcher = "Slurm",
-                .rank = variable(environment, "SLURM_PROCID"),
-                .size = variable(environment, "SLURM_STEP_NUM_TASKS"),
-                .job = step_name(environment),
-                .local_rank = variable(environment, "SLURM_LOCALID"),
-                .node = variable(environment, "SLURM_NODEID")};
-  if (!launch.rank || !launch.size) return std::nullopt;
-  if (is_special_step(variable(environment, "SLURM_STEP_ID").value)) return std::nullopt;
-  return launch;
+bool name_slurm_step(Launch& step, const Environment& environment) {
+  const Given job = variable(environment, "SLURM_JOB_ID");
+  const Given id = variable(environment, "SLURM_STEP_ID");
+  if (!step.size || id.value.starts_with('-') || id.number() >= kFirstSpecialStep) return false;
+  if (!job || !id) return true;
+  step.job = {fmt::format("slurm-{}.{}", job.value, id.value), "SLURM_JOB_ID, SLURM_STEP_ID"};
+  // A requeued job keeps its id, and clusters that share a root number their jobs alike.
+  for (const auto& [mark, key] :
+       {std::pair{"-r", "SLURM_RESTART_COUNT"}, std::pair{"@", "SLURM_CLUSTER_NAME"}}) {
+    const Given part = variable(environment, key);
+    if (part && part.value != "0") append(step.job, mark, part);
+  }
+  return true;
 }
 
 void add_slurm_hosts(Launch& step, const Environment& environment) {
@@ -133,13 +108,6 @@ void add_slurm_hosts(Launch& step, const Environment& environment) {
   }
 }
 
-Given slurm_job_name(const Environment& environment) {
-  // Each component of a heterogeneous job has an id of its own.
-  Given job = variable(environment, "SLURM_JOB_ID_HET_GROUP_0");
-  if (!job) job = variable(environment, "SLURM_JOB_ID");
-  return job ? qualified({"slurm-" + job.value, job.source}, environment) : Given{};
-}
-
 std::optional<Process> slurm_task(const Environment& environment, const ProcessTable& processes) {
   std::optional<Process> task = process_of_task(environment, processes);
   // On another host, or in another pid namespace, that number is some other process.
@@ -149,6 +117,10 @@ std::optional<Process> slurm_task(const Environment& environment, const ProcessT
 }
 
 bool in_batch_script(const Environment& environment, const ProcessTable& processes) {
+  // Slurm tells a script that it is task 0, and alone on its node.
+  for (const char* name : {"SLURM_PROCID", "SLURM_GTIDS"}) {
+    if (disagree(variable(environment, name), {"0"})) return false;
+  }
   const std::optional<Process> task = process_of_task(environment, processes);
   const std::optional<Process> parent = task ? processes(task->parent) : std::nullopt;
   const std::string job = variable(environment, "SLURM_JOB_ID").value;

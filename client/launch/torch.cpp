@@ -14,9 +14,8 @@ void add_name(Launch& launch, const Environment& environment) {
   const Given run = variable(environment, "TORCHELASTIC_RUN_ID");
   const Given port = variable(environment, "MASTER_PORT");
   const bool named = launch.kind == Launcher::kTorchrun && run.value != "none";
-  launch.name_can_repeat = !named;
   // With no master, the port is unique nowhere.
-  if (!named && (!port || (launch.kind == Launcher::kScript && !launch.job_scope))) return;
+  if (!named && (!port || (launch.kind == Launcher::kScript && !launch.master))) return;
   launch.job.value = "torch";
   if (named) append(launch.job, "-", run);
   if (port) append(launch.job, "-", port);
@@ -25,7 +24,6 @@ void add_name(Launch& launch, const Environment& environment) {
   if (const size_t end = log.value.rfind("/attempt_");
       launch.on_one_host && end != std::string::npos) {
     append(launch.job, "-", {digest(log.value.substr(0, end)), log.source});
-    launch.name_can_repeat = false;
   }
 }
 
@@ -57,9 +55,10 @@ std::optional<Launch> detect_torch(const Environment& environment) {
                 .rank = variable(environment, "RANK"),
                 .size = variable(environment, "WORLD_SIZE"),
                 .local_rank = variable(environment, "LOCAL_RANK"),
-                .local_size = variable(environment, "LOCAL_WORLD_SIZE"),
+                .local_size = first_given({variable(environment, "LOCAL_WORLD_SIZE"),
+                                           variable(environment, "LOCAL_SIZE")}),
                 .node = variable(environment, "NODE_RANK"),
-                .job_scope = variable(environment, "MASTER_ADDR")};
+                .master = variable(environment, "MASTER_ADDR")};
   if (launch.rank && variable(environment, "TORCHELASTIC_RUN_ID")) {
     launch.kind = Launcher::kTorchrun;
     launch.launcher = "torchrun";
@@ -70,7 +69,7 @@ std::optional<Launch> detect_torch(const Environment& environment) {
     launch.launcher = launch.local_rank ? "Lightning" : "a script";
   }
   launch.on_one_host = fits_one_host(launch);
-  if (!launch.on_one_host) launch.root = launch.job_scope;
+  if (!launch.on_one_host) launch.root = launch.master;
   add_name(launch, environment);
   return launch;
 }
@@ -91,25 +90,27 @@ void complete_script(Launch& script, const Launch* around) {
   if (around == nullptr || (around->size.number() != 1U && !is_a_node_of(*around, script))) return;
   if (!script.job && around->job) {
     script.job = {"torch", "WORLD_SIZE"};
-    script.agents = around->size;
+    append(script.job, "+", around->job);
   }
-  if (!script.job_scope && !script.on_one_host) {
+  if (!script.master && !script.on_one_host) {
     script.root = around->root;
     script.on_one_host = around->on_one_host;
   }
 }
 
-std::optional<std::string> spell_master_for_others(const std::string& master,
-                                                   const std::string& root) {
-  const std::optional<Address> literal = Address::from_literal(master);
-  const std::string spelt = literal ? literal->host() : short_name(master);
-  // Debian gives a host's own name the address 127.0.1.1.
-  for (const char* self : {"localhost", "127.0.0.1", "127.0.1.1", "::1", "0.0.0.0", "::"}) {
-    if (spelt != self) continue;
-    const std::string here = local_hostname();
-    return short_name(root) == short_name(here) ? root : here;
-  }
-  return std::nullopt;
+// Ranks that meet at their master need not spell it alike. Its own host may call it localhost.
+Clues master_clues(const Launch& launch, const std::string& root) {
+  const std::string here = lower(local_hostname());
+  const std::string& given = launch.master.value;
+  const auto is_here = [&](const std::string& host) {
+    return names_itself(host) || short_name(host) == short_name(here);
+  };
+  const bool is_root = root.empty() || lower(given) == lower(root) ||
+                       (is_here(root) && (launch.on_one_host || is_here(given)));
+  const std::string spelt = names_itself(given) ? here : lower(given);
+  // Containers on one host may each be a master.
+  return {{"master", is_root ? "the root" : spelt},
+          {"MASTER_ADDR", launch.on_one_host ? given : ""}};
 }
 
 }  // namespace rdzv

@@ -19,8 +19,7 @@ bool gives_a_place(const Launch& script);
 // script is a process of, or null.
 void complete_script(Launch& script, const Launch* around);
 
-// The master as the other hosts spell it, if `master` only says "this host". `root` is the job's.
-std::optional<std::string> spell_master_for_others(const std::string& master,
-                                                   const std::string& root);
+// The clues that tell which master it is, for a job whose root is that host, or else the master.
+Clues master_clues(const Launch& launch, const std::string& root);
 
 }  // namespace rdzv

@@ -4,7 +4,7 @@ target_link_libraries(launch-tests PRIVATE rdzv_launch rdzv_doctest)
 add_test(NAME launchers.plan COMMAND launch-tests)
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_env.py test_files.py test_steps.py)
+rdzv_add_pytest(test_env.py test_files.py test_scripts.py test_steps.py test_two_launches.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_mpich.py test_mpirun.py test_python.py LABELS once)
 

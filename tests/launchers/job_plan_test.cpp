@@ -137,7 +137,7 @@ TEST_CASE("a network file describes a mesh job on request") {
   CHECK(outcome(kByHand + network, as_mesh) == "j 1/3 at a");
   CHECK(hosts_by_rank(kByHand + network, as_mesh) == "a a b");
   CHECK(plan(kByHand + network, as_mesh).warnings.empty());
-  CHECK(outcome(kLauncher + network, as_mesh) == "torch-5@m 0/3 at a");
+  CHECK(outcome(kLauncher + network, as_mesh) == "torch-5 0/3 at a");
   CHECK(outcome("PMI_RANK=0 PMI_SIZE=3" + network, as_mesh).find("--job NAME") !=
         std::string::npos);
 }
@@ -190,7 +190,7 @@ TEST_CASE("every form of root that can work is taken") {
                                  "169.254.0.1", "240.0.0.1", "0.0.0.0", "0", "::"}) {
     CHECK(outcome_with_root(root) == "j 1/3 at " + root);
   }
-  CHECK(says(plan(kByHand + " RDMA_RENDEZVOUS_ROOT=0.0.0.0").advice, "wildcard"));
+  CHECK(says(plan(kByHand + " RDMA_RENDEZVOUS_ROOT=0.0.0.0").advice, "takes for itself"));
 }
 
 TEST_CASE("a listed host that cannot be one is refused, but in a file only if it is the root") {
@@ -203,6 +203,18 @@ TEST_CASE("a listed host that cannot be one is refused, but in a file only if it
   CHECK(
       says(outcome(listed + first.path()), first.path() + std::string(": \"10.0.0.256\" cannot")));
   CHECK(says(plan(listed + later.path()).warnings.at(0), "\"10.0.0.256\" cannot be a host"));
+}
+
+TEST_CASE("among real hosts, localhost is neither the root nor any rank's host") {
+  CHECK(outcome(kByHand, hosts("localhost,b,c")) == "j 1/3 at b");
+  CHECK(mesh(kByHand, hosts("a,127.0.0.1,c")).placement == Placement{{{"a"}, {"c"}}});
+  CHECK(hosts_by_rank(kByHand, hosts("localhost,localhost,b")).empty());
+  CHECK(outcome(kByHand, hosts("localhost:7001,localhost:7002")) == "j 1/3 at localhost:7001");
+  const MemoryFile roomy("localhost slots=3\nb\n");
+  CHECK(outcome(kByHand + " RDMA_RENDEZVOUS_HOSTFILE=" + roomy.path()) == "j 1/3 at localhost");
+  std::string text(kNetwork);
+  const MemoryFile file(text.replace(text.find("\"a\""), 3, "\"localhost\""));
+  CHECK(outcome(kByHand + " RDMA_RENDEZVOUS_NETWORK=" + file.path(), as_mesh) == "j 1/3 at a");
 }
 
 TEST_CASE("a pairwise rank refuses a host that it would dial in vain") {

@@ -90,10 +90,34 @@ TEST_CASE("the workers of one torchrun launch meet, whatever differs between the
 TEST_CASE("two torchrun launches with the id none do not meet") {
   CHECK(mesh(kTorch + " MASTER_PORT=29501").job != mesh(kTorch).job);
   const std::string shared_root = kTorch + " RDMA_RENDEZVOUS_ROOT=head";
-  CHECK(mesh(shared_root + " MASTER_ADDR=node7").job != mesh(shared_root).job);
+  CHECK(what_parts(shared_root + " MASTER_ADDR=node7", shared_root) == "master");
   const std::string container = kTorch + " LOCAL_WORLD_SIZE=2";
   CHECK(mesh(container + " TORCHELASTIC_ERROR_FILE=/x/attempt_0/1/e").job != mesh(container).job);
   CHECK(outcome(kTorch + " MASTER_PORT=").find("no unique job name") != std::string::npos);
+}
+
+TEST_CASE("Horovod, PaddlePaddle and DeepSpeed start workers of their own") {
+  CHECK(outcome(kSlurm +
+                " HOROVOD_RANK=2 HOROVOD_SIZE=4 HOROVOD_LOCAL_SIZE=2"
+                " HOROVOD_GLOO_RENDEZVOUS_ADDR=10.0.0.1 HOROVOD_GLOO_RENDEZVOUS_PORT=9999") ==
+        "horovod-10.0.0.1-9999 2/4 at 10.0.0.1");
+  CHECK(
+      outcome(kSlurm + " PADDLE_GLOBAL_RANK=2 PADDLE_GLOBAL_SIZE=4 PADDLE_MASTER=10.0.0.1:6070") ==
+      "paddle-10.0.0.1:6070 2/4 at 10.0.0.1");
+  CHECK(outcome("RANK=1 WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_RANK=0 CROSS_SIZE=1 MASTER_ADDR=127.0.0.1 "
+                "MASTER_PORT=29500") == "torch-29500 1/2 at (local)");
+}
+
+TEST_CASE("a root that every host takes for itself is put right, or refused") {
+  for (const std::string self : {"localhost", "127.0.0.1", "127.1", "::1", "0.0.0.0",
+                                 "ip6-localhost", "localhost.localdomain"}) {
+    const std::string root = " RDMA_RENDEZVOUS_ROOT=" + self;
+    CHECK(outcome(kSlurm + root) == outcome(kSlurm));
+    CHECK(mesh(kOpenMpi + root).root.host == self);
+    CHECK(says(outcome(kMpich + kNamed + root), "which every host takes for itself"));
+    CHECK(says(plan(kTorch + root).advice, "which every host takes for itself"));
+  }
+  CHECK(mesh(kSlurm + " RDMA_RENDEZVOUS_ROOT=localhost:7000").root.text() == "n1:7000");
 }
 
 TEST_CASE("a Flux job is named by its path among the instances, in any locale") {
@@ -174,7 +198,7 @@ TEST_CASE("each launcher gives the local rank, and a certain placement does too"
     CHECK(plan(second).local_rank == 1U);
   }
   CHECK(!plan(kFlux).local_rank);
-  CHECK(!plan(kPals + " RDMA_RENDEZVOUS_RANK=0").local_rank);
+  CHECK(!plan(kPals + " RDMA_RENDEZVOUS_RANK=0" + kNamed).local_rank);
   CHECK(plan(kNamed + " RDMA_RENDEZVOUS_RANK=2 RDMA_RENDEZVOUS_SIZE=3 RDMA_RENDEZVOUS_HOSTS=x,y,x")
             .local_rank == 1U);
 }

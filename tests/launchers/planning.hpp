@@ -10,6 +10,7 @@
 #include "client/launch/job_plan.hpp"
 #include "common/fd.hpp"
 #include "common/text.hpp"
+#include "tests/launchers/site.hpp"
 
 namespace rdzv::test {
 
@@ -18,7 +19,7 @@ using Flags = std::function<void(rdzv_options&)>;
 
 // A later setting replaces an earlier one. No process shows in /proc.
 inline JobPlan plan(const std::string& settings, const Flags& flags = {}) {
-  std::map<std::string, std::string> variables;
+  Variables variables;
   for (const std::string_view setting : split(settings, ' ')) {
     const size_t equals = setting.find('=');
     variables[std::string(setting.substr(0, equals))] = setting.substr(equals + 1);
@@ -26,10 +27,7 @@ inline JobPlan plan(const std::string& settings, const Flags& flags = {}) {
   rdzv_options options = RDZV_OPTIONS_INIT;
   options.caller = RDZV_CALLER_COMMAND_LINE;
   if (flags) flags(options);
-  const auto environment = [&](const char* name) {
-    return variables.contains(name) ? variables[name].c_str() : nullptr;
-  };
-  return plan_job(options, environment, [](pid_t) { return std::nullopt; });
+  return plan_job(options, environment_of(variables), [](pid_t) { return std::nullopt; });
 }
 
 inline MeshRank mesh(const std::string& settings, const Flags& flags = {}) {
@@ -48,6 +46,16 @@ inline std::string outcome(const std::string& settings, const Flags& flags = {})
   } catch (const Error& error) {
     return code_name(error.code) + (": " + error.message);
   }
+}
+
+// The first clue in which they differ; "name" if that does; empty if the two would meet.
+inline std::string what_parts(const std::string& one, const std::string& other) {
+  const MeshRank first = mesh(one);
+  const MeshRank second = mesh(other);
+  if (first.job != second.job) return "name";
+  const Clues these = read_evidence(first.evidence);
+  const Clues those = read_evidence(second.evidence);
+  return std::string(first_difference(these, those).value_or(Difference()).what);
 }
 
 // Each rank's expected host; empty if the placement is not certain.

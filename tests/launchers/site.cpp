@@ -30,6 +30,7 @@ const char* helper_of(Starter starter) {
     case Starter::kFlux: return "/usr/libexec/flux/flux-shell";
     case Starter::kPals: return "palsd";
     case Starter::kOpenMpi: return "orted";
+    case Starter::kHorovod: return "horovodrun";
     case Starter::kRun: return "rdma-rendezvous";
     default: return "/opt/mpi/bin/hydra_pmi_proxy";
   }
@@ -56,6 +57,13 @@ Variables settings_of(Starter starter, const Seat& seat, const std::string& id, 
               {"OMPI_COMM_WORLD_LOCAL_SIZE", seat.local_size},
               {"PMIX_NAMESPACE", "7"},
               {"OMPI_MCA_orte_precondition_transports", id}};
+    case Starter::kHorovod:
+      return {{"HOROVOD_RANK", seat.rank},
+              {"HOROVOD_SIZE", seat.size},
+              {"HOROVOD_LOCAL_RANK", seat.local_rank},
+              {"HOROVOD_LOCAL_SIZE", seat.local_size},
+              {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "n0"},
+              {"HOROVOD_GLOO_RENDEZVOUS_PORT", id}};
     case Starter::kRun:
       return {{"RDMA_RENDEZVOUS_SOCKET", "/tmp/" + id},
               {"RDMA_RENDEZVOUS_JOB", "run"},
@@ -88,20 +96,15 @@ Variables settings_of(Starter starter, const Seat& seat, const std::string& id, 
 }  // namespace
 
 const char* name_of(Starter starter) {
-  constexpr std::array kNames{"srun",
-                              "flux",
-                              "pals",
-                              "mpich",
-                              "intel",
-                              "openmpi",
-                              "run",
-                              "torchrun",
-                              "workers",
-                              "lightning",
-                              "joint-torchrun",
-                              "joint-workers",
-                              "joint-lightning",
-                              "copy"};
+  constexpr std::array kNames{"srun",          "flux",
+                              "pals",          "mpich",
+                              "intel",         "openmpi",
+                              "horovod",       "run",
+                              "torchrun",      "workers",
+                              "lightning",     "joint-torchrun",
+                              "joint-workers", "joint-lightning",
+                              "copy",          "unknown",
+                              "spawn",         "spawn-with-no-master"};
   return kNames.at(static_cast<size_t>(starter));
 }
 
@@ -118,6 +121,19 @@ std::vector<Group> Site::start(Starter starter, const Group& group, uint32_t siz
                            {"MASTER_ADDR", at(group[0]).host},
                            {"MASTER_PORT", "29500"}}));
     }
+  } else if (starter >= Starter::kUnknown) {
+    for (const pid_t pid : group) {
+      const std::string port = to_string(29500 + launches.size());
+      Group& workers = launches.emplace_back();
+      while (workers.size() < size) {
+        const std::string prefix = starter == Starter::kUnknown ? "NOVEL_" : "argument ";
+        Variables settings{{prefix + "RANK", to_string(workers.size())},
+                           {prefix + "SIZE", to_string(size)}};
+        if (starter == Starter::kSpawn)
+          set(settings, {{"MASTER_ADDR", "localhost"}, {"MASTER_PORT", port}});
+        workers.push_back(fork(pid, "python", settings));
+      }
+    }
   } else if (starter >= Starter::kJointTorchrun) {
     launches.push_back(start_workers(starter, group, size, "29500"));
   } else {
@@ -131,12 +147,21 @@ std::vector<Group> Site::start(Starter starter, const Group& group, uint32_t siz
   return launches;
 }
 
-Environment Site::environment_of(pid_t pid) const {
-  return [this, pid](const char* name) {
-    const Variables& variables = at(pid).variables;
+Environment environment_of(const Variables& variables) {
+  Environment environment = [&variables](const char* name) {
     const auto found = variables.find(name);
     return found == variables.end() ? nullptr : found->second.c_str();
   };
+  environment.names = [&variables] {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : variables) names.push_back(name);  // NOLINT(*-inefficient-*)
+    return names;
+  };
+  return environment;
+}
+
+Environment Site::environment_of(pid_t pid) const {
+  return test::environment_of(at(pid).variables);
 }
 
 ProcessTable Site::table_for(pid_t self) const {

@@ -1,6 +1,7 @@
 // A model of a cluster's processes, and of what each launcher does to their variables.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <random>
 #include <string>
@@ -12,6 +13,9 @@ namespace rdzv::test {
 
 using Variables = std::map<std::string, std::string>;
 
+// It must not outlive them.
+Environment environment_of(const Variables& variables);
+
 enum class Starter {
   kSrun,
   kFlux,
@@ -19,6 +23,7 @@ enum class Starter {
   kMpich,
   kIntel,
   kOpenMpi,
+  kHorovod,
   kRun,
   kTorchrun,        // in each process, on that host
   kWorkers,         // a script does that, and sets RANK
@@ -27,6 +32,10 @@ enum class Starter {
   kJointWorkers,    //
   kJointLightning,  //
   kCopy,            // no launch: a script copies the rank and size to RANK and WORLD_SIZE
+  // These come last in a nesting.
+  kUnknown,  // a launcher that has variables of its own
+  kSpawn,    // each process sets a master, and gives "argument RANK" and "argument SIZE"
+  kSpawnWithNoMaster,
 };
 
 const char* name_of(Starter starter);
@@ -63,7 +72,7 @@ class Site {
   std::string unique() { return std::to_string(++last_id_); }
 
   std::mt19937& random_;
-  std::vector<ModelProcess> processes_;
+  std::deque<ModelProcess> processes_;
   unsigned last_id_ = 100;
 };
 

@@ -118,11 +118,14 @@ def test_the_first_host_may_call_the_master_by_another_name(cluster, itself, roo
     assert results([first, second]) == [[0, 1]] * 2
 
 
-def test_a_timeout_says_how_the_master_must_be_spelt(cluster):
-    (a,) = cluster.daemons("a")
-    env = {"RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "localhost", "MASTER_PORT": 1}
-    late = a.cli("barrier", "--json", root=a.address, timeout="100ms", env=env)
-    late.failure(3, "timeout", "other hosts must give it as a,")
+def test_a_timeout_shows_a_master_that_is_spelt_in_two_ways(cluster):
+    a, b = cluster.daemons("a", "b")
+    env = {"WORLD_SIZE": 2, "MASTER_PORT": 1, "RDMA_RENDEZVOUS_ROOT": "b"}
+    b.cli("barrier", env=env | {"RANK": 1, "MASTER_ADDR": a.address})
+    b.wait_for_job("torch-1")
+    env |= {"RANK": 0, "MASTER_ADDR": "localhost"}
+    late = a.cli("barrier", "--json", timeout="200ms", env=env)
+    late.failure(3, "timeout", f'whose master is "{a.address}" and not "a"')
 
 
 def test_a_root_that_cannot_be_one_is_refused_with_no_daemon_asked(cluster):

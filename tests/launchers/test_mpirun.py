@@ -123,3 +123,11 @@ def test_exec_private_needs_no_daemon_and_no_root(cluster, places, hosts):
     launch = mpirun(a, f"{places} -n 3 -x HOME={cluster.folder}", script)
     assert answers(launch) == [[list(each) for each in enumerate(hosts.split())]] * 3
     assert list(cluster.folder.glob("**/rdma-rendezvous-*")) == []
+
+
+def test_exec_private_finds_rank_0_by_address_where_its_name_does_not_resolve(cluster):
+    a, b, c = (cluster.host(name) for name in "abc")
+    c.set_names(f"{a.address} a", f"{c.address} c")
+    script = f"exec rdma-rendezvous exec --private -- {EXCHANGE}"
+    launch = mpirun(a, f"-H b,c -n 2 -x HOME={cluster.folder}", script)
+    assert answers(launch) == [[[0, b.name], [1, c.name]]] * 2

@@ -136,7 +136,10 @@ def test_a_host_file_names_the_nodes_of_an_arbitrary_step(tmp_path):
         assert "rank 2 (n3)" in text
 
 
-@pytest.mark.parametrize("submitter", [[], ["srun", "-n1"]], ids=["head", "inside a step"])
+LAST_TASK = ["srun", "-n2", "sh", "-c", '[ $SLURM_PROCID = 0 ] || "$@"', "sh"]
+
+
+@pytest.mark.parametrize("submitter", [[], LAST_TASK], ids=["head", "inside a step"])
 def test_a_batch_script_is_no_job_but_its_steps_are(submitter, tmp_path):
     out = tmp_path / "out"
     (tmp_path / "task").write_text(EXCHANGE)
@@ -207,9 +210,9 @@ def test_two_jobs_with_one_master_and_port_do_not_meet(script, size, tmp_path):
     def waiting():
         listed = on_node("n1", CLI, "status", "--json").json()["jobs"]
         names = [job["name"] for job in listed if job["state"] == "waiting"]
-        return names if len(names) == 2 else None
+        return len(names) == 2
 
-    assert all(re.search(r"slurm-\d+\.0@box$", name) for name in wait_until(waiting, "two jobs"))
+    wait_until(waiting, "two jobs")
     gate.close_input()
     assert [answers(job) for job in jobs] == [[[tag] * size] * size for tag in (0, 1)]
 
@@ -238,6 +241,57 @@ def test_one_step_for_each_node_makes_one_job_of_torch_variables():
     script = f"for i in 0 1; do {rank} 'rdma-rendezvous exchange --data' & done; wait"
     job = spawn("salloc", "-w", "n[1-2]", "sh", "-c", script, MASTER_ADDR="n1", MASTER_PORT="1")
     assert answers(job) == [[0, 1]] * 2
+
+
+def test_each_tasks_own_workers_are_a_job(tmp_path):
+    # Worker 0 of task 0 and worker 1 of task 1 come first, and look like the step's two ranks.
+    gate = spawn("flock", tmp_path / "gate", "sh", "-c", "echo closed; cat")
+    gate.wait_for_output("closed")
+    worker = "rdma-rendezvous exchange --size 2 --data $SLURM_PROCID --rank"
+    script = f"""export MASTER_ADDR=localhost MASTER_PORT=$((29500 + SLURM_PROCID))
+                 {worker} $SLURM_PROCID &
+                 flock -s {tmp_path}/gate {worker} $((1 - SLURM_PROCID)); wait"""
+    step = srun("-n2 -w n1", script)
+
+    def waiting():
+        jobs = on_node("n1", CLI, "status", "--json").json()["jobs"]
+        return sorted(job["name"] for job in jobs if job["state"] == "waiting")
+
+    wait_until(lambda: waiting() == ["torch-29500", "torch-29501"], "a job for each task")
+    gate.close_input()
+    assert sorted(answers(step)) == [[0, 0]] * 2 + [[1, 1]] * 2
+
+
+def test_workers_with_no_master_do_not_take_the_steps_name():
+    step = srun("-N2 -n2", "rdma-rendezvous barrier --rank 0 --size 4")
+    assert "goes only with its own ranks" in step.expect(2).err
+
+
+@pytest.mark.parametrize("start", ["sh -c 'RANK=1 $0 1; true' '{}'", "env RANK=1 {} 1"])
+def test_a_worker_in_the_batch_script_meets_one_in_a_step(start, tmp_path):
+    out, exchange = tmp_path / "out", "rdma-rendezvous exchange --data"
+    script = "export WORLD_SIZE=2 MASTER_ADDR=n1 MASTER_PORT=29500; "
+    script += f"RANK=0 {exchange} 0 & srun -n1 {start.format(exchange)}; wait; echo end"
+    spawn("sbatch", "-w", "n1", "-o", out, "--open-mode=append", "--wrap", script).expect(0)
+    wait_until(lambda: out.exists() and out.read_text().endswith("end\n"), "the batch job")
+    assert out.read_text() == "[0,1]\n[0,1]\nend\n"
+
+
+def test_a_late_task_does_not_meet_the_next_command_of_a_script(tmp_path):
+    exchange = "rdma-rendezvous exchange --json --data"
+    script = f"""if [ $SLURM_PROCID = 0 ]; then
+                   {exchange} 10 --timeout 50ms; touch {tmp_path}/failed
+                 else
+                   until [ -e {tmp_path}/failed ]; do sleep 0.05; done; {exchange} 11
+                 fi; {exchange} 2$SLURM_PROCID"""
+    printed = answers(srun("-N2 -n2", script))
+    assert [line for line in printed if isinstance(line, list)] == [[20, 21]] * 2
+    errors = sorted(line["error"] for line in printed if isinstance(line, dict))
+    assert errors == ["mismatch", "timeout"]
+
+
+def test_localhost_as_the_root_of_a_step_means_its_first_node():
+    assert answers(srun("-N3", EXCHANGE, RDMA_RENDEZVOUS_ROOT="localhost")) == vectors("n1 n2 n3")
 
 
 @pytest.mark.parametrize("plugin", ["pmi2", "pmix", "cray_shasta"])

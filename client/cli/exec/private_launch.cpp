@@ -90,7 +90,10 @@ PrivateLaunch::PrivateLaunch(const JobPlan& plan, Of tasks, const std::string& k
   const auto* mesh = std::get_if<MeshRank>(&plan.member);
   // The ranks of a pairwise job listen on ports of their own, and their daemons never talk.
   member_ = mesh != nullptr ? *mesh : MeshRank{fmt::format("pairwise {}", getpid()), 0, 1};
-  id_ = digest(fmt::format("{} {} {}", geteuid(), member_.size, member_.job));
+  // The ranks of a run have no evidence of their own, so there all of it keeps daemons apart.
+  const std::string& scope =
+      tasks == Of::kRuns && !plan.scope.empty() ? member_.evidence : plan.scope;
+  id_ = digest(fmt::format("{} {} {}{}", geteuid(), member_.size, member_.job, scope));
   if (stays_on_this_host(plan, member_)) return;
   key_file_ = named_key_file(key_file);
   if (key_file_.empty() && trim(secret).size() >= kShortestSecretForAKey) secret_ = trim(secret);
