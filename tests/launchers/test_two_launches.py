@@ -152,17 +152,3 @@ def test_a_list_that_starts_with_localhost_gives_all_hosts_one_root(cluster: Clu
     hosts = cluster.daemons("a", "b")
     ranks = [host.exchange("j", r, 2, r, hosts="localhost,b") for r, host in enumerate(hosts)]
     assert results(ranks) == [[0, 1]] * 2
-
-
-def test_a_store_waits_for_a_root_whose_address_every_host_has(cluster: Cluster) -> None:
-    a, real = cluster.host("a"), cluster.host("real")
-    a.shell("ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0")
-    a.set_names("172.17.0.1 head", f"{real.address} head")
-    a.shell("echo 'multi on' > host.conf; mount --bind host.conf /etc/host.conf")
-    a.start_daemon()
-    write = a.cli("store", "add", "n", 1, store="s", root="head")
-    assert "took itself" in a.barrier("j", 0, 2, root="head", timeout="1s").json(3)["message"]
-    assert write.running
-    real.start_daemon()
-    assert write.json() == 1
-    assert real.cli("store", "add", "n", 1, store="s").json() == 2

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "client/launch/hosts.hpp"
+#include "client/launch/job_plan.hpp"
 #include "client/launch/own_variables.hpp"
 #include "client/launch/secret.hpp"
 #include "client/library/store/boundary.hpp"
@@ -43,6 +44,10 @@ rdzv_code rdzv_store_open(const rdzv_store_options* options, rdzv_store** store,
     open.name = rdzv::name_with_secret(open.name, rdzv::secret_digest(given.secret, std::getenv));
     if (const auto root = option_or_variable(given.root, "root", "RDMA_RENDEZVOUS_ROOT")) {
       open.root = rdzv::read_host(root);
+    } else {
+      const rdzv::MeshRank launch = rdzv::root_of_launch(std::getenv);
+      open.launch_root = launch.root;
+      open.spans_hosts = launch.fallback == rdzv::RootFallback::kDefaultOnly;
     }
     const auto client =
         connect(std::move(open), rdzv::choose_socket(given.socket, std::getenv), timeout_of(given));
