@@ -97,6 +97,33 @@ def test_the_store_outlives_rank_0(cluster):
     assert answers(*others) == [["of rank 0", "1", "2"]] * 2
 
 
+LATER_GROUP = """
+import sys, torch, torch.distributed as dist, rdma_rendezvous.torch
+dist.init_process_group("gloo", init_method="rdma-rendezvous://")
+print(0, flush=True)
+sys.stdin.read()
+total = torch.tensor([1])
+dist.all_reduce(total, group=dist.new_group([0, 1]))
+print(int(total))
+dist.destroy_process_group()
+"""
+
+
+def test_a_new_group_forms_after_the_root_has_crashed(cluster):
+    hosts = cluster.daemons("a", "b")
+    job = {"JOB": "j", "SIZE": 2, "ROOT": "a"}
+    ranks = [
+        host.spawn(PYTHON, "-c", LATER_GROUP, env=MODULE | variables(job | {"RANK": rank}))
+        for rank, host in enumerate(hosts)
+    ]
+    wait_until(lambda: all("0" in rank.out.splitlines() for rank in ranks), "the start", 250)
+    hosts[0].daemon.kill()
+    hosts[0].daemon.restart()
+    for rank in ranks:
+        rank.close_input()
+    assert answers(*ranks) == [0, 2, 0, 2]
+
+
 def test_check_does_not_wait_for_a_daemon_that_is_away(cluster):
     (a,) = cluster.daemons("a")
     (rank,) = start([a], "check_twice")
