@@ -18,7 +18,7 @@ from . import trial
 from .daemons import Daemons, cpu_nanoseconds, memory
 from .hosts import address
 from .outcome import drive
-from .plan import US, Case
+from .plan import RELEASE, US, Case
 from .programs import REMEDIES, locate
 
 JOBS = 3
@@ -28,9 +28,9 @@ KEYS_EACH = 100
 Measures = dict[str, float]
 
 
-def ours(programs: dict[str, str], form: str, hosts: int, count: int) -> Measures:
+def ours(programs: dict[str, str], form: str, hosts: int, count: int, journals: bool) -> Measures:
     jobs = 1 if form == "scale" else JOBS
-    daemons = Daemons(programs, hosts, "")
+    daemons = Daemons(programs, hosts, "", journals)
     cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
     idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
     command = [programs["store"], count, jobs, form, address(0), *daemons.sockets]
@@ -74,11 +74,11 @@ def run_here(system: str, form: str, hosts: int, count: int) -> None:
     elif form == "restart":
         ran = restart(programs, count)
     else:
-        if system != US:  # the folder of another build
-            programs["daemon"] = f"{system}/bin/rdma-rendezvousd"
-            os.environ["LD_PRELOAD"] = f"{system}/lib/librdma-rendezvous.so.1"
-            programs["cli"] = f"{system}/bin/rdma-rendezvous"
-        ran = ours(programs, form, hosts, count)
+        if system == RELEASE:
+            programs["daemon"] = f"{programs[RELEASE]}/bin/rdma-rendezvousd"
+            os.environ["LD_PRELOAD"] = f"{programs[RELEASE]}/lib/librdma-rendezvous.so.1"
+            programs["cli"] = f"{programs[RELEASE]}/bin/rdma-rendezvous"
+        ran = ours(programs, form, hosts, count, journals=system == US)
     print(json.dumps(ran))
 
 
@@ -97,7 +97,6 @@ def main() -> None:
     parser.add_argument("--watchers", type=int, default=100, help="and ten times as many (100)")
     parser.add_argument("--writes", type=int, default=10_000, help="one at a time (10000)")
     parser.add_argument("--keys", type=int, default=100_000, help="before a restart (100000)")
-    parser.add_argument("--against", type=Path, help="another build's folder, for the writes")
     parser.add_argument("--only", nargs="+", choices=["gloo", "scale", "write", "restart"])
     parser.add_argument("--trials", type=int, default=5, help="fresh starts, taken in turn (5)")
     parser.add_argument("--here", help=argparse.SUPPRESS)
@@ -113,7 +112,7 @@ def main() -> None:
     else:
         print(f"bench: could not find tcpstore: {REMEDIES['tcpstore']}", file=sys.stderr)
     orders += [(US, "scale", SCALE_HOSTS, options.watchers * times) for times in (1, 10)]
-    builds = [US, *([str(options.against.absolute())] if options.against else [])]
+    builds = [US, RELEASE] if RELEASE in locate() else [US]
     orders += [(build, "write", hosts, options.writes) for hosts in (1, 2) for build in builds]
     orders.append((US, "restart", 1, options.keys))
     orders = [order for order in orders if order[1] in (options.only or [order[1]])]
