@@ -28,13 +28,18 @@ KEYS_EACH = 100
 Measures = dict[str, float]
 
 
-def ours(programs: dict[str, str], form: str, hosts: int, count: int, journals: bool) -> Measures:
+def ours(
+    programs: dict[str, str], form: str, hosts: int, count: int, release: str | None
+) -> Measures:
     jobs = 1 if form == "scale" else JOBS
-    daemons = Daemons(programs, hosts, "", journals)
+    if release:
+        programs = programs | {"daemon": f"{release}/bin/rdma-rendezvousd"}
+    daemons = Daemons(programs, hosts, "", journals=not release)
     cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
     idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
     command = [programs["store"], count, jobs, form, address(0), *daemons.sockets]
-    outcome = drive(command, jobs)
+    library = ["env", f"LD_LIBRARY_PATH={release}/lib"] if release else []
+    outcome = drive([*library, *command], jobs)
     used = [cpu_nanoseconds(proc) - before for proc, before in zip(daemons.proc(), cpu)]
     grown = [memory(proc, "VmHWM") - before for proc, before in zip(daemons.proc(), idle)]
     return {
@@ -74,11 +79,7 @@ def run_here(system: str, form: str, hosts: int, count: int) -> None:
     elif form == "restart":
         ran = restart(programs, count)
     else:
-        if system == RELEASE:
-            programs["daemon"] = f"{programs[RELEASE]}/bin/rdma-rendezvousd"
-            os.environ["LD_PRELOAD"] = f"{programs[RELEASE]}/lib/librdma-rendezvous.so.1"
-            programs["cli"] = f"{programs[RELEASE]}/bin/rdma-rendezvous"
-        ran = ours(programs, form, hosts, count, journals=system == US)
+        ran = ours(programs, form, hosts, count, programs[RELEASE] if system == RELEASE else None)
     print(json.dumps(ran))
 
 
