@@ -98,6 +98,20 @@ def test_drain_waits_for_the_stores_that_are_open_and_refuses_new_ones(cluster):
     assert 'store "unused" (uid 0) has keys' in drains[0].err
 
 
+def test_a_launch_has_one_store_or_is_refused(cluster):
+    a, b = cluster.daemons("a", "b")
+    step = {"SLURM_JOB_ID": 12, "SLURM_STEP_ID": 0, "SLURM_STEP_NODELIST": "a,b"}
+    step |= {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2, "SLURM_STEP_TASKS_PER_NODE": "1,1"}
+    tasks = [step | {"SLURM_PROCID": rank, "SLURM_NODEID": rank} for rank in range(2)]
+    leaders = [
+        store(host, "compare-set", "leader", data=1, root=None, env=task).status
+        for host, task in zip((a, b), tasks)
+    ]
+    assert leaders == [0, 5]
+    rootless = {"PMI_RANK": 1, "PMI_SIZE": 2}
+    assert "needs a root" in store(b, "list", root=None, env=rootless).expect(2).err
+
+
 def test_a_root_whose_name_has_an_address_of_every_host_is_waited_for(cluster):
     a, (b,) = cluster.host("a"), cluster.daemons("b")
     b.shell("ip address add 172.17.0.1/16 dev lo")
