@@ -1,7 +1,9 @@
-// A ring that passes numbers on by RDMA write, and carries on when ranks die. Each rank that is
-// named on the command line kills itself in step 2.
+// A ring that passes numbers on by RDMA write, carries on when ranks die, and takes in any process
+// that is started with --newcomer. Each rank that is named on the command line kills itself in step
+// 2. With --grow-back, the others then wait until the ring has its first size again.
 //
 //   srun -n 5 --kill-on-bad-exit=0 example-shrink 1 3
+//   rdma-rendezvous run -n 3 -- sh -c 'example-shrink --grow-back 1 || example-shrink --newcomer'
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
@@ -34,39 +36,51 @@ void write_to(const rdzv::verbs::Mesh& mesh, uint32_t peer, Memory& memory) {
   if (done.status != IBV_WC_SUCCESS) throw rdzv::Error(RDZV_VERBS, ibv_wc_status_str(done.status));
 }
 
-// Connects new queue pairs, and runs the steps that are left.
-uint64_t run(rdzv::Job& job, uint64_t& step, bool doomed) {
+struct Progress {
+  uint64_t step = 0;
+  uint32_t least_size = 0;
+  uint64_t received = 0;
+};
+
+// Connects new queue pairs, and runs the steps that are left. Gives a larger job if newcomers come.
+std::optional<rdzv::Job> run(rdzv::Job& job, Progress& progress, bool doomed) {
   Memory memory{};
   const uint32_t next = (job.rank() + 1) % job.size();
   const auto mesh = rdzv::verbs::connect_all(
       job, {.peers = {next}, .buffer = &memory, .buffer_size = sizeof memory});
-  // A failure can leave some ranks one step ahead of the others.
-  step = std::ranges::min(job.exchange(step));
-  for (; step < kSteps; step++) {
-    if (doomed && step == 2) std::raise(SIGKILL);
-    memory.out = 100 * step + job.rank();
+  // A failure can leave some ranks one step ahead of the others, and a newcomer knows nothing.
+  progress.step = std::ranges::min(job.exchange(progress.step));
+  progress.least_size = std::ranges::max(job.exchange(progress.least_size));
+  const uint32_t lacking = std::max(progress.least_size, job.size()) - job.size();
+  for (; progress.step < kSteps; progress.step++) {
+    if (doomed && progress.step == 2) std::raise(SIGKILL);
+    memory.out = 100 * progress.step + job.rank();
     write_to(mesh, next, memory);
-    job.barrier();
+    // This is also the step's barrier.
+    if (auto larger = job.grow(lacking)) return larger;
   }
-  return memory.in;
+  progress.received = memory.in;
+  return std::nullopt;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  auto job = rdzv::Job::from_environment();
-  const uint32_t first_rank = job.rank();
-  const bool doomed =
-      std::set<std::string>(argv + 1, argv + argc).contains(std::to_string(first_rank));
-  for (uint64_t step = 0;; job = job.shrink()) {
+  const std::set<std::string> words(argv + 1, argv + argc);
+  const bool newcomer = words.contains("--newcomer");
+  rdzv::Job job({.grow = newcomer});
+  const std::string name = newcomer ? "a newcomer" : "rank " + std::to_string(job.rank());
+  const bool doomed = words.contains(std::to_string(job.rank()));
+  Progress progress{newcomer ? kSteps : 0, words.contains("--grow-back") ? job.size() : 0};
+  for (;; job = job.shrink()) {
     try {
-      const auto last = static_cast<unsigned>(run(job, step, doomed));
-      std::printf("rank %u, now %u of %u, finished with %u\n", first_rank, job.rank(), job.size(),
-                  last);
+      while (auto larger = run(job, progress, doomed)) job = std::move(*larger);
+      std::printf("%s, now %u of %u, finished with %u\n", name.c_str(), job.rank(), job.size(),
+                  static_cast<unsigned>(progress.received));
       return 0;
     } catch (const rdzv::Error& error) {
       if (job.hosts().empty() || job.wait_for_loss(std::chrono::seconds(30)).empty()) throw;
-      std::fprintf(stderr, "rank %u shrinks the job: %s\n", first_rank, error.what());
+      std::fprintf(stderr, "%s shrinks the job: %s\n", name.c_str(), error.what());
     }
   }
 } catch (const rdzv::Error& error) {

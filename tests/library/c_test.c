@@ -247,6 +247,47 @@ static void a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on(void) {
   rdzv_leave(jobs[1]);
 }
 
+static void a_job_evicts_a_rank_and_takes_a_newcomer_in(void) {
+  rdzv_job* jobs[2] = {join("elastic", 0, 2), join("elastic", 1, 2)};
+  rdzv_job* next[2] = {NULL, NULL};
+  rdzv_job* larger = NULL;
+  rdzv_error* error = NULL;
+  const rdzv_loss* losses = NULL;
+  size_t count = 0;
+  rdzv_options options = RDZV_OPTIONS_INIT;
+  for (int r = 0; r < 2; r++) {
+    REQUIRE(rdzv_start_grow(jobs[r], 2, 1, NULL) == RDZV_INVALID_ARGUMENT);
+    REQUIRE(rdzv_start_barrier(jobs[r], NULL) == RDZV_OK);
+  }
+  finish_both(jobs, NULL);
+  for (int r = 0; r < 2; r++) {
+    REQUIRE(rdzv_start_grow(jobs[r], 0, RDZV_ANY_NUMBER, NULL) == RDZV_OK);
+  }
+  finish_both(jobs, NULL);
+  REQUIRE(rdzv_take_job(jobs[0], &larger, NULL) == RDZV_OK && larger == NULL);
+
+  rdzv_job_set_timeout_ms(jobs[0], 500);
+  REQUIRE(rdzv_shrink_evicting(jobs[0], &next[0], NULL) == RDZV_OK && rdzv_job_size(next[0]) == 1);
+  REQUIRE(rdzv_wait_for_loss(jobs[0], 30000, &losses, &count, NULL) == RDZV_OK && count == 1);
+  REQUIRE(losses[0].rank == 1 && losses[0].cause == RDZV_LOSS_EVICTED);
+  REQUIRE(fails_with(rdzv_barrier(jobs[1], &error), &error, RDZV_EVICTED, "evicted"));
+  for (int r = 0; r < 2; r++) rdzv_leave(jobs[r]);
+
+  options.job = "elastic";
+  options.flags = RDZV_GROW;
+  REQUIRE(rdzv_start_join(&options, &next[1], NULL) == RDZV_OK);
+  rdzv_job_set_timeout_ms(next[0], 30000);
+  REQUIRE(rdzv_start_grow(next[0], 1, 1, NULL) == RDZV_OK);
+  finish_both(next, NULL);
+  REQUIRE(rdzv_take_job(next[0], &larger, NULL) == RDZV_OK && rdzv_job_size(larger) == 2);
+  REQUIRE(rdzv_job_rank(next[1]) == 1 && rdzv_job_previous_rank(next[1], 1) == -1);
+  rdzv_leave(next[0]);
+  next[0] = larger;
+  for (int r = 0; r < 2; r++) REQUIRE(rdzv_start_barrier(next[r], NULL) == RDZV_OK);
+  finish_both(next, NULL);
+  for (int r = 0; r < 2; r++) rdzv_leave(next[r]);
+}
+
 /* What lies beyond the options' struct_size is not read. */
 static void options_may_end_earlier(void) {
   rdzv_options options = RDZV_OPTIONS_INIT;
@@ -267,6 +308,7 @@ int main(void) {
   errors_name_the_members_of_the_options();
   a_call_takes_a_label_and_a_part_can_be_refused();
   a_loss_wakes_only_its_own_descriptor_and_the_survivors_go_on();
+  a_job_evicts_a_rank_and_takes_a_newcomer_in();
   options_may_end_earlier();
   options_are_versioned_by_their_size();
   printf("passed with %s\n", rdzv_version());

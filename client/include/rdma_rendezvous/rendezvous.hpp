@@ -22,7 +22,7 @@
 
 namespace rdma_rendezvous {
 // Named for the release, so that code built on different 1.x headers can share a process.
-inline namespace v1_1 {
+inline namespace v1_2 {
 
 // As a time to wait: without a limit.
 constexpr std::chrono::milliseconds kForever{RDZV_FOREVER};
@@ -61,6 +61,8 @@ struct Options {
   bool replace = false;
   // Only ranks that give the same text meet. An empty one is an error.
   std::optional<std::string> secret{};
+  // This process waits until a running job takes it in: see Job::grow. It needs no rank or size.
+  bool grow = false;
 
   // The same for the C functions. It points into this object.
   rdzv_options to_c() const {
@@ -77,7 +79,8 @@ struct Options {
     c.socket = text(socket);
     c.timeout_ms = timeout.count();
     c.retry_delay_ms = retry_delay.count();
-    c.flags = (network_as_mesh ? RDZV_NETWORK_AS_MESH : 0) | (replace ? RDZV_REPLACE : 0);
+    c.flags = (network_as_mesh ? RDZV_NETWORK_AS_MESH : 0) | (replace ? RDZV_REPLACE : 0) |
+              (grow ? RDZV_GROW : 0);
     c.step = step.empty() ? nullptr : label(step);
     c.caller = caller;
     c.secret = option_detail::c_secret(secret);
@@ -166,12 +169,7 @@ class Store;
 // This process's place in a job. Destroying it leaves the job.
 class Job {
  public:
-  explicit Job(const Options& options) : options_(std::make_shared<Options>(options)) {
-    const rdzv_options c = options_->to_c();
-    rdzv_job* job = nullptr;
-    detail::call(rdzv_join, &c, &job);
-    job_.reset(job);
-  }
+  explicit Job(const Options& options) : Job(options, rdzv_join) {}
 
   Job(const std::string& name, Rank rank, uint32_t size, const std::string& root = {})
       : Job(Options{name, rank, size, root}) {}
@@ -183,6 +181,9 @@ class Job {
 
   // Under a launcher, or with the RDMA_RENDEZVOUS_* variables set.
   static Job from_environment() { return Job(Options{}); }
+
+  // With Options::grow, but without blocking. The job has a rank and a size once finish() is done.
+  static Job start_join(const Options& options) { return {options, rdzv_start_join}; }
 
   // The pairwise job of an ibverbs-rs network file.
   static Job from_network(const std::string& file, Rank rank) {
@@ -299,8 +300,16 @@ class Job {
 
   // The survivors' new job: job = job.shrink().
   [[nodiscard]] Job shrink() { return *next_job(rdzv_shrink); }
-  // The same with a new process for each lost rank, which joins with Options::replace.
+  // The same, but once the timeout has passed it goes on without the ranks that have not called.
+  [[nodiscard]] Job shrink_evicting() { return *next_job(rdzv_shrink_evicting); }
+  // Like shrink, with a new process for each lost rank, which joins with Options::replace.
   [[nodiscard]] Job replace() { return *next_job(rdzv_replace); }
+  // A collective call that takes in the processes that wait with Options::grow, as the next ranks.
+  // If it takes in none it gives nothing, and this job goes on:
+  // if (auto larger = job.grow()) job = std::move(*larger).
+  [[nodiscard]] std::optional<Job> grow(uint32_t at_least = 0, uint32_t at_most = RDZV_ANY_NUMBER) {
+    return next_job(rdzv_grow, at_least, at_most);
+  }
   // The job of the ranks that give this color, ordered by key; nothing for no color.
   [[nodiscard]] std::optional<Job> split(std::optional<uint32_t> color, int64_t key = 0) {
     return next_job(rdzv_split, color ? int64_t{*color} : RDZV_NO_COLOR, key);
@@ -311,7 +320,7 @@ class Job {
     for (Rank r = 0; r < size(); r++) ranks[r] = known(rdzv_job_previous_rank(get(), r));
     return ranks;
   }
-  // After a shrink or a replace, the rounds of the old job that every survivor completed.
+  // In a successor, the rounds of the old job that every survivor completed.
   std::optional<uint32_t> previous_rounds() const { return known(rdzv_job_previous_rounds(get())); }
 
   // Without blocking: start a call, then call finish() whenever fd() is readable.
@@ -326,9 +335,13 @@ class Job {
     detail::call(rdzv_start_exchange_each, get(), parts.list.data(), parts.list.size());
   }
   void start_barrier() { detail::call(rdzv_start_barrier, get()); }
-  // After these three, take_job() follows finish().
+  // After these five, take_job() follows finish().
   void start_shrink() { detail::call(rdzv_start_shrink, get()); }
+  void start_shrink_evicting() { detail::call(rdzv_start_shrink_evicting, get()); }
   void start_replace() { detail::call(rdzv_start_replace, get()); }
+  void start_grow(uint32_t at_least = 0, uint32_t at_most = RDZV_ANY_NUMBER) {
+    detail::call(rdzv_start_grow, get(), at_least, at_most);
+  }
   void start_split(std::optional<uint32_t> color, int64_t key = 0) {
     detail::call(rdzv_start_split, get(), color ? int64_t{*color} : RDZV_NO_COLOR, key);
   }
@@ -372,6 +385,14 @@ class Job {
     std::vector<rdzv_part> list;
   };
 
+  Job(const Options& options, decltype(rdzv_join)* join)
+      : options_(std::make_shared<Options>(options)) {
+    const rdzv_options c = options_->to_c();
+    rdzv_job* job = nullptr;
+    detail::call(join, &c, &job);
+    job_.reset(job);
+  }
+
   Job(std::shared_ptr<Options> options, rdzv_job* owned)
       : options_(std::move(options)), job_(owned, rdzv_leave) {}
 
@@ -411,5 +432,5 @@ std::vector<T> exchange_network(const std::string& file, Rank rank, const T& min
   return Job(options).exchange(mine);
 }
 
-}  // namespace v1_1
+}  // namespace v1_2
 }  // namespace rdma_rendezvous

@@ -11,7 +11,7 @@
 #include <rdma_rendezvous/rendezvous.hpp>
 
 namespace rdma_rendezvous {
-inline namespace v1_1 {
+inline namespace v1_2 {
 
 // See rdzv_store_options. What is left empty comes from the environment.
 struct StoreOptions {
@@ -352,5 +352,5 @@ class Store {
 
 inline Store Job::store() { return Store(*this); }
 
-}  // namespace v1_1
+}  // namespace v1_2
 }  // namespace rdma_rendezvous

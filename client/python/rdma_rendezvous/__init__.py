@@ -25,18 +25,20 @@ from typing import Any
 
 from . import _abi
 from ._abi import library as _lib
-from ._values import Seconds, _c_string, _color_and_key, _decode, _descriptor, _encode, _integer
-from ._values import _known, _milliseconds, _parts, _patience
+from ._values import Seconds, _bounds, _c_string, _color_and_key, _decode, _descriptor, _encode
+from ._values import _integer, _known, _milliseconds, _parts, _patience
 
 __all__ = ["Cancelled", "Error", "Job", "NoDaemon", "PeerFailed", "Timeout", "join"]
 __all__ += ["Connection", "Entry", "KeyOwned", "Listener", "Store", "StoreLost", "Watch"]
-__all__ += ["open_store"]
+__all__ += ["Evicted", "open_store"]
 __version__: str = _lib.rdzv_version().decode()
 
 _log = logging.getLogger(__name__)
 _LEVELS = {_abi.WARNING: logging.WARNING, _abi.PROGRESS: logging.INFO}
 # A signal that lands on another thread does not interrupt the main thread's poll.
 _LONGEST_POLL_MS = 100
+# As join's `grow`: the caller does the waiting, as aio does.
+_AWAITED: Any = object()
 
 
 class Error(Exception):
@@ -67,6 +69,10 @@ class Cancelled(Error):
     """Job.cancel was called, or somebody ran `rdma-rendezvous cancel`."""
 
 
+class Evicted(Error):
+    """The job goes on without this rank. The process can come back with join(grow=True)."""
+
+
 class KeyOwned(Error):
     """Another live process owns that key of the store."""
 
@@ -80,6 +86,7 @@ _ERRORS = {
     "peer_failed": PeerFailed,
     "no_daemon": NoDaemon,
     "cancelled": Cancelled,
+    "evicted": Evicted,
     "key_owned": KeyOwned,
     "store_lost": StoreLost,
 }
@@ -199,7 +206,8 @@ class Job:
         self.size: int = handle.call(_lib.rdzv_job_size)
         self.name: str = os.fsdecode(handle.call(_lib.rdzv_job_name))
         self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))
-        # Why each rank that wait_for_loss has given was lost: "died", "left" or "host_lost".
+        # Why each rank that wait_for_loss has given was lost: "died", "left", "host_lost" or
+        # "evicted".
         self.losses: dict[int, str] = {}
         self._shares_store = False
 
@@ -238,7 +246,7 @@ class Job:
 
     @property
     def previous_rounds(self) -> int | None:
-        """After a shrink or a replace, the rounds of the old job that every survivor completed."""
+        """In a successor, the rounds of the old job that every survivor completed."""
         return _known(self._handle.call(_lib.rdzv_job_previous_rounds))
 
     @property
@@ -300,10 +308,11 @@ class Job:
         self._handle.watch(_lib.rdzv_job_loss_fd, byref(descriptor))
         return descriptor.value
 
-    def shrink(self) -> Job:
-        """Returns a new job of the ranks that are not lost. All of them must call it, and they
-        must be more than half. This job makes no more calls."""
-        self._run(None, _lib.rdzv_start_shrink)
+    def shrink(self, *, evict: bool = False) -> Job:
+        """Returns a new job of the ranks that are not lost. All of them must call it. With `evict`,
+        it goes on without those that have not once the timeout has passed. This job makes no more
+        calls."""
+        self._run(None, _lib.rdzv_start_shrink_evicting if evict else _lib.rdzv_start_shrink)
         return Job(self._take_handle())
 
     def replace(self) -> Job:
@@ -311,6 +320,13 @@ class Job:
         rank, and the others keep their ranks."""
         self._run(None, _lib.rdzv_start_replace)
         return Job(self._take_handle())
+
+    def grow(self, at_least: int = 0, at_most: int | None = None) -> Job:
+        """A collective call that takes in the processes that wait in join(grow=True), as the next
+        ranks. It waits for `at_least` of them. Returns the new job, or this one if none came."""
+        self._run(None, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
+        handle = self._take_handle()
+        return Job(handle) if handle.pointer else self
 
     def cancel(self) -> None:
         """Makes the call under way, or else the next one, raise Cancelled. For other threads and
@@ -335,6 +351,11 @@ class Job:
         self._handle.attempt(_lib.rdzv_take_job, byref(handle.pointer))
         return handle
 
+    def _note_place(self) -> None:
+        """A newcomer has none until it is taken in."""
+        self.rank = self._handle.call(_lib.rdzv_job_rank)
+        self.size = self._handle.call(_lib.rdzv_job_size)
+
     def _open_store(self) -> Store:
         made = c_void_p()
         self._handle.attempt(_lib.rdzv_job_open_store, byref(made))
@@ -352,7 +373,8 @@ class Job:
     def _calling(
         self, step: str | None, start: Any, *arguments: object
     ) -> Iterator[tuple[int, Callable[[], dict[int, Any] | None]]]:
-        """Starts a call. Gives the descriptor to wait on, and what takes the result if it came."""
+        """Starts a call, or with no `start` takes up a newcomer's wait. Gives the descriptor to
+        wait on, and what takes the result if it came."""
         label = _c_string("step", step)
         descriptor = _descriptor(self._handle.call(_lib.rdzv_job_fd))
         result = c_void_p()
@@ -363,7 +385,8 @@ class Job:
 
         started = False
         try:
-            self._handle.start(label, start, *arguments)
+            if start is not None:
+                self._handle.start(label, start, *arguments)
             started = True
             yield descriptor, finish
         except Error:
@@ -393,13 +416,16 @@ def join(
     step: str | None = None,
     replace: bool = False,
     secret: str | None = None,
+    grow: bool = False,
 ) -> Job:
     """Connects to the local daemon, without waiting for the other ranks. What is not given comes
     from the RDMA_RENDEZVOUS_* variables, and then from the launcher. Times are in seconds.
     `step` labels the first call, unless that has a label of its own. With `replace`, this process
-    takes a lost rank of a running job, whose other ranks call Job.replace. Only ranks that give the
-    same `secret` meet."""
+    takes a lost rank of a running job, whose other ranks call Job.replace. With `grow`, it needs
+    no rank or size, and waits until a running job takes it in with Job.grow. Only ranks that give
+    the same `secret` meet."""
     handle = _Handle()
+    flags = {_abi.NETWORK_AS_MESH: mesh, _abi.REPLACE: replace, _abi.GROW: grow}
     options = _abi.Options(
         struct_size=ctypes.sizeof(_abi.Options),
         rank=-1 if rank is None else _integer("rank", rank, 0),
@@ -412,16 +438,21 @@ def join(
         socket=_c_string("socket", socket),
         timeout_ms=0 if timeout is None else _milliseconds("timeout", timeout),
         retry_delay_ms=0 if retry_delay is None else _milliseconds("retry_delay", retry_delay),
-        flags=(_abi.NETWORK_AS_MESH if mesh else 0) | (_abi.REPLACE if replace else 0),
+        flags=sum(flag for flag, given in flags.items() if given),
         on_notice=handle.on_notice,
         step=_c_string("step", step),
         caller=_abi.CALLER_PYTHON,
         secret=_c_string("secret", secret),
     )
     error = c_void_p()
+    connect = _lib.rdzv_start_join if grow else _lib.rdzv_join
     try:
-        handle.check(_lib.rdzv_join(byref(options), byref(handle.pointer), byref(error)), error)
-        return Job(handle)
+        handle.check(connect(byref(options), byref(handle.pointer), byref(error)), error)
+        joined = Job(handle)
+        if grow and grow is not _AWAITED:
+            joined._run(None, None)
+            joined._note_place()
+        return joined
     except BaseException:
         handle.close()
         raise

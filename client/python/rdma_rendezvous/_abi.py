@@ -15,7 +15,8 @@ SONAME = "librdma-rendezvous.so.1"
 OK, PENDING = 0, 1
 BYTES, JSON = 0, 1
 WARNING, PROGRESS = 0, 1
-NETWORK_AS_MESH, REPLACE = 1, 2
+NETWORK_AS_MESH, REPLACE, GROW = 1, 2, 4
+ANY_NUMBER = 2**32 - 1
 NO_COLOR = -1
 CALLER_PYTHON = 2
 
@@ -56,6 +57,7 @@ _OUT = POINTER(c_void_p)
 # The result's type, then the arguments'.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_join": (c_int, POINTER(Options), _OUT, _OUT),
+    "rdzv_start_join": (c_int, POINTER(Options), _OUT, _OUT),
     "rdzv_leave": (None, c_void_p),
     "rdzv_job_rank": (c_uint32, c_void_p),
     "rdzv_job_size": (c_uint32, c_void_p),
@@ -76,6 +78,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rdzv_start_exchange_each": (c_int, c_void_p, POINTER(Part), c_size_t, _OUT),
     "rdzv_start_barrier": (c_int, c_void_p, _OUT),
     "rdzv_start_shrink": (c_int, c_void_p, _OUT),
+    "rdzv_start_shrink_evicting": (c_int, c_void_p, _OUT),
+    "rdzv_start_grow": (c_int, c_void_p, c_uint32, c_uint32, _OUT),
     "rdzv_start_replace": (c_int, c_void_p, _OUT),
     "rdzv_start_split": (c_int, c_void_p, c_int64, c_int64, _OUT),
     "rdzv_take_job": (c_int, c_void_p, _OUT, _OUT),

@@ -72,6 +72,11 @@ def _color_and_key(color: int | None, key: int) -> tuple[int, int]:
     return _abi.NO_COLOR if color is None else _integer("color", color, 0), operator.index(key)
 
 
+def _bounds(at_least: int, at_most: int | None) -> tuple[int, int]:
+    most = _abi.ANY_NUMBER if at_most is None else _integer("at_most", at_most, 0)
+    return _integer("at_least", at_least, 0), most
+
+
 def _encode(value: object) -> tuple[int, bytes]:
     if isinstance(value, (bytes, bytearray, memoryview)):
         return _abi.BYTES, bytes(value)

@@ -12,9 +12,9 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from ctypes import byref, c_void_p
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+from typing import Any, Generic, NoReturn, ParamSpec, Protocol, TypeVar, cast
 
 import rdma_rendezvous as _blocking
 
@@ -23,7 +23,7 @@ from . import _store_news
 from . import store as _stores
 from ._abi import OK
 from ._abi import library as _lib
-from ._values import Seconds, _color_and_key, _encode, _parts, _patience, _seconds
+from ._values import Seconds, _bounds, _color_and_key, _encode, _parts, _patience, _seconds
 from .store import Entry, _call, _expecting, _key, _keys, _take, _value
 
 __all__ = ["Connection", "Job", "Listener", "Store", "Watch", "join", "open_store"]
@@ -98,6 +98,10 @@ class Job(_Timed[_blocking.Job]):
         self.size: int = blocking.size
         self.name: str = blocking.name
 
+    def __await__(self) -> Generator[Any, None, Job]:
+        # So that any join() can be awaited, and not only a newcomer's.
+        return self.__aenter__().__await__()
+
     async def exchange(self, value: object, *, step: str | None = None) -> list[Any]:
         kind, data = _encode(value)
         parts = await self._run(step, _lib.rdzv_start_exchange, kind, data, len(data))
@@ -118,9 +122,14 @@ class Job(_Timed[_blocking.Job]):
         await self._run(step, _lib.rdzv_start_split, *_color_and_key(color, key))
         return None if color is None else self._take_job()
 
-    async def shrink(self) -> Job:
-        await self._run(None, _lib.rdzv_start_shrink)
+    async def shrink(self, *, evict: bool = False) -> Job:
+        await self._run(None, _lib.rdzv_start_shrink_evicting if evict else _lib.rdzv_start_shrink)
         return self._take_job()
+
+    async def grow(self, at_least: int = 0, at_most: int | None = None) -> Job:
+        await self._run(None, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
+        handle = self.blocking._take_handle()
+        return Job(_blocking.Job(handle)) if handle.pointer else self
 
     async def replace(self) -> Job:
         await self._run(None, _lib.rdzv_start_replace)
@@ -302,15 +311,43 @@ class Store(_Timed[_stores.Store]):
             return _take(result)
 
 
+class _Newcomer:
+    """What join(grow=True) returns. It has no rank yet, and so is no Job."""
+
+    def __init__(self, blocking: _blocking.Job) -> None:
+        self._blocking = blocking
+
+    async def __aenter__(self) -> Job:
+        try:
+            await Job(self._blocking)._run(None, None)
+        except BaseException:
+            self._blocking.close()
+            raise
+        self._blocking._note_place()
+        return Job(self._blocking)
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._blocking.close()
+
+    def __await__(self) -> Generator[Any, None, Job]:
+        return self.__aenter__().__await__()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a newcomer has no {name} yet: await join(grow=True)")
+
+
 def _typed_like(
     _model: Callable[_Arguments, object]
-) -> Callable[[Callable[..., Job]], Callable[_Arguments, Job]]:
-    return lambda function: function
+) -> Callable[[Callable[..., object]], Callable[_Arguments, Job]]:
+    return lambda function: cast("Callable[_Arguments, Job]", function)
 
 
 @_typed_like(_blocking.join)
-def join(*arguments: Any, **options: Any) -> Job:
-    """Takes the arguments of rdma_rendezvous.join. It waits for no rank, and is not awaited."""
+def join(*arguments: Any, **options: Any) -> Job | _Newcomer:
+    """Takes the arguments of rdma_rendezvous.join. It waits for no rank, and need not be awaited.
+    With `grow` it must be, or be entered with `async with`, which waits until it is taken in."""
+    if options.pop("grow", False):
+        return _Newcomer(_blocking.join(*arguments, grow=_blocking._AWAITED, **options))
     return Job(_blocking.join(*arguments, **options))
 
 

@@ -46,6 +46,8 @@ pub enum Code {
     KeyOwned,
     /// A store's root has gone, or has lost the store.
     StoreLost,
+    /// The job goes on without this rank.
+    Evicted,
     /// A number from codes.h that this crate has no name for. A later release may name it, so
     /// match these with `_`.
     Other(i32),
@@ -72,6 +74,7 @@ impl Code {
             18 => Self::Internal,
             19 => Self::KeyOwned,
             20 => Self::StoreLost,
+            21 => Self::Evicted,
             other => Self::Other(other),
         }
     }

@@ -10,6 +10,8 @@ pub const WARNING: c_int = 0;
 pub const PROGRESS: c_int = 1;
 pub const NETWORK_AS_MESH: u64 = 1;
 pub const REPLACE: u64 = 2;
+pub const GROW: u64 = 4;
+pub const ANY_NUMBER: u32 = u32::MAX;
 pub const NO_COLOR: i64 = -1;
 /// Its words for options, such as `Options::root`, are ours too.
 pub const CALLER_CPP: i64 = 1;
@@ -102,6 +104,14 @@ extern "C" {
         error: ErrorOut,
     ) -> c_int;
     pub fn rdzv_shrink(job: *mut Job, next: *mut *mut Job, error: ErrorOut) -> c_int;
+    pub fn rdzv_shrink_evicting(job: *mut Job, next: *mut *mut Job, error: ErrorOut) -> c_int;
+    pub fn rdzv_grow(
+        job: *mut Job,
+        at_least: u32,
+        at_most: u32,
+        next: *mut *mut Job,
+        error: ErrorOut,
+    ) -> c_int;
     pub fn rdzv_replace(job: *mut Job, next: *mut *mut Job, error: ErrorOut) -> c_int;
     pub fn rdzv_split(
         job: *mut Job,

@@ -48,6 +48,7 @@ impl Canceller {
 
 impl Job {
     /// Connects to the local daemon. It does not wait for the other ranks: the first call does.
+    /// Only with [`Options::grow`] does it wait, to be taken in.
     pub fn join(options: &Options) -> Result<Self> {
         // SAFETY: the options outlive the call, which copies them.
         options.with_c(|c| unsafe { Self::receive(|job, error| ffi::rdzv_join(c, job, error)) })
@@ -63,12 +64,20 @@ impl Job {
     pub(crate) unsafe fn receive(
         function: impl FnOnce(*mut *mut ffi::Job, ffi::ErrorOut) -> c_int,
     ) -> Result<Self> {
+        Ok(Self::receive_any(function)?.expect("the call has stored a job"))
+    }
+
+    /// # Safety
+    /// `function` stores a new job, a null pointer or else an error.
+    pub(crate) unsafe fn receive_any(
+        function: impl FnOnce(*mut *mut ffi::Job, ffi::ErrorOut) -> c_int,
+    ) -> Result<Option<Self>> {
         let mut job = ptr::null_mut();
         call(|error| function(&mut job, error))?;
-        Ok(Self {
+        Ok((!job.is_null()).then(|| Self {
             handle: Arc::new(Handle(job)),
             not_sync: PhantomData,
-        })
+        }))
     }
 
     /// It is valid, and no other thread uses it, for as long as `self` is borrowed.

@@ -20,11 +20,29 @@ impl Job {
         Ok(losses.iter().map(|loss| loss.rank as usize).collect())
     }
 
-    /// Returns a new job of the ranks that are not lost. All of them must call it, and they must be
-    /// more than half. This job makes no more calls.
+    /// Returns a new job of the ranks that are not lost. All of them must call it. This job makes
+    /// no more calls.
     pub fn shrink(&mut self) -> Result<Job> {
         // SAFETY: see raw().
         unsafe { Self::receive(|next, error| ffi::rdzv_shrink(self.raw(), next, error)) }
+    }
+
+    /// Like [`shrink`](Self::shrink), but once the timeout has passed it goes on without the ranks
+    /// that have not called. They get [`Code::Evicted`](crate::Code).
+    pub fn shrink_evicting(&mut self) -> Result<Job> {
+        // SAFETY: see raw().
+        unsafe { Self::receive(|next, error| ffi::rdzv_shrink_evicting(self.raw(), next, error)) }
+    }
+
+    /// A collective call that takes in the processes that wait with
+    /// [`Options::grow`](crate::Options::grow), as the next ranks. It waits for `at_least` of them.
+    /// If it takes in none it returns nothing, and this job goes on.
+    pub fn grow(&mut self, at_least: u32, at_most: Option<u32>) -> Result<Option<Job>> {
+        let most = at_most.unwrap_or(ffi::ANY_NUMBER);
+        // SAFETY: see raw().
+        unsafe {
+            Self::receive_any(|next, error| ffi::rdzv_grow(self.raw(), at_least, most, next, error))
+        }
     }
 
     /// Like [`shrink`](Self::shrink), but it waits for a new process to join for each lost rank,
@@ -38,16 +56,9 @@ impl Job {
     /// nothing for no color. This job goes on.
     pub fn split(&mut self, color: Option<u32>, key: i64) -> Result<Option<Job>> {
         let number = color.map_or(ffi::NO_COLOR, i64::from);
-        let split = |next, error| {
-            // SAFETY: see raw().
-            unsafe { ffi::rdzv_split(self.raw(), number, key, next, error) }
-        };
-        // SAFETY: it stores a job if there is a color, and otherwise a null pointer.
+        // SAFETY: see raw().
         unsafe {
-            match color {
-                Some(_) => Self::receive(split).map(Some),
-                None => call(|error| split(&mut ptr::null_mut(), error)).map(|()| None),
-            }
+            Self::receive_any(|next, error| ffi::rdzv_split(self.raw(), number, key, next, error))
         }
     }
 
@@ -61,7 +72,7 @@ impl Job {
             .collect()
     }
 
-    /// After a shrink or a replace, the rounds of the old job that every survivor completed.
+    /// In a successor, the rounds of the old job that every survivor completed.
     pub fn previous_rounds(&self) -> Option<u32> {
         // SAFETY: see raw().
         u32::try_from(unsafe { ffi::rdzv_job_previous_rounds(self.raw()) }).ok()

@@ -38,6 +38,9 @@ pub struct Options {
     pub replace: bool,
     /// Only ranks that give the same one meet.
     pub secret: Option<Secret>,
+    /// Waits until a running job takes this process in, with [`Job::grow`](crate::Job::grow). It
+    /// needs no rank or size.
+    pub grow: bool,
     #[doc(hidden)]
     pub _more: More,
 }
@@ -94,7 +97,8 @@ impl Options {
             timeout_ms: self.timeout.map_or(0, milliseconds),
             retry_delay_ms: self.retry_delay.map_or(0, milliseconds),
             flags: flag(self.network_as_mesh, ffi::NETWORK_AS_MESH)
-                | flag(self.replace, ffi::REPLACE),
+                | flag(self.replace, ffi::REPLACE)
+                | flag(self.grow, ffi::GROW),
             on_notice,
             context: ptr::null_mut(),
             step: strings.keep("step", &self.step)?,

@@ -3,7 +3,8 @@
 mod ranks;
 
 use ranks::on_ranks;
-use rdma_rendezvous::{Job, Options};
+use rdma_rendezvous::{Code, Job, Options};
+use std::sync::Barrier;
 use std::time::Duration;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(45));
@@ -55,5 +56,34 @@ fn a_newcomer_takes_a_lost_rank() {
             job.replace()
         };
         assert_eq!(next.unwrap().exchange(&rank), Ok(vec![0, 1, 2]));
+    });
+}
+
+#[test]
+fn a_rank_that_hangs_is_evicted_and_comes_back() {
+    let shrunk = Barrier::new(3);
+    on_ranks("grow", 3, |mut job| {
+        job.barrier().unwrap();
+        assert!(job.grow(0, None).unwrap().is_none());
+        let rank = job.rank();
+        let mut larger = if rank == 1 {
+            shrunk.wait();
+            assert_eq!(job.barrier().unwrap_err().code(), Code::Evicted);
+            let options = Options {
+                job: Some("grow".into()),
+                grow: true,
+                ..Options::default()
+            };
+            Job::join(&options).unwrap()
+        } else {
+            job.set_timeout(Duration::from_secs(1));
+            let smaller = job.shrink_evicting();
+            shrunk.wait();
+            let mut smaller = smaller.unwrap();
+            smaller.set_timeout(PATIENCE.unwrap());
+            smaller.grow(1, Some(1)).unwrap().unwrap()
+        };
+        assert_eq!(larger.previous_ranks(), [Some(0), Some(1), None]);
+        assert_eq!(larger.exchange(&rank), Ok(vec![0, 2, 1]));
     });
 }

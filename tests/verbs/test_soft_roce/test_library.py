@@ -53,6 +53,16 @@ def test_the_ring_that_loses_two_of_five_ranks_shrinks_and_finishes(a, b):
     ]
 
 
+def test_the_ring_shrinks_grows_back_and_connects_again(a, b):
+    command = "example-shrink --grow-back 1 || example-shrink --newcomer"
+    ranks = job(*[(guest, command) for guest in (a, b, b)])
+    assert [(rank.status, rank.out) for rank in ranks] == [
+        (0, "rank 0, now 0 of 3, finished with 402\n"),
+        (0, "a newcomer, now 2 of 3, finished with 401\n"),
+        (0, "rank 2, now 1 of 3, finished with 400\n"),
+    ], ranks
+
+
 # connect_all
 
 
