@@ -1,4 +1,5 @@
-// `cancel`: ends the live jobs of a name. It stops no process: each rank gets an error.
+// `cancel`: ends the live jobs of a name, or evicts some of their ranks. It stops no process: each
+// rank gets an error.
 #include <fmt/ranges.h>
 #include <unistd.h>
 
@@ -19,9 +20,11 @@ struct Arguments : FleetOptions {
   std::string name;
   std::optional<Uid> uid;
   std::string reason;
+  std::optional<Rank> rank;
   std::optional<std::string> secret;
 };
 
+using Statuses = std::vector<HostAnswer<local::StatusReply>>;
 using Answers = std::vector<HostAnswer<local::Cancelled>>;
 
 // A failed job is live while ranks stay in it, as they do to shrink it.
@@ -31,9 +34,9 @@ bool is_live(const JobStatus& job) {
 
 // Those that the caller may see. Failed ones count if no other has the name, since a root lists
 // them without their ranks.
-std::vector<JobStatus> find_jobs(const Arguments& arguments) {
+std::vector<JobStatus> find_jobs(const Arguments& arguments, const Statuses& statuses) {
   std::vector<JobStatus> jobs;
-  for (const auto& answer : ask(arguments, local::GetStatus{})) {
+  for (const auto& answer : statuses) {
     std::ranges::copy_if(answer.reply.status.jobs, std::back_inserter(jobs), [&](const auto& job) {
       return job.name == arguments.name && job.state != JobState::kDone;
     });
@@ -71,10 +74,11 @@ Error nothing_cancelled(const Arguments& arguments, const local::Cancel& request
                           : "this host. Give --hosts, with its root or one of its hosts")};
 }
 
-void print_as_text(const Answers& answers) {
+void print_as_text(const Answers& answers, std::optional<Rank> rank) {
+  const std::string what = rank ? fmt::format("Evicted rank {} from", *rank) : "Cancelled";
   for (const auto& answer : answers) {
     for (const JobStatus& job : answer.reply.jobs) {
-      print(fmt::format("Cancelled job {} of uid {}{}.\n", quote(job.name), job.uid,
+      print(fmt::format("{} job {} of uid {}{}.\n", what, quote(job.name), job.uid,
                         answer.host.empty() ? "" : " on " + answer.host));
     }
   }
@@ -115,11 +119,36 @@ std::vector<std::string> list_doubts(const Answers& answers) {
   return doubts;
 }
 
+// Only one host may do it. By the time that a second heard of it, the job might have shrunk, and
+// the number be another rank's.
+Answers evict(const Arguments& arguments, const local::Cancel& job, Rank rank,
+              const Statuses& statuses) {
+  local::EvictRanks request{job};
+  request.ranks = {rank};
+  FleetOptions one = arguments;
+  one.hostfile.clear();
+  Answers silent;
+  for (const auto& status : statuses) {
+    if (status.error) silent.push_back({status.host, status.error});
+    if (std::ranges::count(status.reply.status.jobs, arguments.name, &JobStatus::name) == 0)
+      continue;
+    one.hosts = status.host;
+    Answers answers = ask(one, request);
+    if (const auto& error = answers.at(0).error) {
+      throw Error(error->code, fmt::format("{}: {}", status.host, error->message));
+    }
+    if (!answers[0].reply.jobs.empty()) return answers;
+  }
+  return silent;
+}
+
 int cancel(const Arguments& arguments) {
   const std::string job = name_with_secret(arguments.name, digest_for(arguments.secret));
-  const std::vector<JobStatus> jobs = find_jobs(arguments);
+  const Statuses statuses = ask(arguments, local::GetStatus{});
+  const std::vector<JobStatus> jobs = find_jobs(arguments, statuses);
   const local::Cancel request{job, choose_owner(arguments, jobs), arguments.reason};
-  const Answers answers = ask(arguments, request);
+  const Answers answers = arguments.rank ? evict(arguments, request, *arguments.rank, statuses)
+                                         : ask(arguments, request);
 
   if (std::ranges::all_of(answers, [](const auto& each) { return each.reply.jobs.empty(); })) {
     for (const auto& answer : answers) {
@@ -129,7 +158,7 @@ int cancel(const Arguments& arguments) {
     }
     throw nothing_cancelled(arguments, request, jobs);
   }
-  arguments.json ? print_as_json(answers) : print_as_text(answers);
+  arguments.json ? print_as_json(answers) : print_as_text(answers, arguments.rank);
   flush_output();
   const std::vector<std::string> doubts = list_doubts(answers);
   for (const std::string& doubt : doubts) say(doubt);
@@ -139,8 +168,11 @@ int cancel(const Arguments& arguments) {
 void declare(Parser& parser, Arguments& arguments) {
   parser.describe("End a job on all its hosts, and tell its ranks who did it",
                   "  rdma-rendezvous cancel train\n"
+                  "  rdma-rendezvous cancel train --rank 3 --reason 'its GPU hangs'\n"
                   "  rdma-rendezvous cancel train --uid 1501 --hosts 'node[01-16]'");
   parser.text({.name = "NAME", .help = "The job", .required = true}, arguments.name);
+  parser.number({"--rank", "R", "Evict only this rank, so that the others can shrink the job"},
+                arguments.rank, 0, kLargestJob - 1);
   parser.number({"--uid", "UID", "Whose job, if several users have one of that name"},
                 arguments.uid, 0);
   parser.custom(

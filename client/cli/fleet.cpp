@@ -81,6 +81,11 @@ std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
   return ask_all<local::Cancelled>(options, request);
 }
 
+std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
+                                              const local::EvictRanks& request) {
+  return ask_all<local::Cancelled>(options, request);
+}
+
 std::vector<HostAnswer<local::PeersFound>> ask(const FleetOptions& options,
                                                const local::FindPeers& request) {
   return ask_all<local::PeersFound>(options, request);

@@ -36,6 +36,8 @@ std::vector<HostAnswer<local::StatusReply>> ask(const FleetOptions& options,
                                                 const local::GetStatus& request);
 std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
                                               const local::Cancel& request);
+std::vector<HostAnswer<local::Cancelled>> ask(const FleetOptions& options,
+                                              const local::EvictRanks& request);
 std::vector<HostAnswer<local::PeersFound>> ask(const FleetOptions& options,
                                                const local::FindPeers& request);
 std::vector<HostAnswer<local::PeersPage>> ask(const FleetOptions& options,

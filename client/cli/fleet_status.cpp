@@ -58,10 +58,10 @@ void print_jobs_by_host(const Answers& answers, const std::string& name) {
   std::vector<std::vector<std::string>> rows{
       {"JOB", "UID", "HOST", "SIZE", "STATE", "AGE", "ROUNDS", "RANK:PID", "MISSING", "DETAIL"}};
   for (const auto [job, host] : all) {
-    rows.push_back({label_of(*job), std::to_string(job->uid), *host, std::to_string(job->size),
+    rows.push_back({label_of(*job), std::to_string(job->uid), *host, size_of(*job),
                     state_name(job->state), format_age(job->age_ms), std::to_string(job->rounds),
                     or_dash(list_pids(job->processes)), or_dash(job->missing.numbers()),
-                    job->detail});
+                    detail_of(*job)});
   }
   print_table(std::move(rows));
 }

@@ -1,5 +1,9 @@
 #include "client/cli/job_status.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "common/json.hpp"
 #include "common/text.hpp"
 
@@ -8,6 +12,8 @@ namespace {
 
 // A huge job costs its user almost nothing to start, and root's status lists every user's jobs.
 constexpr size_t kMostListed = 4096;
+// --json has them all.
+constexpr size_t kMostNewcomersShown = 8;
 
 std::vector<Rank> first_ranks(const RankSet& set) {
   std::vector<Rank> ranks;
@@ -25,6 +31,24 @@ std::string processes_json(const std::vector<RankProcess>& processes) {
         {{"rank", std::to_string(rank)}, {"pid", pid == 0 ? "null" : std::to_string(pid)}}));
   }
   return json::array(all);
+}
+
+std::string newcomers_json(const JobStatus& job) {
+  std::vector<std::string> all;
+  all.reserve(job.newcomers.size());
+  for (const auto& [host, pid, rank] : job.newcomers) {
+    all.push_back(json::object({{"host", json::string(host)},
+                                {"pid", pid == 0 ? "null" : std::to_string(pid)},
+                                {"rank", rank ? std::to_string(*rank) : "null"}}));
+  }
+  return json::array(all);
+}
+
+std::string losses_json(const Losses& lost) {
+  return json::object({{"died", json::numbers(first_ranks(lost.died))},
+                       {"left", json::numbers(first_ranks(lost.left.without(lost.evicted)))},
+                       {"host_lost", json::numbers(first_ranks(lost.host_lost))},
+                       {"evicted", json::numbers(first_ranks(lost.evicted))}});
 }
 
 }  // namespace
@@ -57,6 +81,21 @@ std::string label_of(const JobStatus& job) {
   return job.has_secret ? label + " (protected)" : label;
 }
 
+std::string size_of(const JobStatus& job) { return job.size == 0 ? "-" : std::to_string(job.size); }
+
+std::string detail_of(const JobStatus& job) {
+  if (job.newcomers.empty()) return job.detail;
+  std::string text = job.detail + (job.detail.empty() ? "" : "; ") + "waiting to join:";
+  for (size_t i = 0; i < std::min(job.newcomers.size(), kMostNewcomersShown); i++) {
+    const auto& [host, pid, rank] = job.newcomers[i];
+    text += fmt::format("{} pid {} on {}", i == 0 ? "" : ",", pid == 0 ? "?" : std::to_string(pid),
+                        host);
+    if (rank) text += fmt::format(" as rank {}", *rank);
+  }
+  if (job.newcomers.size() <= kMostNewcomersShown) return text;
+  return fmt::format("{} and {} more", text, job.newcomers.size() - kMostNewcomersShown);
+}
+
 std::string no_jobs(const std::string& name) {
   return name.empty() ? "No jobs.\n" : "No job is named " + quote(name) + ".\n";
 }
@@ -75,13 +114,12 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
           {"local_ranks", json::numbers(job.local_ranks.list())},
           {"missing", json::numbers(first_ranks(job.missing))},
           {"missing_count", std::to_string(job.missing.count())},
-          {"lost", json::object({{"died", json::numbers(first_ranks(job.lost.died))},
-                                 {"left", json::numbers(first_ranks(job.lost.left))},
-                                 {"host_lost", json::numbers(first_ranks(job.lost.host_lost))}})},
+          {"lost", losses_json(job.lost)},
           {"detail", json::string(job.detail)},
           {"step", job.step.empty() ? "null" : json::string(job.step)},
           {"protected", job.has_secret ? "true" : "false"},
-          {"processes", processes_json(job.processes)}};
+          {"processes", processes_json(job.processes)},
+          {"newcomers", newcomers_json(job)}};
 }
 
 }  // namespace rdzv::cli

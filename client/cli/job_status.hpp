@@ -17,6 +17,10 @@ std::string format_age(uint64_t age_ms);
 
 // For a table: "train", "train (step qp)" or "train (protected)".
 std::string label_of(const JobStatus& job);
+// A dash on the host of a newcomer, which does not know it.
+std::string size_of(const JobStatus& job);
+// Why it waits or failed, and who waits to join it.
+std::string detail_of(const JobStatus& job);
 // The line in place of a table of none. `name` is the one that was asked for, if any.
 std::string no_jobs(const std::string& name);
 std::string or_dash(const std::string& text);

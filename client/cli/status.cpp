@@ -91,11 +91,10 @@ void print_jobs(const std::vector<JobStatus>& jobs, const std::string& name) {
   std::vector<std::vector<std::string>> rows{{"JOB", "UID", "PROTOCOL", "SIZE", "ROOT", "STATE",
                                               "AGE", "ROUNDS", "LOCAL", "MISSING", "DETAIL"}};
   for (const JobStatus& job : jobs) {
-    rows.push_back({label_of(job), std::to_string(job.uid), protocol_name(job),
-                    std::to_string(job.size), or_dash(job.root), state_name(job.state),
-                    format_age(job.age_ms), std::to_string(job.rounds),
-                    or_dash(job.local_ranks.numbers()), or_dash(job.missing.numbers()),
-                    job.detail});
+    rows.push_back({label_of(job), std::to_string(job.uid), protocol_name(job), size_of(job),
+                    or_dash(job.root), state_name(job.state), format_age(job.age_ms),
+                    std::to_string(job.rounds), or_dash(job.local_ranks.numbers()),
+                    or_dash(job.missing.numbers()), detail_of(job)});
   }
   print_table(std::move(rows));
 }

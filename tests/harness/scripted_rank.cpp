@@ -49,6 +49,7 @@ void join_job(const Words& pairs) {
     if (pairs[i] == "network") options.network = value;
     if (pairs[i] == "secret") options.secret = value;
     if (pairs[i] == "replace") options.replace = true;
+    if (pairs[i] == "grow") options.grow = true;
     if (pairs[i] == "timeout") options.timeout = std::chrono::milliseconds(parse_number(value));
   }
   options.on_notice = [](rdzv_notice /*kind*/, const char* text) {
@@ -116,6 +117,12 @@ std::string go_on_in(Job next) {
   return describe(*job);
 }
 
+std::string grow_job(Job& joined, const Words& words) {
+  const uint32_t at_most = words.at(1) == "None" ? RDZV_ANY_NUMBER : parse_number(words[1]);
+  std::optional<Job> larger = joined.grow(parse_number(words[0]), at_most);
+  return larger ? go_on_in(std::move(*larger)) : "null";
+}
+
 std::string split_job(Job& joined, const Words& words) {
   std::optional<uint32_t> color;
   if (words.at(0) != "None") color = parse_number(words[0]);
@@ -180,6 +187,10 @@ std::string obey(std::string_view command, const Words& words) {
     return wait_for_loss(*job, words);
   } else if (command == "shrink") {
     return go_on_in(job->shrink());
+  } else if (command == "evict") {
+    return go_on_in(job->shrink_evicting());
+  } else if (command == "grow") {
+    return grow_job(*job, words);
   } else if (command == "replace") {
     return go_on_in(job->replace());
   } else if (command == "split") {

@@ -24,9 +24,16 @@ class Answer:
 class ScriptedRank:
     """A call returns at once. Collect each with value(), failure() or answer(), in order."""
 
-    def __init__(self, host: Host, uid: Optional[int] = None) -> None:
+    def __init__(
+        self,
+        host: Host,
+        uid: Optional[int] = None,
+        under: Sequence[object] = (),
+        env: Optional[Mapping[str, object]] = None,
+    ) -> None:
+        """`under` is the start of a command line that runs it."""
         self.host = host
-        self.process = host.spawn(host.programs / "scripted-rank", uid=uid)
+        self.process = host.spawn(*under, host.programs / "scripted-rank", uid=uid, env=env)
         self._read = 0
 
     def send(self, *words: object) -> "ScriptedRank":
@@ -35,7 +42,7 @@ class ScriptedRank:
         return self
 
     def start_join(self, **options: object) -> "ScriptedRank":
-        """Takes job, rank, size, root, hosts, network, secret, replace and timeout (in ms)."""
+        """Takes job, rank, size, root, hosts, network, secret, replace, grow and timeout (ms)."""
         return self.send("join", *(word for pair in options.items() for word in pair))
 
     def join(self, **options: object) -> "ScriptedRank":
@@ -60,12 +67,16 @@ class ScriptedRank:
         return self.send("barrier")
 
     def describe(self) -> "ScriptedRank":
-        """Its value tells of the rank's place in its job, as do those of the next three, after
+        """Its value tells of the rank's place in its job, as do those of the next four, after
         which the rank makes its calls in the new job."""
         return self.send("describe")
 
-    def shrink(self) -> "ScriptedRank":
-        return self.send("shrink")
+    def shrink(self, evict: bool = False) -> "ScriptedRank":
+        return self.send("evict" if evict else "shrink")
+
+    def grow(self, at_least: int = 0, at_most: Optional[int] = None) -> "ScriptedRank":
+        """Its value is None if nobody was taken in."""
+        return self.send("grow", at_least, at_most)
 
     def replace(self) -> "ScriptedRank":
         return self.send("replace")

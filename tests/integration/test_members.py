@@ -1,29 +1,11 @@
 """Ranks learn of losses, carry on in a successor, and form subgroups."""
 
-import signal
-
 import pytest
 
 from harness import PORT, wait_until
 from harness.scripted_rank import ScriptedRank, exchange_round, join_all, running_job, values
+from harness.successors import kill, shrink
 from harness.wire import network_file
-
-
-def kill(*ranks):
-    for rank in ranks:
-        rank.process.signal(signal.SIGKILL)
-    for rank in ranks:
-        rank.process.wait()
-
-
-def shrink(survivors):
-    """Gives what they all agree on."""
-    places = values([rank.shrink() for rank in survivors])
-    assert [place["rank"] for place in places] == list(range(len(survivors)))
-    shared = ["hosts", "root", "previous_ranks", "previous_rounds"]
-    assert all(place[key] == places[0][key] for key in shared for place in places)
-    exchange_round(survivors, "after")
-    return places[0]
 
 
 # Knowing
@@ -137,11 +119,12 @@ def test_only_the_larger_side_of_a_partition_has_a_successor(cluster):
     exchange_round(ranks[2:])
 
 
-def test_half_of_the_ranks_cannot_shrink(cluster):
-    (a,) = cluster.daemons("a")
-    ranks = running_job([a, a])
-    kill(ranks[0])
-    assert "only 1 of its 2 ranks remain" in ranks[1].shrink().failure("peer_failed", [0]).message
+def test_half_of_the_ranks_cannot_shrink_while_the_lowest_may_be_alive(cluster):
+    a, b = cluster.daemons("a", "b", peer_timeout="1s")
+    ranks = running_job([a, b])
+    a.unplug()
+    refusal = ranks[1].shrink().failure("peer_failed", [0]).message
+    assert "only 1 of its 2 ranks remain" in refusal and "or half with rank 0" in refusal
 
 
 def test_a_shrink_that_times_out_names_the_absent_and_can_be_tried_again(cluster):

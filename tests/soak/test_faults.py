@@ -1,9 +1,10 @@
 """Exchanges go on while daemons and ranks are killed and stopped, and the network fails.
 
-A job that fails is shrunk, or its dead ranks are replaced. No vector may be wrong, no job may have
-two successors, no call may pass its deadline, no daemon may crash, and afterwards memory and
-descriptors are back at their level. RDZV_SOAK_EXCHANGES sets how many exchanges must succeed on
-every rank, and RDZV_SOAK_SEED the choice of jobs and faults (their timing still varies):
+A job that fails is shrunk, or its dead ranks are replaced. Jobs also grow, evict a rank that hangs,
+and are split into equal halves. No vector may be wrong, no job may have two successors, no call may
+pass its deadline, no daemon may crash, and afterwards memory and descriptors are back at their
+level. RDZV_SOAK_EXCHANGES sets how many exchanges must succeed on every rank, and RDZV_SOAK_SEED
+the choice of jobs and faults (their timing still varies):
 
     RDZV_SOAK_EXCHANGES=10000 tests/harness/run tests/soak -s
 """
@@ -16,6 +17,7 @@ import threading
 import time
 from collections import Counter, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from harness import SANITIZED, SLACK, wait_until
 from harness.scripted_rank import ScriptedRank, exchange_round
@@ -26,6 +28,7 @@ EXCHANGES = int(os.environ.get("RDZV_SOAK_EXCHANGES", 400))
 SEED = int(os.environ.get("RDZV_SOAK_SEED", 1))
 LONGEST_RUN = 120 + EXCHANGES / 5
 TIMEOUT_MS = 2500
+EVICTING_MS = TIMEOUT_MS + 15_000  # the deadline of a shrink that evicts
 PEER_TIMEOUT = 1.5
 LINGER = 60  # seconds for which a root keeps a job's losses, for a host that may come back
 DRIVERS = 4
@@ -33,6 +36,9 @@ ERRORS = {"timeout", "peer_failed", "no_daemon", "cancelled"}
 # A host that is cut off cannot withdraw the claims of the last attempt under the same name.
 FIRST_ROUND_ERRORS = ERRORS | {"duplicate_rank", "mismatch"}
 PAIRWISE_ERRORS = ERRORS | {"io"}
+# Under faults, a shrink that evicts may also hit a rank that is only late.
+EVICTION_ERRORS = ERRORS | {"evicted"}
+CHANGES = "shrinks", "replacements", "growths", "evictions", "even splits"
 VIEW = "hosts", "previous_ranks", "previous_rounds"
 
 Tag = namedtuple("Tag", "driver attempt turn")
@@ -46,6 +52,7 @@ class Soak:
         self.ranks = set()  # those that a fault may hit
         self.stops = Counter()  # a stopped process cannot keep a deadline
         self.lock = threading.Lock()
+        self.splitting = threading.Lock()
         self.over = threading.Event()
 
     def count(self, what):
@@ -116,6 +123,22 @@ class Soak:
         rule = "meta l4proto tcp numgen random mod 100 < 10 reject with tcp reset"
         self.filter(choice, choice.choice(self.hosts), rule)
 
+    @contextmanager
+    def apart(self, halves):
+        """By routes, which the other faults leave alone."""
+
+        def change(verb):
+            for host, other in halves, halves[::-1]:
+                addresses = other.address, other.address6
+                host.shell("; ".join(f"ip route {verb} blackhole {each}" for each in addresses))
+
+        with self.splitting:
+            change("add")
+            try:
+                yield
+            finally:
+                change("delete")
+
     def inject(self):
         choice = random.Random(SEED)
         faults = [
@@ -131,7 +154,7 @@ class Soak:
             self.reset_links,
         ]
         deadline = time.monotonic() + LONGEST_RUN
-        needed = {"exchanges": EXCHANGES, "rounds of faults": 1, "shrinks": 1, "replacements": 1}
+        needed = {"exchanges": EXCHANGES, "rounds of faults": 1} | dict.fromkeys(CHANGES, 1)
         while any(self.counts[what] < count for what, count in needed.items()):
             for fault in choice.sample(faults, len(faults)):
                 assert time.monotonic() < deadline, f"too few exchanges succeed: {self.counts}"
@@ -143,15 +166,16 @@ class Soak:
 
     # Jobs
 
-    def collect(self, rank, errors=ERRORS):
+    def collect(self, rank, errors=ERRORS, timeout_ms=TIMEOUT_MS):
         answer = rank.answer_unless_dead()
         if answer is None:
             assert rank.process.status == -signal.SIGKILL, f"a rank crashed: {rank.process}"
             self.count("calls by ranks that were killed")
             return None
         if not self.stops[rank]:
-            self.latest_ms = max(self.latest_ms, answer.ms)
-            assert answer.ms < TIMEOUT_MS + 500 + SLACK * 1000, answer
+            if timeout_ms == TIMEOUT_MS:
+                self.latest_ms = max(self.latest_ms, answer.ms)
+            assert answer.ms < timeout_ms + 500 + SLACK * 1000, answer
         assert answer.error is None or answer.error in errors, answer
         self.count(f"calls: {answer.error or 'ok'}")
         return None if answer.error else answer
@@ -179,37 +203,107 @@ class Soak:
         self.count(succeeded if all(answers) else "failed rounds")
         return all(answers)
 
-    def recover(self, ranks, job, choice):
-        """Gives the successor's ranks, if all of them have got it, and the newcomers."""
+    def places(self, ranks, callers, *allowed):
+        """In the successor, by old rank, of those callers that get one."""
+        answers = {old: self.collect(ranks[old], *allowed) for old in callers}
+        return {old: answer.value for old, answer in answers.items() if answer and answer.value}
+
+    def enter(self, what, ranks, places, newcomers, hung=()):
+        """Gives the successor's ranks, if all of them have got it. `newcomers` are by their new
+        rank, and have called its first barrier."""
+        views = {repr([place[key] for key in VIEW]) for place in places.values()}
+        assert len(views) <= 1, f"there are several successors: {views}"
+        alive = sum(rank.process.running and rank not in hung for rank in ranks)
+        for old, place in places.items():
+            assert place["previous_ranks"][place["rank"]] == old
+            assert 2 * sum(r is not None for r in place["previous_ranks"]) >= alive
+        successor = [ranks[old].barrier() for old in places]
+        entered = [self.collect(rank) for rank in successor + list(newcomers.values())]
+        members = {place["rank"]: ranks[old] for old, place in places.items()} | newcomers
+        if not all(entered) or not places:
+            self.count(f"failed {what}")
+            return None
+        assert sorted(members) == list(range(len(next(iter(places.values()))["hosts"])))
+        self.count(what)
+        return [members[r] for r in sorted(members)]
+
+    def recover(self, ranks, job, choice, started):
         dead = [r for r, rank in enumerate(ranks) if not rank.process.running]
         replacing = dead and choice.random() < 0.4
         newcomers = {}
         for r in dead if replacing else []:
             newcomers[r] = ScriptedRank(choice.choice(self.hosts))
             newcomers[r].start_join(rank=r, timeout=TIMEOUT_MS, replace=1, **job)
-        joined = [rank.barrier() for rank in newcomers.values() if self.collect(rank)]
+        started += newcomers.values()
+        joined = {r: rank.barrier() for r, rank in newcomers.items() if self.collect(rank)}
         for rank in ranks:
             rank.replace() if replacing else rank.shrink()
-        answers = {old: self.collect(rank) for old, rank in enumerate(ranks)}
-        places = {old: answer.value for old, answer in answers.items() if answer}
-        views = {repr([place[key] for key in VIEW]) for place in places.values()}
-        assert len(views) <= 1, f"there are several successors: {views}"
-        for old, place in places.items():
-            assert place["previous_ranks"][place["rank"]] == old
-            assert 2 * sum(r is not None for r in place["previous_ranks"]) > len(ranks)
-        successor = [ranks[old].barrier() for old in places]
-        entered = [self.collect(rank) for rank in successor + joined]
-        if not all(entered) or not places or len(joined) < len(newcomers):
-            self.count("failed recoveries")
-            return None, newcomers.values()
-        self.count("replacements" if replacing else "shrinks")
-        members = {place["rank"]: ranks[old] for old, place in places.items()} | newcomers
-        return [members[r] for r in sorted(members)], newcomers.values()
+        places = self.places(ranks, range(len(ranks)))
+        return self.enter("replacements" if replacing else "shrinks", ranks, places, joined)
+
+    def grow(self, ranks, job, choice, started):
+        """Newcomers name the job's first root. Ranks that get no successor ask for one again."""
+        waiting = [ScriptedRank(choice.choice(self.hosts)) for _ in range(choice.randint(1, 2))]
+        started += waiting
+        for rank in waiting:
+            rank.start_join(job=job["job"], root=job["root"], timeout=TIMEOUT_MS, grow=1)
+        for rank in ranks:
+            rank.grow(len(waiting), len(waiting))
+        places = self.places(ranks, range(len(ranks)))
+        what = "growths" if len(places) == len(ranks) else "shrinks after a grow"
+        others = [old for old, rank in enumerate(ranks) if old not in places and rank.shrink()]
+        places |= self.places(ranks, others)
+        taken = [rank.describe() for rank in waiting if self.collect(rank)]
+        newcomers = {rank.value()["rank"]: rank.barrier() for rank in taken}
+        return self.enter(what, ranks, places, newcomers)
+
+    def evict(self, ranks, choice):
+        """The rank that hangs wakes once there is a successor, and must get nowhere."""
+        hung = choice.choice(ranks)
+        callers = [old for old, rank in enumerate(ranks) if rank is not hung and rank.shrink(True)]
+        places = self.places(ranks, callers, EVICTION_ERRORS, EVICTING_MS)
+        assert all(ranks.index(hung) not in place["previous_ranks"] for place in places.values())
+        hung.barrier()
+        successor = self.enter("evictions", ranks, places, {}, [hung])
+        assert not self.collect(hung, EVICTION_ERRORS | {"mismatch"}), "it passed a barrier alone"
+        return successor
+
+    def split_evenly(self, ranks, halves):
+        with self.apart(halves):
+            places = self.places([rank.shrink() for rank in ranks], range(len(ranks)))
+            half = places and 2 * len(next(iter(places.values()))["hosts"]) == len(ranks)
+            return self.enter("even splits" if half else "shrinks", ranks, places, {})
+
+    def run_turns(self, ranks, job, tag, choice, halves):
+        """Adds the processes that it starts to `ranks`."""
+        members, pairwise = list(ranks), "network" in job
+        for turn in range(choice.choice([1, 3, 10, 30])):
+            luck = choice.random() if turn and not pairwise else 1
+            if luck < 0.03:
+                choice.choice(members).process.kill()
+            if halves and turn == 1:
+                members = self.split_evenly(members, halves)
+            elif 0.03 <= luck < 0.06 and len(members) < 8:
+                members = self.grow(members, job, choice, ranks)
+            elif 0.06 <= luck < 0.07:
+                members = self.evict(members, choice)
+            elif not self.play_round(members, tag._replace(turn=turn), choice, pairwise):
+                if pairwise or not turn:
+                    return
+                members = self.recover(members, job | {"size": len(members)}, choice, ranks)
+            if not members or len(members) < 2:
+                return
+            with self.lock:
+                self.ranks.update(members)
 
     def run_job(self, driver, attempt, choice):
         """A driver reuses one name, so that attempts would mix if they could."""
         placement = choice.choices(self.hosts, k=choice.randint(2, 7))
-        pairwise = choice.random() < 0.15
+        kind = choice.random()
+        pairwise = kind < 0.15
+        halves = choice.sample(self.hosts, 2) if kind > 0.92 else None
+        if halves:
+            placement = halves * choice.randint(1, 3)
         if pairwise:
             # That protocol cannot tell attempts apart, so each has ports of its own.
             job = {"network": network_file(placement, 10_000 + 5000 * driver + 8 * (attempt % 600))}
@@ -217,7 +311,7 @@ class Soak:
             job = {
                 "job": f"job{driver}",
                 "size": len(placement),
-                "root": choice.choice(self.hosts).name,
+                "root": choice.choice(halves or self.hosts).name,
             }
         ranks = [ScriptedRank(host) for host in placement]
         for r, rank in enumerate(ranks):
@@ -225,18 +319,7 @@ class Soak:
         if all([self.collect(rank) for rank in ranks]):
             with self.lock:
                 self.ranks.update(ranks)
-            members = list(ranks)
-            for turn in range(choice.choice([1, 3, 10, 30])):
-                if turn and not pairwise and len(members) > 2 and choice.random() < 0.03:
-                    choice.choice(members).process.kill()
-                if self.play_round(members, Tag(driver, attempt, turn), choice, pairwise):
-                    continue
-                if pairwise or not turn:
-                    break
-                members, newcomers = self.recover(members, job | {"size": len(members)}, choice)
-                ranks += newcomers
-                if not members or len(members) < 2:
-                    break
+            self.run_turns(ranks, job, Tag(driver, attempt, 0), choice, halves)
         with self.lock:
             self.ranks.difference_update(ranks)
         for rank in ranks:
