@@ -18,6 +18,7 @@ namespace {
 
 struct ExecArguments : JobOptions {
   bool is_private = false;
+  bool is_newcomer = false;
   bool torch = false;
   bool pmi = false;
   std::string key_file;
@@ -32,6 +33,10 @@ void check_usage(const ExecArguments& arguments, const JobPlan& plan) {
             "--private and --socket exclude each other: a private daemon has its own socket");
   refuse_if(!arguments.is_private && !arguments.key_file.empty(),
             "--key-file is for a private daemon; add --private");
+  refuse_if(arguments.is_newcomer && !arguments.is_private,
+            "--newcomer is for a private launch; add --private, or run the command without exec");
+  refuse_if(arguments.is_newcomer && (arguments.torch || arguments.pmi),
+            "--newcomer cannot work with --torch or --pmi, which number the ranks at the start");
   refuse_if(arguments.pmi && !std::holds_alternative<MeshRank>(plan.member),
             "--pmi needs a mesh job, but a network file gives a pairwise one; add --mesh");
   refuse_if(arguments.job.retry_delay.count() != 0,
@@ -90,7 +95,9 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
   Task task;
   PrivateDaemon daemon(task);
   if (arguments.is_private) {
-    daemon.open(PrivateLaunch(plan, PrivateLaunch::Of::kExecs, arguments.key_file), options);
+    using Of = PrivateLaunch::Of;
+    const Of tasks = arguments.is_newcomer ? Of::kNewcomer : Of::kExecs;
+    daemon.open(PrivateLaunch(plan, tasks, arguments.key_file), options);
     command.set.emplace_back("RDMA_RENDEZVOUS_SOCKET", options.socket);
     command.set.emplace_back("RDMA_RENDEZVOUS_ROOT", options.root);
   }
@@ -117,7 +124,13 @@ int run_task(const ExecArguments& arguments, const JobPlan& plan) {
 
 int exec(const ExecArguments& arguments) {
   if (arguments.is_private) forget_the_outer_daemon();
-  const JobPlan plan = plan_job(library_options(arguments).to_c(), ::getenv);
+  rdma_rendezvous::Options options = library_options(arguments);
+  if (arguments.is_newcomer) {
+    // It has no place in the launch, and any will do to work out the rest.
+    options.rank = 0;
+    options.size = 2;
+  }
+  const JobPlan plan = plan_job(options.to_c(), ::getenv);
   check_usage(arguments, plan);
   try {
     return run_task(arguments, plan);
@@ -137,6 +150,8 @@ void declare_exec(Parser& parser, ExecArguments& arguments) {
   parser.options_come_first();
   parser.flag("--private", "Start a daemon for this launch on each host; needs no root",
               arguments.is_private);
+  parser.flag("--newcomer", "Join a private launch that is running, to grow it or replace a rank",
+              arguments.is_newcomer);
   parser.text({"--key-file", "FILE",
                "Your key, made at first use (RDMA_RENDEZVOUS_KEY_FILE, or ~/.rdma-rendezvous/key)"},
               arguments.key_file);

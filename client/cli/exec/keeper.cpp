@@ -173,6 +173,7 @@ class Keeper {
   }
 
   void look_for_root() {
+    if (launch_.is_newcomer()) return settle({socket_});
     if (const std::optional<HostPort> root = launch_.find_root(socket_, absence_)) {
       settle({socket_, *root});
     } else if (monotonic_now() >= deadline_) {
@@ -202,7 +203,9 @@ class Keeper {
   bool is_needed() const {
     if (launch_.is_on_one_host() || monotonic_now() >= linger_until_) return false;
     const std::optional<Status> now = status();
-    return now && std::ranges::any_of(now->jobs, [](const JobStatus& job) {
+    return now && std::ranges::any_of(now->jobs, [this](const JobStatus& job) {
+             const bool has_newcomers = launch_.is_outgrown_by(job.size) && job.processes.empty();
+             if (linger_ == Linger::kForNewcomers && !has_newcomers) return false;
              return job.state != JobState::kDone && job.state != JobState::kFailed;
            });
   }
@@ -234,8 +237,10 @@ class Keeper {
     if (!tasks_.empty()) return;
     last_task_ = std::move(task);
     linger_until_ = monotonic_now();
-    if (linger == Linger::kBriefly) linger_until_ += kBriefLinger;
-    if (linger == Linger::kWhileNeeded) linger_until_ += kLongestDuration;
+    linger_ = linger;
+    if (linger != Linger::kNot) {
+      linger_until_ += linger == Linger::kBriefly ? kBriefLinger : kLongestDuration;
+    }
   }
 
   // In this order, so that the tasks and the next keeper go on only when all else has gone.
@@ -251,6 +256,7 @@ class Keeper {
   std::optional<std::string> greeting_;  // encoded
   Time deadline_;                        // for finding the root
   PrivateLaunch::Absence absence_;
+  Linger linger_ = Linger::kNot;
   Time linger_until_;
 };
 

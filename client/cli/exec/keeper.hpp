@@ -16,7 +16,7 @@ namespace rdzv::cli {
 // The keeper's one message to a task.
 struct Greeting {
   std::string socket;  // the daemon's; empty if there is an error instead
-  HostPort root;
+  HostPort root;       // empty if a newcomer started the keeper, which then looks for none
   Error error;
 
   static void fields(auto& self, auto& visit) { visit(self.socket, self.root, self.error); }
@@ -25,7 +25,7 @@ struct Greeting {
 // A task's last message, which says how long the daemon should go on serving other hosts' ranks if
 // no other task is left here. The keeper answers by closing: for the last task, once it has
 // cleaned up, since a scheduler kills whatever outlives the tasks.
-enum class Linger : char { kNot, kBriefly, kWhileNeeded };
+enum class Linger : char { kNot, kBriefly, kForNewcomers, kWhileNeeded };
 
 // Whether the other end of a Unix socket is this user's.
 bool is_same_user(int connection);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/un.h>
 
 #include <cerrno>
@@ -17,6 +18,7 @@ namespace {
 
 // A keeper that is just ending closes without a word, and the task then starts the next.
 constexpr int kMostKeepers = 3;
+constexpr std::chrono::nanoseconds kPauseBetweenLooks = 250ms;
 
 Fd packet_socket(int flags) {
   Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
@@ -89,6 +91,20 @@ std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) 
   return decoded<Greeting>(std::move(bytes));
 }
 
+HostPort PrivateDaemon::await_root(const PrivateLaunch& launch, const std::string& socket) {
+  const Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!timer) throw Error(RDZV_IO, "cannot make a timer: " + errno_text(errno));
+  const Time deadline = monotonic_now() + launch.timeout();
+  for (PrivateLaunch::Absence absence;;) {
+    if (const std::optional<HostPort> root = launch.find_root(socket, absence)) return *root;
+    if (monotonic_now() >= deadline) throw Error(absence.error);
+    const itimerspec pause{.it_value = {.tv_nsec = kPauseBetweenLooks.count()}};
+    timerfd_settime(timer.get(), 0, &pause, nullptr);
+    std::vector<pollfd> watched{{timer.get(), POLLIN}};
+    waiter_.wait(watched);
+  }
+}
+
 void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& options) {
   const auto lost = [] {
     return Error(RDZV_NO_DAEMON, fmt::format("the private daemon on {} ended while the launch was "
@@ -102,7 +118,10 @@ void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& 
   if (greeting->socket.empty()) throw Error(greeting->error);
   options.job = launch.tasks_job();
   options.socket = greeting->socket;
-  options.root = greeting->root.text();
+  is_newcomer_ = launch.is_newcomer();
+  // The keeper's root is the one that the launch began with.
+  const bool must_look = is_newcomer_ || greeting->root.host.empty();
+  options.root = (must_look ? await_root(launch, greeting->socket) : greeting->root).text();
   if (!launch.has_other_tasks()) return;
   rdma_rendezvous::Job& tasks = tasks_.emplace(options);
   try {
@@ -126,12 +145,13 @@ void PrivateDaemon::name_earlier_ends() try {
 }
 
 void PrivateDaemon::await_other_tasks() {
-  linger_ = Linger::kNot;
+  linger_ = is_newcomer_ ? Linger::kWhileNeeded : Linger::kNot;
   if (!tasks_) return;
   try {
     tasks_->set_timeout(kUnlimited);
     tasks_->start_barrier();
     waiter_.finish(*tasks_, keeper_.get());
+    linger_ = Linger::kForNewcomers;
   } catch (const rdma_rendezvous::Error&) {
     linger_ = Linger::kWhileNeeded;  // some task has failed, and others may carry on without it
   } catch (const Interrupted&) {

@@ -2,6 +2,7 @@
 //
 // The tasks of all hosts are also a job of their own. Its first barrier holds every command back
 // until all hosts have found the root. Its second keeps the daemons until all commands have ended.
+// A newcomer is not in that job, so the daemons also stay while a job that has grown needs them.
 #pragma once
 
 #include <optional>
@@ -38,6 +39,7 @@ class PrivateDaemon {
 
  private:
   std::optional<Greeting> meet_keeper(const PrivateLaunch& launch);
+  HostPort await_root(const PrivateLaunch& launch, const std::string& socket);
   void await_keeper();
 
   Waiter& waiter_;
@@ -45,6 +47,7 @@ class PrivateDaemon {
   pid_t keeper_process_ = 0;
   std::optional<rdma_rendezvous::Job> tasks_;
   Linger linger_ = Linger::kBriefly;
+  bool is_newcomer_ = false;
 };
 
 }  // namespace rdzv::cli

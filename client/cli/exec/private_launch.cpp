@@ -11,6 +11,7 @@
 #include <fstream>
 #include <utility>
 
+#include "client/cli/exec/present_root.hpp"
 #include "client/cli/query.hpp"
 #include "client/launch/digest.hpp"
 #include "client/launch/sha256.hpp"
@@ -93,8 +94,12 @@ PrivateLaunch::PrivateLaunch(const JobPlan& plan, Of tasks, const std::string& k
   // The ranks of a run have no evidence of their own, so there all of it keeps daemons apart.
   const std::string& scope =
       tasks == Of::kRuns && !plan.scope.empty() ? member_.evidence : plan.scope;
-  id_ = digest(fmt::format("{} {} {}{}", geteuid(), member_.size, member_.job, scope));
-  if (stays_on_this_host(plan, member_)) return;
+  const bool stays = is_newcomer() ? member_.root.host.empty() || member_.root.host == "localhost"
+                                   : stays_on_this_host(plan, member_);
+  // With no size, which changes, and which a newcomer does not know.
+  id_ = digest(
+      fmt::format("{} {} {} {}{}", geteuid(), tasks == Of::kRuns, stays, member_.job, scope));
+  if (stays) return;
   key_file_ = named_key_file(key_file);
   if (key_file_.empty() && trim(secret).size() >= kShortestSecretForAKey) secret_ = trim(secret);
   if (key_file_.empty() && (secret_.empty() || member_.root.host.empty())) {
@@ -217,8 +222,30 @@ RankSet PrivateLaunch::ranks_on(const std::string& host) const {
   return ranks;
 }
 
+std::optional<HostPort> PrivateLaunch::find_present_root(const std::string& socket,
+                                                         Absence& absence) const {
+  std::vector<HostPort> places;
+  for (const uint16_t port : ports_) {
+    places.push_back({member_.root.host, port});
+    for (const HostPort& host : member_.placement.hosts) {
+      if (host.host != member_.root.host) places.push_back({host.host, port});
+    }
+  }
+  const Sighting sighting = ask_for_root(socket, member_.job, places);
+  if (sighting.root) return sighting.root;
+  const std::string advice =
+      is_on_one_host()
+          ? "If it spans hosts, name them with --hosts"
+          : "Name its hosts with --hosts, and use the same key in " + printable(key_file_);
+  absence.error = {RDZV_TIMEOUT,
+                   fmt::format("found no running launch {} within {}: {}. {}", quote(member_.job),
+                               format_duration(timeout_), sighting.problem, advice)};
+  return std::nullopt;
+}
+
 std::optional<HostPort> PrivateLaunch::find_root(const std::string& socket,
                                                  Absence& absence) const {
+  if (is_newcomer()) return find_present_root(socket, absence);
   if (is_on_one_host()) return HostPort{"localhost"};
   const std::vector<std::string> spellings = spellings_of_root(absence);
   const std::string host = spellings.empty() ? "" : spellings[0];

@@ -18,8 +18,8 @@ namespace rdzv::cli {
 
 class PrivateLaunch {
  public:
-  // What the launch's tasks are.
-  enum class Of : uint8_t { kExecs, kRuns };
+  // What the launch's tasks are. A newcomer is an `exec` that joins a running launch of those.
+  enum class Of : uint8_t { kExecs, kRuns, kNewcomer };
 
   // An empty `key_file` stands for the variable's, or else a `secret` that is long enough, or else
   // the default. Throws Error.
@@ -33,7 +33,10 @@ class PrivateLaunch {
   std::string about_missing_tasks() const;
   // Then its daemon needs no key and opens no port.
   bool is_on_one_host() const { return ports_.empty(); }
-  bool has_other_tasks() const { return member_.size > 1; }
+  bool is_newcomer() const { return tasks_ == Of::kNewcomer; }
+  bool has_other_tasks() const { return !is_newcomer() && member_.size > 1; }
+  // Whether a job of that size has ranks beside the launch's own tasks.
+  bool is_outgrown_by(uint32_t size) const { return tasks_ == Of::kExecs && size > member_.size; }
   Duration timeout() const { return timeout_; }
 
   // Makes the user's key if there is none yet. Throws Error.
@@ -61,10 +64,11 @@ class PrivateLaunch {
     std::string latest;
     std::string earlier;  // such as a wrong key, at a daemon that has since given up
   };
-  // One look, through the local daemon. Throws Error.
+  // One look, through the local daemon. A newcomer looks for the present root. Throws Error.
   std::optional<HostPort> find_root(const std::string& socket, Absence& absence) const;
 
  private:
+  std::optional<HostPort> find_present_root(const std::string& socket, Absence& absence) const;
   std::string about_secrets() const;
   std::string note_path() const;
   std::vector<std::string> read_note() const;
