@@ -11,3 +11,8 @@ file(CONFIGURE OUTPUT library-folder CONTENT "${to_library}\n")
 file(GLOB sources CONFIGURE_DEPENDS rdma_rendezvous/*.py)
 install(FILES ${sources} rdma_rendezvous/py.typed ${CMAKE_CURRENT_BINARY_DIR}/library-folder
   DESTINATION ${module})
+
+# By this, torchrun finds its backend.
+file(CONFIGURE OUTPUT METADATA
+  CONTENT "Metadata-Version: 2.1\nName: rdma-rendezvous\nVersion: ${PROJECT_VERSION}\n")
+install(FILES entry_points.txt ${CMAKE_CURRENT_BINARY_DIR}/METADATA DESTINATION ${module}.dist-info)

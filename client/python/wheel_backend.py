@@ -110,10 +110,11 @@ def build_wheel(
     stem = f"{PACKAGE}-{_version()}"
     tag = "py3-none-" + re.sub(r"\W", "_", sysconfig.get_platform())
     scripts = [f"{name} = {PACKAGE}._programs:{name.replace('-', '_')}\n" for name in PROGRAMS]
+    plugins = (SOURCE / "client/python/entry_points.txt").read_text()
     information = {
         "METADATA": _metadata(),
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: {__name__}\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        "entry_points.txt": "".join(["[console_scripts]\n", *scripts]),
+        "entry_points.txt": "".join([plugins, "\n[console_scripts]\n", *scripts]),
         "LICENSE": (SOURCE / "LICENSE").read_text(),
         "NOTICES": (SOURCE / "packaging/NOTICES").read_text(),
     }

@@ -156,6 +156,7 @@ fi
 
 %files -n python3-%{name}
 %{python_dir}/rdma_rendezvous/
+%{python_dir}/rdma_rendezvous.dist-info/
 
 %changelog
 * Wed Dec 30 2026 the rdma-rendezvous authors - 1.1.0-1

@@ -81,6 +81,26 @@ def outlive() -> object:
     return [store.get(key).decode() for key in ("will", "of 1", "of 2")]
 
 
+def go_on() -> object:
+    """Rank 0 dies. The others make two groups, one after the other, of the job's successor."""
+    dist.init_process_group("gloo", init_method=URL)
+    job = rdma_rendezvous.torch.job()
+    assert (job.rank, job.size) == (dist.get_rank(), dist.get_world_size())
+    job.barrier()
+    if job.rank == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+    assert job.wait_for_loss() == [0]
+    dist.destroy_process_group()
+    job = rdma_rendezvous.torch.job().shrink()
+    seen: list[object] = [job.previous_ranks]
+    for _ in range(2):
+        rdma_rendezvous.torch.init_process_group(job, "gloo")
+        assert rdma_rendezvous.torch.job() is job
+        seen.append(total())
+        dist.destroy_process_group()
+    return seen
+
+
 def threads() -> object:
     """As NCCL's monitor does, one thread checks while another waits, both through C++."""
     store = dist.PrefixStore("p", next(dist.rendezvous(URL))[0])

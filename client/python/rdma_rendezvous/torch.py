@@ -4,7 +4,8 @@
     torch.distributed.init_process_group("gloo", init_method="rdma-rendezvous://")
 
 Each initialisation is a job of its own, with that job's store, so it never reads an earlier one's
-keys. The job is left at the first initialisation after its process group has gone.
+keys. The job is left at the first initialisation after its process group has gone, unless the
+program still holds it.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlparse
 
 import torch.distributed as dist
@@ -23,7 +25,7 @@ import rdma_rendezvous
 from rdma_rendezvous import _store_abi
 from rdma_rendezvous import store as stores
 
-__all__ = ["Store"]
+__all__ = ["Store", "init_process_group", "job"]
 
 _SCHEME = "rdma-rendezvous"
 _MOST_KEYS_A_WRITE = 1024
@@ -32,8 +34,9 @@ _CHECK_SECONDS = 1.5
 # PyTorch's C++ calls a Python store without holding a reference to it, and does not say when it
 # has finished with one.
 _kept: list[Store] = []
-# Each job with its store, and the default process group that it serves, if it does.
-_jobs: dict[contextlib.ExitStack, weakref.ref[object] | None] = {}
+# The store of each initialisation, with its job, and the default process group that it serves, if
+# it does. The latest comes last.
+_open: dict[stores.Store, tuple[rdma_rendezvous.Job, weakref.ref[object] | None]] = {}
 
 
 @contextlib.contextmanager
@@ -179,31 +182,59 @@ def _is_default_groups(store: Store) -> bool:
     return inner is store
 
 
-def _leave_finished_jobs() -> None:
-    for resources, group in list(_jobs.items()):
+def _open_store(member: rdma_rendezvous.Job) -> tuple[stores.Store, Store]:
+    """Also lets go of the stores and the jobs of process groups that have gone."""
+    handle = member.store()
+    for earlier, (_, group) in list(_open.items()):
         if group is not None and group() is None:
-            del _jobs[resources]
-            resources.close()
+            del _open[earlier]
+            earlier.close()
+    _open[handle] = member, None
+    # The Store is kept for good, and must not keep the handle and its descriptor. A job may serve
+    # one group after another, so each has keys of its own.
+    return handle, Store(weakref.proxy(handle), f"torch/{member.rounds}/")
 
 
 def _rendezvous(
     url: str, timeout: timedelta = dist.constants.default_pg_timeout, **_: object
 ) -> Iterator[tuple[Store, int, int]]:
     with _as_torch_errors(), contextlib.ExitStack() as opening:
-        job = opening.enter_context(_join(url, timeout))
-        # The Store is kept for good, and must not keep the handle and its descriptor.
-        store = Store(weakref.proxy(opening.enter_context(job.store())))
-        resources = opening.pop_all()
-    _jobs[resources] = None
-    _leave_finished_jobs()
+        member = opening.enter_context(_join(url, timeout))
+        handle, store = _open_store(member)
+        opening.pop_all()
     store.set_timeout(timeout)
     is_exiting = sys.is_finalizing  # by then, this module's names have gone
     try:
-        yield store, job.rank, job.size
+        yield store, member.rank, member.size
     finally:
         # init_process_group drops this generator as it returns. Other callers' jobs stay.
         if not is_exiting() and _is_default_groups(store):
-            _jobs[resources] = weakref.ref(dist.group.WORLD)
+            _open[handle] = member, weakref.ref(dist.group.WORLD)
+
+
+def job() -> rdma_rendezvous.Job:
+    """The job of the latest initialisation, also once its process group is destroyed. One that
+    `init_method` made has PyTorch's timeout."""
+    if not _open:
+        raise RuntimeError(f'no process group was initialised with init_method="{_SCHEME}://"')
+    return next(reversed(_open.values()))[0]
+
+
+def init_process_group(
+    job: rdma_rendezvous.Job, backend: str | None = None, **options: Any
+) -> None:
+    """Makes the ranks of `job` PyTorch's default process group, as after a shrink or a grow. It is
+    a collective call of that job. `options` are those of torch.distributed.init_process_group."""
+    job.barrier()
+    handle, store = _open_store(job)
+    store.set_timeout(options.get("timeout") or dist.constants.default_pg_timeout)
+    try:
+        dist.init_process_group(backend, store=store, rank=job.rank, world_size=job.size, **options)
+    except BaseException:
+        del _open[handle]
+        handle.close()
+        raise
+    _open[handle] = job, weakref.ref(dist.group.WORLD)
 
 
 dist.register_rendezvous_handler(_SCHEME, _rendezvous)
