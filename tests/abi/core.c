@@ -26,6 +26,7 @@ VALUE(RDZV_VERBS, 17);
 VALUE(RDZV_INTERNAL, 18);
 VALUE(RDZV_KEY_OWNED, 19);
 VALUE(RDZV_STORE_LOST, 20);
+VALUE(RDZV_EVICTED, 21);
 
 ENUM(rdzv_kind);
 VALUE(RDZV_BYTES, 0);
@@ -41,12 +42,15 @@ VALUE(RDZV_PROGRESS, 1);
 
 VALUE(RDZV_NETWORK_AS_MESH, 1U);
 VALUE(RDZV_REPLACE, 2U);
+VALUE(RDZV_GROW, 4U);
+VALUE(RDZV_ANY_NUMBER, UINT32_MAX);
 VALUE(RDZV_NO_COLOR, -1);
 
 ENUM(rdzv_loss_cause);
 VALUE(RDZV_DIED, 0);
 VALUE(RDZV_LEFT, 1);
 VALUE(RDZV_HOST_LOST, 2);
+VALUE(RDZV_LOSS_EVICTED, 3);
 
 VALUE(RDZV_CALLER_C, 0);
 VALUE(RDZV_CALLER_CPP, 1);
@@ -335,6 +339,12 @@ void rdzv_connection_close(rdzv_connection* connection, const char* reason);
 void rdzv_connection_free(rdzv_connection* connection);
 
 /* Since 1.2 */
+rdzv_code rdzv_start_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
+rdzv_code rdzv_shrink_evicting(rdzv_job* job, rdzv_job** next, rdzv_error** error);
+rdzv_code rdzv_start_shrink_evicting(rdzv_job* job, rdzv_error** error);
+rdzv_code rdzv_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most, rdzv_job** next,
+                    rdzv_error** error);
+rdzv_code rdzv_start_grow(rdzv_job* job, uint32_t at_least, uint32_t at_most, rdzv_error** error);
 int64_t rdzv_job_position(const rdzv_job* job);
 void rdzv_job_warn(rdzv_job* job, const char* text);
 rdzv_code rdzv_job_show_queue_pairs(rdzv_job* job, const rdzv_queue_pairs* list, size_t count,

@@ -13,7 +13,7 @@ import subprocess
 import sys
 
 from harness import BUILD, CLI, DAEMON, SOURCE, program, wait_until
-from harness.scripted_rank import running_job
+from harness.scripted_rank import ScriptedRank, running_job
 
 sys.path.insert(0, str(SOURCE / "docs"))
 import make_api as api  # noqa: E402
@@ -132,7 +132,7 @@ def test_the_names_of_errors_and_verdicts_and_each_exit_status():
         f"code {n} {library.rdzv_code_name(n).decode()} exits {library.rdzv_code_exit_status(n)}"
         for n in map(int, codes)
     ]
-    lines += [f"loss {n} {library.rdzv_loss_cause_name(n).decode()}" for n in range(3)]
+    lines += [f"loss {n} {library.rdzv_loss_cause_name(n).decode()}" for n in range(4)]
     verdicts = re.search(r"verdict_name\([^}]*", source("client/cli/check/fabric.cpp"))
     lines += [f"verdict {name}" for name in re.findall(r'"(\w+)"', verdicts[0])]
     check("codes.txt", lines)
@@ -171,7 +171,8 @@ def test_json_output(cluster):
     watch.wait_for_output("synced")
     a.cli("store", "set", "k", "--hold", "--bytes", data="x", env=store)
     wait_until(lambda: watch.out.count("\n") == 2, "the key")
-    job = a.wait_for_job("job", state="idle")
+    ScriptedRank(b).start_join(job="job", root="a", grow=1)
+    job = wait_until(lambda: (shown := a.wait_for_job("job"))["newcomers"] and shown, "a newcomer")
     [host, _] = hosts = a.cli("status", "--json", hosts="a,a:7000").json(1)["hosts"]
     printed = {
         "env": a.cli("run", "-n1", "--", CLI, "env", "--json", "--step=s").json(),
