@@ -31,17 +31,28 @@ Participant::Caller caller_of(const rdzv_options& options) {
 
 // A process that waits for a grow is planned as one rank of a job that may span hosts.
 JobPlan plan_of(rdzv_options options) {
-  if ((options.flags & RDZV_GROW) != 0) {
-    if (options.rank != -1 || options.size != 0 || (options.flags & RDZV_REPLACE) != 0) {
-      throw Error(RDZV_INVALID_ARGUMENT,
-                  "a process that waits for a grow is given its rank and size by the job, so it "
-                  "can name neither, nor replace a rank");
-    }
-    options.flags &= ~uint64_t{RDZV_GROW};
-    options.rank = 0;
-    options.size = 2;
+  const auto variable = [](const char* name) { return std::getenv(name); };
+  if ((options.flags & RDZV_GROW) == 0) return plan_job(options, variable);
+  if (options.rank != -1 || options.size != 0 || (options.flags & RDZV_REPLACE) != 0) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                "a process that waits for a grow is given its rank and size by the job, so it "
+                "can name neither, nor replace a rank");
   }
-  return plan_job(options, [](const char* name) { return std::getenv(name); });
+  options.flags &= ~uint64_t{RDZV_GROW};
+  rdzv_options anywhere = options;
+  anywhere.rank = 0;
+  anywhere.size = 2;
+  try {
+    return plan_job(anywhere, variable);
+  } catch (const Error&) {
+    const std::exception_ptr first = std::current_exception();
+    // A launcher's name goes only with its own numbers, which a rank that was evicted still has.
+    try {
+      return plan_job(options, variable);
+    } catch (const Error&) {
+      std::rethrow_exception(first);
+    }
+  }
 }
 
 }  // namespace
