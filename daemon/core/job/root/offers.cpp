@@ -66,7 +66,7 @@ std::vector<const Offer*> Offers::open(const mesh::JobName& name, uint32_t size)
   std::vector<const Offer*> all = of(name);
   std::erase_if(all, [&](const Offer* offer) {
     return offer->application.size != size || is_reserved(*offer) ||
-           !parts_.peers.answers(offer->daemon);
+           !parts_.peers.answers(offer->daemon) || in_doubt_(*offer);
   });
   return all;
 }

@@ -3,6 +3,7 @@
 // to another root, so that their newcomers can be sent on.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "daemon/core/job/root/root_parts.hpp"
@@ -22,7 +23,10 @@ struct Offer {
 
 class Offers {
  public:
-  explicit Offers(const RootParts& parts) : parts_(parts) {}
+  // Whether more than one job could take it. Then none does.
+  using Doubt = std::function<bool(const Offer&)>;
+
+  Offers(const RootParts& parts, Doubt in_doubt) : parts_(parts), in_doubt_(std::move(in_doubt)) {}
 
   void add(mesh::DaemonId from, const mesh::Apply& application);
   void retract(mesh::DaemonId from, const mesh::JobName& name, Ticket ticket);
@@ -56,6 +60,7 @@ class Offers {
   Time now() const { return parts_.net.scheduler.now(); }
 
   const RootParts parts_;
+  Doubt in_doubt_;
   std::map<std::pair<mesh::JobName, Ticket>, Offer> offers_;
   std::map<std::tuple<mesh::JobName, mesh::DaemonId, mesh::JobId>, Move> moves_;
 };

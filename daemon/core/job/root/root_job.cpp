@@ -369,6 +369,14 @@ void RootJob::recharge() {
   charge_.set(bytes);
 }
 
+// A job that some hosts have long left may only look sound, to a root that has restarted.
+bool RootJob::could_take(const Offer& offer) const {
+  if (offer.takes_any_rank()) return can_go_on() && hosts_.attending() == host_count();
+  const mesh::Apply& application = offer.application;
+  return is_current() && application.size == seats_.size() &&
+         seats_.seats()[application.seat.rank].fate != Seats::Fate::kMember;
+}
+
 mesh::Diagnosis RootJob::explain_to(const Offer& newcomer) {
   if (newcomer.takes_any_rank()) {
     return {{},

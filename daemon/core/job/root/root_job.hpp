@@ -55,6 +55,7 @@ class RootJob {
   bool is_live() const { return hosts_.attending() > 0; }
   bool is_current() const { return is_live() && !succession_.decided(); }
   bool can_go_on() const { return is_current() && !is_over(round()); }
+  bool could_take(const Offer& offer) const;
   bool drained() const { return !is_starting() && (!is_live() || (!has_news_ && untold_.empty())); }
   // Why it has not been admitted.
   mesh::Diagnosis explain_to(const Offer& newcomer);

@@ -146,6 +146,13 @@ void RootJobTable::handle(mesh::DaemonId from, const mesh::Moved& message) {
   for (const Offer* offer : offers_.of(message.name)) send_on(*offer, false);
 }
 
+bool RootJobTable::is_in_doubt(const Offer& offer) {
+  size_t takers = 0;
+  for_each_named(offer.application.name,
+                 [&](RootJob& job) { takers += job.could_take(offer) ? 1 : 0; });
+  return takers > 1;
+}
+
 bool RootJobTable::send_on(const Offer& offer, bool or_back) {
   bool goes_on_here = offers_.is_reserved(offer);
   for_each_named(offer.application.name, [&](RootJob& job) {
@@ -169,6 +176,12 @@ void RootJobTable::handle(mesh::DaemonId from, const mesh::Ask& message) {
 
 mesh::Diagnosis RootJobTable::explain(const Offer& offer) {
   const mesh::Apply& application = offer.application;
+  if (is_in_doubt(offer)) {
+    return {{},
+            "one of several jobs to end",
+            "several running jobs of that name could take this process, so none does. Give each "
+            "job a name of its own"};
+  }
   mesh::Diagnosis why{{}, "a job to join", "no job of that name is running at this root"};
   bool matched = false;
   for_each_named(application.name, [&](RootJob& job) {

@@ -10,7 +10,10 @@ namespace rdzv {
 
 class RootJobTable : RootJob::Owner {
  public:
-  RootJobTable(const RootParts& parts, Bans& bans) : parts_(parts), bans_(bans), offers_(parts) {}
+  RootJobTable(const RootParts& parts, Bans& bans)
+      : parts_(parts),
+        bans_(bans),
+        offers_(parts, [this](const Offer& offer) { return is_in_doubt(offer); }) {}
 
   void start(const std::shared_ptr<const Lineup>& lineup);
 
@@ -53,6 +56,7 @@ class RootJobTable : RootJob::Owner {
   void refuse(mesh::DaemonId host, const Key& key, const Error& error);
   void ask_for_roster(Key key);
   void restore(mesh::DaemonId from, const mesh::HostState& message);
+  bool is_in_doubt(const Offer& offer);
   bool send_on(const Offer& offer, bool or_back);
   mesh::Diagnosis explain(const Offer& offer);
   RootJob* find(Uid uid, mesh::JobId job);
