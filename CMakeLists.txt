@@ -28,7 +28,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_UNITY_BUILD OFF) # private names clash in most targets
+set(CMAKE_UNITY_BUILD OFF) # private names clash in some targets
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -fstack-protector-strong -ffunction-sections -fno-plt)
@@ -77,9 +77,12 @@ if(RDZV_PROGRAMS)
   pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 endif()
 
-# Compiles a target's sources as one, which saves reading their headers again and again. Lint takes
-# them one by one.
+# Compiles a target's sources as one, which saves reading their headers again and again. Those that
+# follow the target stay apart. Lint takes them all one by one.
 function(rdzv_compile_together target)
+  foreach(source IN LISTS ARGN)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endforeach()
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     if(fmt_VERSION VERSION_LESS 9) # whose format.h cannot follow a use of its core.h

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rdzv_common STATIC ${sources})
+rdzv_compile_together(rdzv_common)
 target_include_directories(rdzv_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(rdzv_common SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})
 target_link_libraries(rdzv_common PUBLIC Threads::Threads

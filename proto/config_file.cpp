@@ -17,7 +17,7 @@
 namespace rdzv {
 namespace {
 
-constexpr size_t kLargestFile = size_t{1} << 20;
+constexpr size_t kLargestConfig = size_t{1} << 20;
 
 using Text = std::string_view;
 
@@ -250,7 +250,7 @@ Settings parse_config(std::string_view bytes, const std::string& file_name) {
 }
 
 Settings load_config(const std::string& path) {
-  return parse_config(read_input(path, kLargestFile), path);
+  return parse_config(read_input(path, kLargestConfig), path);
 }
 
 void set_config_key(Settings& settings, std::string_view key, std::string_view value) {

@@ -14,8 +14,8 @@
 namespace rdzv {
 namespace {
 
-constexpr size_t kLargestFile = size_t{64} << 20;
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kLargestHostFile = size_t{64} << 20;
+constexpr size_t kNowhere = std::string_view::npos;
 constexpr char kEndOfEntry = '\f';  // free for this, once the file's own have become spaces
 
 std::string_view take_until(std::string_view& text, std::string_view stops) {
@@ -32,7 +32,7 @@ bool take(std::string_view& text, char expected) {
 }
 
 bool is_number(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == kNone;
+  return !text.empty() && text.find_first_not_of("0123456789") == kNowhere;
 }
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
@@ -85,7 +85,7 @@ std::string take_host(std::string_view& line) {
     if (take(line, ']') && Address::from_literal(host)) return std::string(host);
   } else {
     host = take_until(line, " \t:");
-    if (is_valid_host(host) || host.find('[') != kNone) return std::string(host);
+    if (is_valid_host(host) || host.find('[') != kNowhere) return std::string(host);
   }
   throw ParseError(
       fmt::format("{} is not a host name or an address; write one host a line", quote(word)));
@@ -155,7 +155,7 @@ std::string_view read_entry(std::string_view text, uint64_t& room,
   const Details details = parse_details(text);
   if (details.slots == 0) return details.stray;
   std::vector<HostPort> hosts{{host}};
-  if (host.find('[') != kNone) hosts = expand_host_list(host);
+  if (host.find('[') != kNowhere) hosts = expand_host_list(host);
   for (HostPort& each : hosts) {
     if (details.slots > room) throw TooManyHosts(kDefaultMaxRanks);
     room -= details.slots;
@@ -191,7 +191,7 @@ std::vector<HostSlots> parse_host_file(std::string_view bytes, const std::string
 }
 
 std::vector<HostSlots> load_host_file(const std::string& path, std::string* warning) {
-  return parse_host_file(read_input(path, kLargestFile), path, warning);
+  return parse_host_file(read_input(path, kLargestHostFile), path, warning);
 }
 
 }  // namespace rdzv

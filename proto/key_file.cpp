@@ -24,7 +24,7 @@ namespace {
 constexpr std::string_view kAnyVersion = "rdzv-key-v";
 constexpr std::string_view kPrefix = "rdzv-key-v1:";
 constexpr size_t kMostKeys = 16;
-constexpr size_t kLargestFile = 64 << 10;
+constexpr size_t kLargestKeyFile = 64 << 10;
 
 Error refusal(const std::string& path, std::string_view cause) {
   return {RDZV_INVALID_ARGUMENT, fmt::format("key file {} {}", printable(path), cause)};
@@ -161,8 +161,8 @@ std::vector<ClusterKey> load_key_file(const std::string& path) {
 
   std::string text;
   try {
-    if (!read_more(fd.get(), kLargestFile, text)) {
-      throw refusal(path, "is over " + format_size(kLargestFile) + ", so it is not a key file");
+    if (!read_more(fd.get(), kLargestKeyFile, text)) {
+      throw refusal(path, "is over " + format_size(kLargestKeyFile) + ", so it is not a key file");
     }
   } catch (const ParseError& cause) {
     throw Error(RDZV_INVALID_ARGUMENT,

@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rdzv_launch STATIC ${sources})
+rdzv_compile_together(rdzv_launch)
 target_include_directories(rdzv_launch PUBLIC ../include)
 target_link_libraries(rdzv_launch PUBLIC rdzv_proto)

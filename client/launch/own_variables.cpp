@@ -9,9 +9,9 @@
 namespace rdzv {
 namespace {
 
-constexpr std::array kBatchJobs{"SLURM_JOB_ID", "PBS_JOBID",         "LSB_JOBID",
-                                "FLUX_JOB_ID",  "SGE_JOB_SPOOL_DIR", "OAR_JOB_ID",
-                                "COBALT_JOBID", "PJM_JOBID",         "_CONDOR_SCRATCH_DIR"};
+constexpr std::array kSubmissions{"SLURM_JOB_ID", "PBS_JOBID",         "LSB_JOBID",
+                                  "FLUX_JOB_ID",  "SGE_JOB_SPOOL_DIR", "OAR_JOB_ID",
+                                  "COBALT_JOBID", "PJM_JOBID",         "_CONDOR_SCRATCH_DIR"};
 constexpr std::array kNumbers{"RDMA_RENDEZVOUS_RANK", "RDMA_RENDEZVOUS_SIZE"};
 constexpr std::array kOthers{"RDMA_RENDEZVOUS_SOCKET", "RDMA_RENDEZVOUS_ROOT",
                              "RDMA_RENDEZVOUS_JOB",    "RDMA_RENDEZVOUS_STEP",
@@ -39,7 +39,7 @@ std::string mark_own_variables(const Environment& child, const std::vector<std::
   for (const char* name : kNumbers) note(name, is_ours(name));
   for (const char* name : kOthers) note(name, is_ours(name));
   if (mark.empty()) return mark;
-  for (const char* name : kBatchJobs) note(name, true);
+  for (const char* name : kSubmissions) note(name, true);
   return mark;
 }
 
@@ -48,7 +48,7 @@ std::vector<const char*> stale_variables(const Environment& environment) {
   const auto is_new = [&](const char* name) {
     return variable(environment, name) && !is_own(name);
   };
-  if (!variable(environment, kOwnVariable) || std::ranges::none_of(kBatchJobs, is_new)) return {};
+  if (!variable(environment, kOwnVariable) || std::ranges::none_of(kSubmissions, is_new)) return {};
   std::vector<const char*> stale;
   std::ranges::copy_if(kOthers, std::back_inserter(stale), is_own);
   // A script that numbers ranks of its own may well give one of the two the same value.

@@ -6,6 +6,7 @@ target_link_libraries(rdzv_participant PUBLIC rdzv_launch rdzv_link)
 
 add_library(rdzv_job_client OBJECT api.cpp arguments.cpp job_client.cpp loss_watch.cpp
   membership_api.cpp mismatch.cpp shown_pairs.cpp wakeup.cpp)
+rdzv_compile_together(rdzv_job_client)
 target_link_libraries(rdzv_job_client PRIVATE rdzv_participant)
 
 file(GLOB store_sources CONFIGURE_DEPENDS store/*.cpp)

@@ -14,7 +14,7 @@
 namespace rdzv {
 namespace {
 
-constexpr Duration kPatience = 1s;
+constexpr Duration kShowingTime = 1s;
 constexpr size_t kMessageBytes = 64 << 10;
 // Eight ranks then fit in what a daemon keeps of one job by default.
 constexpr size_t kMostBytes = 2 << 20;
@@ -28,7 +28,7 @@ using EndsByPeer = std::map<Rank, Ends>;
 // Until all is written, and then until the answer has come if one is wanted. Throws Error.
 void deliver(DaemonLink& link, const local::ShowQueuePairs& message, bool wants_answer) {
   link.queue(message);
-  const Time deadline = monotonic_now() + kPatience;
+  const Time deadline = monotonic_now() + kShowingTime;
   while (true) {
     link.flush();
     if (!wants_answer && !link.has_output()) return;

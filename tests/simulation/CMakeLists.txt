@@ -1,5 +1,6 @@
 add_library(rdzv_simulation OBJECT client_link.cpp heap.cpp network.cpp node.cpp process.cpp
   trace.cpp watcher.cpp world.cpp)
+rdzv_compile_together(rdzv_simulation heap.cpp)
 target_link_libraries(rdzv_simulation PUBLIC rdzv_core rdzv_participant)
 
 # A program that runs seeds, but for its scenarios.
@@ -9,6 +10,7 @@ add_subdirectory(garbage)
 add_subdirectory(store)
 
 add_executable(rdzv-simulate elastic_jobs.cpp held_jobs.cpp long_jobs.cpp rules.cpp scenarios.cpp)
+rdzv_compile_together(rdzv-simulate)
 target_link_libraries(rdzv-simulate PRIVATE rdzv_seeds rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)

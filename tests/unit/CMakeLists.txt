@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit-tests ${sources})
+rdzv_compile_together(unit-tests)
 target_link_libraries(unit-tests PRIVATE rdzv_proto rdzv_doctest)
 add_test(NAME unit COMMAND unit-tests)
