@@ -68,6 +68,10 @@ struct AtTheRoot {
     const auto states = host.all<mesh::RootState>();
     return states.empty() ? std::nullopt : states.back().ending;
   }
+  static RankSet lost_hosts_at(const Node& host) {
+    const auto states = host.all<mesh::RootState>();
+    return states.empty() ? RankSet() : states.back().losses.host_lost;
+  }
   mesh::Diagnosis ask(Node& host) {
     network.run_for(200ms);
     forming.handle(host.self.id,
@@ -230,18 +234,44 @@ TEST_CASE_FIXTURE(AtTheRoot, "a rank that timed out and left at once is not blam
   CHECK(b.all<mesh::Report>().at(0).diagnosis.missing == RankSet{2});
 }
 
-TEST_CASE_FIXTURE(AtTheRoot, "a root that was cut off takes its verdicts back for any host") {
+TEST_CASE_FIXTURE(AtTheRoot,
+                  "a root that was cut off takes its verdicts back when a host returns") {
   run_first_round();
   mesh::HostState watching = state_of(c, 1);
   watching.watching = true;
   network.paused = &b;
   send(c, watching);
+  network.run_for(15s);
   lose(b);
   network.run_for(25s);
-  REQUIRE(c.all<mesh::RootState>().back().losses.host_lost == RankSet{0, 1});
-  lose(c);
+  REQUIRE(lost_hosts_at(c) == RankSet{0, 1});
+  SUBCASE("one that was out of reach") {
+    lose(c);
+    send(c, watching);
+    CHECK(lost_hosts_at(c).empty());
+  }
+  SUBCASE("but not for one that has answered all along") {
+    mesh::HostState leaving = state_of(c, 1);
+    leaving.stays = false;
+    send(c, leaving);
+    send(c, watching);
+    CHECK(lost_hosts_at(c) == RankSet{0, 1});
+  }
+}
+
+TEST_CASE_FIXTURE(AtTheRoot, "a watch that outlives its rank does not undo the host's part") {
+  form();
+  for (const Node* host : {&b, &c}) arrive(*host, 0, Operation::kExchange, 1 << 20);
+  REQUIRE(b.all<mesh::Go>().size() == 1);
+  mesh::HostState done = state_of(c, 1, mesh::Activity::kGone);
+  done.stays = false;
+  send(c, done);
+  mesh::HostState watching = state_of(c, 0);
+  watching.ranks.clear();
   send(c, watching);
-  CHECK(c.all<mesh::RootState>().back().losses.empty());
+  watching.stays = false;
+  send(c, watching);
+  CHECK(b.all<mesh::Retry>().empty());
 }
 
 TEST_CASE("a quorum leaves out those who abstain, and the lowest of the rest breaks a tie") {

@@ -31,10 +31,9 @@ void HostWatch::attend(mesh::HostIndex host, mesh::DaemonId daemon) {
 
 void HostWatch::reach(mesh::HostIndex index, mesh::DaemonId daemon) {
   Host& host = hosts_[index];
-  // It may be this daemon's own link that has healed, and then the others are a redial behind.
   if (host.daemon == 0 && wait_began_ &&
       host.patience.has_run_out(now(), *wait_began_, limit() / 2))
-    no_verdict_before_ = now() + limit() / 5;
+    on_return();
   if (std::exchange(host.daemon, daemon) != daemon) {
     host.hold = parts_.peers.hold(daemon);
     host.pin.reset();
@@ -42,6 +41,9 @@ void HostWatch::reach(mesh::HostIndex index, mesh::DaemonId daemon) {
   host.finder.reset();
   host.loss = {};
 }
+
+// It may be this daemon's own link that has healed, and then the others are a redial behind.
+void HostWatch::on_return() { no_verdict_before_ = now() + limit() / 5; }
 
 void HostWatch::release(mesh::HostIndex host) { let_go(hosts_[host]); }
 
@@ -59,6 +61,7 @@ std::vector<mesh::HostIndex> HostWatch::on_lost(const PeerLoss& loss) {
     let_go(host);
     host.patience = Patience(loss.since);
     if (loss.kind == PeerLoss::Kind::kGone) host.loss = loss.reason;
+    if (loss.kind == PeerLoss::Kind::kGaveUp) on_return();
     charge_.add(host.loss.size());
     if (wait_began_) tick_.start_within(0s);
   }

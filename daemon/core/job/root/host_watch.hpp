@@ -50,6 +50,7 @@ class HostWatch {
   };
 
   void reach(mesh::HostIndex index, mesh::DaemonId daemon);
+  void on_return();
   void let_go(Host& host);
   void tick();
   void look_at(mesh::HostIndex index);

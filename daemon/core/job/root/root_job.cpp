@@ -86,7 +86,9 @@ void RootJob::handle(mesh::DaemonId from, const mesh::HostState& message) {
     if (message.watching) watching_.insert(host);
     if (message.watching && has_news_) announce_.start_within(kLossesTogether);
   } else if (attends) {
-    const bool has_played = message.moving || message.rounds >= std::max(rounds_closed(), 1U);
+    // A host that names no rank came only to watch, after its ranks had left.
+    const bool has_played =
+        message.ranks.empty() || message.moving || message.rounds >= std::max(rounds_closed(), 1U);
     forget(host);
     const std::string reason =
         fmt::format("the daemon on {} was stopped, or turned to another root",
@@ -129,6 +131,7 @@ void RootJob::on_lost(const PeerLoss& loss) {
   former_roots_.on_lost(loss.peer);
   const std::vector<mesh::HostIndex> hosts = hosts_.on_lost(loss);
   for (const mesh::HostIndex host : hosts) {
+    if (!cut_off_from_.empty()) cut_off_from_[host] = true;
     forget(host);
     interrupt(host, loss.reason);
     if (!is_over(round())) log_.interrupt(rounds_closed(), loss.reason);
@@ -168,7 +171,9 @@ void RootJob::welcome(mesh::HostIndex host, mesh::DaemonId daemon) {
   hosts_.attend(host, daemon);
   told_partners_ = false;
   if (cancelled_) send_cancellation(daemon);
-  if (was_cut_off_ && daemon != parts_.net.self.id) take_back_verdicts();
+  if (!cut_off_from_.empty() && cut_off_from_[host] && daemon != parts_.net.self.id) {
+    take_back_verdicts();
+  }
   untold_[host] = true;
   tell(host);
 }
@@ -216,7 +221,7 @@ void RootJob::note_abstentions(const RankSet& ranks) {
 }
 
 void RootJob::give_up(mesh::HostIndex host, const std::string& reason) {
-  if (!was_cut_off_ && std::exchange(verdict_at_, now()) != now()) was_cut_off_ = is_cut_off();
+  if (cut_off_from_.empty() && std::exchange(verdict_at_, now()) != now()) note_if_cut_off();
   const RankSet ranks = seats_.unseen(host).ranks;
   const bool told = verdicts_.size() < kMostVerdictsTold;
   verdicts_[told ? reason : "they do not answer either"].merge(ranks);
@@ -224,18 +229,19 @@ void RootJob::give_up(mesh::HostIndex host, const std::string& reason) {
   changed();
 }
 
-bool RootJob::is_cut_off() const {
-  std::vector<bool> answers(host_count());
-  for (mesh::HostIndex host = 0; host < host_count(); host++) answers[host] = hosts_.answers(host);
-  return !seats_.is_quorum([&](const Seats::Seat& seat) {
-    return seat.fate != Seats::Fate::kGone && answers[seat.host];
-  });
+void RootJob::note_if_cut_off() {
+  std::vector<bool> silent(host_count());
+  for (mesh::HostIndex host = 0; host < host_count(); host++) silent[host] = !hosts_.answers(host);
+  const auto is_in_touch = [&](const Seats::Seat& seat) {
+    return seat.fate != Seats::Fate::kGone && !silent[seat.host];
+  };
+  if (!seats_.is_quorum(is_in_touch)) cut_off_from_ = std::move(silent);
 }
 
 // Most of the job was out of reach, and may have stayed in touch with one another all the while. So
 // each host gets its time again. It is the ranks that were refused a successor here that are out.
 void RootJob::take_back_verdicts() {
-  was_cut_off_ = false;
+  cut_off_from_.clear();
   if (succession_.has_proposed()) return;
   word_losses();
   if (ending_ && !cancelled_ && 2 * losses().host_lost.count() >= seats_.size()) {

@@ -79,7 +79,7 @@ class RootJob {
   void learn(const Losses& losses, const std::optional<mesh::Ending>& ending);
   void note_abstentions(const RankSet& ranks);
   void give_up(mesh::HostIndex host, const std::string& reason);
-  bool is_cut_off() const;
+  void note_if_cut_off();
   void take_back_verdicts();
   void fail(const mesh::Ending& ending);
   void word_losses();
@@ -144,7 +144,7 @@ class RootJob {
 
   std::set<mesh::HostIndex> watching_;
   std::map<std::string, RankSet> verdicts_;  // on hosts, by their reason
-  bool was_cut_off_ = false;                 // when it gave those
+  std::vector<bool> cut_off_from_;           // by host, if it gave those with no quorum in reach
   std::string eviction_;                     // why the latest ranks were evicted
   Time verdict_at_ = Time::min();
   std::optional<mesh::Round> lost_from_;  // by losses that hosts have yet to be told of
