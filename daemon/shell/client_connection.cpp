@@ -15,8 +15,9 @@ namespace rdzv {
 namespace {
 
 constexpr unsigned kSpareUnreadFiles = 3;
-// Most clients have gone by then, and watching a process takes eight system calls.
-constexpr Duration kUnwatchedTime = 250ms;
+// Most clients have gone by then, and watching a process takes eight system calls. It is less than
+// a root waits before it refuses a rank's second claimant.
+constexpr Duration kUnwatchedTime = 75ms;
 
 Rope frame_for(local::RequestId request, const local::Reply& reply) {
   Rope frame = local::encode(reply);
