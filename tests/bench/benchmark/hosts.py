@@ -18,7 +18,7 @@ def have_namespaces() -> bool:
 
 
 def subnet(host: int) -> str:
-    return "192.0.2" if have_namespaces() else f"127.0.{1 + host // SUBNET_SIZE}"
+    return "192.0.2" if have_namespaces() else f"198.18.{1 + host // SUBNET_SIZE}"
 
 
 def address(host: int) -> str:

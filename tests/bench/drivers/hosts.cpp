@@ -17,7 +17,7 @@ bool have_namespaces() { return std::getenv("RDZV_BENCH_NAMESPACES") != nullptr;
 
 std::string address_of(uint32_t host) {
   const std::string subnet =
-      have_namespaces() ? "192.0.2" : "127.0." + std::to_string(1 + host / 250);
+      have_namespaces() ? "192.0.2" : "198.18." + std::to_string(1 + host / 250);
   return subnet + "." + std::to_string(1 + host % 250);
 }
 
