@@ -40,6 +40,8 @@ LAUNCHES = {
     "a copy of Open MPI's": (OPEN_MPI | TORCH, ["OMPI_COMM_WORLD_RANK", "RANK"]),
     "Flux": (FLUX, ["FLUX_TASK_RANK"]),
 }
+# The release notes ask that all ranks of these have one release of the library.
+RENAMED = ["torch with a root"]
 
 
 @pytest.fixture
@@ -117,13 +119,23 @@ def test_they_wait_through_a_restart_of_their_daemon(mixed):
         assert values([early, late.exchange("late")]) == [["early", "late"]] * 2
 
 
-def test_they_take_the_same_job_from_each_launcher(mixed):
-    for launch, (env, rank_variables) in LAUNCHES.items():
-        ranks = [
-            host.cli("exchange", data=rank, env=env | dict.fromkeys(rank_variables, rank))
-            for rank, host in enumerate(mixed)
-        ]
-        assert results(ranks) == [[0, 1]] * 2, launch
+def exchange_under(launch, hosts):
+    env, rank_variables = LAUNCHES[launch]
+    return results([
+        host.cli("exchange", data=rank, env=env | dict.fromkeys(rank_variables, rank))
+        for rank, host in enumerate(hosts)
+    ])
+
+
+@pytest.mark.parametrize("launch", LAUNCHES)
+def test_they_find_their_job_under_each_launcher(mixed, launch):
+    mixed[0].programs = mixed[1].programs
+    assert exchange_under(launch, mixed) == [[0, 1]] * 2
+
+
+@pytest.mark.parametrize("launch", [launch for launch in LAUNCHES if launch not in RENAMED])
+def test_they_take_the_same_job_from_a_launcher_as_todays(mixed, launch):
+    assert exchange_under(launch, mixed) == [[0, 1]] * 2
 
 
 @pytest.mark.parametrize("library", ["its own", "today's"])

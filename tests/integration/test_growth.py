@@ -115,6 +115,19 @@ def test_a_newcomer_needs_the_jobs_secret(cluster):
         stranger.failure("timeout")
 
 
+def test_no_job_takes_a_newcomer_that_two_of_one_name_could_take(cluster):
+    (a,) = cluster.daemons("a")
+    first, second = running_job([a, a]), running_job([a, a])
+    waiting = newcomer(a, "a", timeout=2000)
+    a.wait_for_job("job", size=0)
+    for ranks in first, second:
+        assert values([rank.grow() for rank in ranks]) == [None] * 2
+    assert "several running jobs of that name" in waiting.failure("timeout").message
+    kill(*second)
+    waiting.start_join(job="job", root="a", grow=1)
+    assert grow(first, waiting)["hosts"] == ["a"] * 3
+
+
 def test_a_repaired_host_comes_back_through_any_root_that_the_job_has_had(cluster):
     a, b, c = cluster.daemons("a", "b", "c", peer_timeout="1s")
     ranks = running_job([a, b, c])

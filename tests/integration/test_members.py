@@ -23,7 +23,7 @@ def test_ranks_that_make_no_call_learn_of_each_loss_with_its_cause(cluster):
     everything = [[2, "died"], [3, "left"], [4, "host_lost"]]
     for rank in ranks[:2]:
         wait_until(lambda: rank.wait_for_loss(0).value() == everything, "all three losses")
-    lost = {"died": [2], "left": [3], "host_lost": [4]}
+    lost = {"died": [2], "left": [3], "host_lost": [4], "evicted": []}
     a.wait_for_job("job", lost=lost, missing=[2, 3, 4])
     assert "rank 2 died" in a.daemon.log
 
