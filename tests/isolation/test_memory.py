@@ -15,7 +15,7 @@ HISTORY = MIB
 def hosts(cluster):
     return cluster.daemons(
         "a", "b", max_user_memory=QUOTA, history_memory=HISTORY, max_job_name=4096,
-        peer_timeout="5m",
+        peer_timeout="1m",
     )
 
 
@@ -26,7 +26,8 @@ def check_bounds(host):
 
 
 def check_released(crowd, host):
-    """For a minute, a daemon keeps a pairwise rank's port, and who left a job that never formed."""
+    """For a minute, a daemon keeps a pairwise rank's port, and who left a job that never formed.
+    For a third of peer-timeout, it keeps a job whose ranks have died."""
     crowd.close()
     wait_until(lambda: host.metric("quota_memory_bytes") < 128 << 10, "the charges to end")
 

@@ -7,7 +7,8 @@ TEST_CASE("a store keeps values of any type, and refuses to give them as another
     uint32_t qpn, lid;
   };
   Store store("s");
-  CHECK(store.set("a", Address{17, 3}) == 1);
+  const uint64_t first = store.set("a", Address{17, 2});
+  CHECK(store.set("a", Address{17, 3}) == first + 1);
   store.set_many<Json>({{"b", {"[1]"}}, {"c", {"2"}}});
   CHECK(store.get<Address>("a").qpn == 17);
   CHECK(store.get<Json>("b").text == "[1]");
@@ -109,7 +110,9 @@ TEST_CASE("the C functions of a store give their results, and its objects go in 
   const rdzv_value value{RDZV_BYTES, "vw", 1};
   CHECK(rdzv_store_set(store, nullptr, value, 0, nullptr, nullptr) == RDZV_INVALID_ARGUMENT);
   CHECK(rdzv_store_set(store, "k", value, 64, nullptr, nullptr) == RDZV_UNSUPPORTED);
-  CHECK(rdzv_store_set(store, "k", value, RDZV_OWNED, nullptr, nullptr) == RDZV_OK);
+  uint64_t revision = 0;
+  CHECK(rdzv_store_set(store, "k", value, RDZV_OWNED, &revision, nullptr) == RDZV_OK);
+  CHECK(revision != 0);
 
   const std::vector<const char*> keys{"k", "absent"};
   int all = -1;
@@ -133,7 +136,7 @@ TEST_CASE("the C functions of a store give their results, and its objects go in 
   for (rdzv_entries* result : results) {
     const rdzv_entry entry = rdzv_entries_at(result, 0);
     CHECK(static_cast<const char*>(entry.value.data) == "v"s);
-    CHECK(entry.owned_since == 1);
+    CHECK(entry.owned_since == revision);
     CHECK(rdzv_entries_at(result, 1).key == nullptr);
     rdzv_entries_free(result);
   }
