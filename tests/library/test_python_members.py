@@ -104,3 +104,19 @@ job.barrier()
         ["job/1", "job/0.2", [0, 2]],
         ["job/1", "job/1.2", [1, 3]],
     ]
+
+
+def test_an_error_that_was_caught_leaves_nothing_of_the_callers_to_the_collector(cluster):
+    (a,) = cluster.daemons("a")
+    script = """
+import gc, weakref
+gc.disable()
+def fail():
+    kept = threading.Event()
+    try:
+        job.exchange_each({7: "to no rank"})
+    except rdma_rendezvous.Error:
+        return weakref.ref(kept)
+print(json.dumps(fail()() is None))
+"""
+    assert start(a, 0, 1, script).json() is True

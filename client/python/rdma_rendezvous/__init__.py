@@ -101,9 +101,11 @@ def _check(code: int, error: c_void_p) -> int:
     count = c_size_t()
     ranks = _lib.rdzv_error_ranks(error, byref(count))
     message = _lib.rdzv_error_message(error).decode(errors="replace")
-    failure = _ERRORS.get(name, Error)(message, name, tuple(ranks[: count.value]))
+    at_fault = tuple(ranks[: count.value])
     _lib.rdzv_error_free(error)
-    raise failure
+    # In a variable, the error would tie the callers' objects into a cycle with this frame. pyverbs
+    # can crash when the collector frees its objects from one.
+    raise _ERRORS.get(name, Error)(message, name, at_fault)
 
 
 class _Handle:

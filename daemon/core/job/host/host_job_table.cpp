@@ -111,9 +111,9 @@ HostJob::Setup HostJobTable::setup_for(Uid uid, const Roster& roster, mesh::Host
 
 void HostJobTable::recall() {
   std::map<Key, std::pair<RememberedRanks, Memo>> ranks;
-  journal_.recall<RememberedRanks>([&](Uid uid, RememberedRanks record, Memo memo) {
+  journal_.recall<RememberedRanks>([&](Uid uid, const RememberedRanks& record, Memo memo) {
     const Key key{record.job, uid};
-    ranks.try_emplace(key, std::move(record), std::move(memo));
+    ranks.try_emplace(key, record, std::move(memo));
   });
   journal_.recall<RememberedJob>([&](Uid uid, RememberedJob record, Memo memo) {
     Roster roster;
