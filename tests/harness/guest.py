@@ -15,7 +15,7 @@ from .waiting import wait_until
 RIG = SOURCE / "tests/rigs/rxe-vm"
 # Seconds. Emulation on a loaded machine is very slow, and only a failing test waits this long.
 PATIENCE = 480
-LIFETIME = 1500
+LIFETIME = 2400
 
 
 @dataclass

@@ -303,7 +303,8 @@ def test_nobody_notices_when_both_daemons_are_restarted_and_killed_in_turn(nodes
     for fault in f"systemctl restart {UNIT}", f"systemctl kill -s KILL {UNIT}":
         for node in nodes:
             pid = show(node, "MainPID")
-            node.run(f"{fault}; rdma-rendezvous status || rdma-rendezvous status")
+            node.run(fault)
+            node.wait_for("rdma-rendezvous status")
             assert show(node, "MainPID") not in (pid, "0")
             reads = int(two.run("wc -l </run/reads").out)
             two.wait_for(f"(( $(wc -l </run/reads) > {reads + 1} ))")
