@@ -136,10 +136,11 @@ TEST_CASE("a job of one is never a guess") {
              "disagree"));
   CHECK(outcome(kOneTask + " WORLD_SIZE=1") == outcome(kOneTask));
   const std::string alone = kMaster + " RANK=0 WORLD_SIZE=1 ";
+  const std::string unknown = alone + "NOVEL_RANK=0 ";
   for (const std::string sign :
        {"LOCAL_RANK=1", "LOCAL_WORLD_SIZE=2", "PMIX_RANK=3", "ALPS_APP_PE=1",
         "MV2_COMM_WORLD_SIZE=4", "TPU_WORKER_ID=2", "NNODES=2", "NOVEL_SIZE=2"}) {
-    const std::string shown = alone + "NOVEL_RANK=0 " + sign;
+    const std::string shown = unknown + sign;
     CHECK(says(outcome(shown), sign + " shows more"));
     CHECK(outcome(shown + " RDMA_RENDEZVOUS_RANK=0 RDMA_RENDEZVOUS_SIZE=1")
               .starts_with("torch-29500 0/1"));

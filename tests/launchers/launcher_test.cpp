@@ -114,7 +114,8 @@ TEST_CASE("a root that every host takes for itself is put right, or refused") {
     const std::string root = " RDMA_RENDEZVOUS_ROOT=" + self;
     CHECK(outcome(kSlurm + root) == outcome(kSlurm));
     CHECK(mesh(kOpenMpi + root).root.host == self);
-    CHECK(says(outcome(kMpich + kNamed + root), "which every host takes for itself"));
+    const std::string named = kNamed + root;
+    CHECK(says(outcome(kMpich + named), "which every host takes for itself"));
     CHECK(says(plan(kTorch + root).advice, "which every host takes for itself"));
   }
   CHECK(mesh(kSlurm + " RDMA_RENDEZVOUS_ROOT=localhost:7000").root.text() == "n1:7000");

@@ -108,12 +108,14 @@ void Node::adopt(Handle handle, End& end) {
 }
 
 void Node::on_segment(Handle handle, Segment segment) {
-  using Kind = Segment::Kind;
-  if (segment.kind == Kind::kAccepted) return post(event::Connected{handle});
-  if (segment.kind == Kind::kBytes) return post(event::Received{handle}, std::move(segment.bytes));
+  if (segment.kind == Segment::Kind::kAccepted) return post(event::Connected{handle});
+  if (segment.kind == Segment::Kind::kBytes)
+    return post(event::Received{handle}, std::move(segment.bytes));
   Fault fault{Fault::Cause::kClosed, "closed the connection"};
-  if (segment.kind == Kind::kRefused) fault = {Fault::Cause::kRefused, "refuses connections"};
-  if (segment.kind == Kind::kUnreachable) fault = {Fault::Cause::kUnreachable, "is unreachable"};
+  if (segment.kind == Segment::Kind::kRefused)
+    fault = {Fault::Cause::kRefused, "refuses connections"};
+  if (segment.kind == Segment::Kind::kUnreachable)
+    fault = {Fault::Cause::kUnreachable, "is unreachable"};
   network_.close(*ends_.extract(handle).mapped());
   post(event::Closed{handle, fault});
 }
