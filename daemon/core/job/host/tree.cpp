@@ -53,7 +53,7 @@ Locator::Bypass through_ancestors(Tunnels& tunnels, const Self& self, Uid uid,
     path.push_back(root);
     // A root answers later when more hosts call, and they should not all then dial it.
     const Duration usual = 400ms + list.hosts.size() * 4ms;
-    return tunnels.open(owner, uid, std::move(path), address,
+    return tunnels.open(owner, uid, path, address,
                         std::min({usual, timeout / 4, kLongestPatience}));
   };
 }
