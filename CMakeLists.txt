@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rdma-rendezvous VERSION 1.1.0 LANGUAGES C CXX
+project(rdma-rendezvous VERSION 1.2.0 LANGUAGES C CXX
   DESCRIPTION "Endpoint exchange for RDMA programs")
 
 # As part of another project, this one builds only the libraries, and leaves that project's build

@@ -8,7 +8,7 @@
 %global manual %{_datadir}/doc/%{name}
 
 Name:           rdma-rendezvous
-Version:        1.1.0
+Version:        1.2.0
 Release:        1%{?dist}
 Summary:        Endpoint exchange for RDMA programs
 Group:          System Environment/Daemons
@@ -159,5 +159,5 @@ fi
 %{python_dir}/rdma_rendezvous.dist-info/
 
 %changelog
-* Wed Dec 30 2026 the rdma-rendezvous authors - 1.1.0-1
+* Fri Jan 01 2027 the rdma-rendezvous authors - 1.2.0-1
 - The manual has the release notes.
