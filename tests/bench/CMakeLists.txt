@@ -59,6 +59,6 @@ list(JOIN programs ", " programs)
 file(GENERATE OUTPUT programs.json CONTENT "{${programs}}\n")
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_output.py LABELS once TIMEOUT 300)
+rdzv_add_pytest(test_output.py LABELS rig TIMEOUT 300)
 rdzv_add_pytest(test_connect_all_output.py test_isolation_output.py test_store_output.py
-  LABELS once NOT_ISOLATED)
+  LABELS rig NOT_ISOLATED)

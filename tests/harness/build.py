@@ -10,6 +10,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RDZV_BUILD", SOURCE / "build"))
 SANITIZED = bool(os.environ.get("RDZV_SANITIZE"))
 ISOLATED = "RDZV_ISOLATED" in os.environ
+# Python cannot load a library that has sanitizers, so it takes the ordinary build's.
+PLAIN_LIBRARY = (SOURCE / "build" if SANITIZED else BUILD) / "lib/librdma-rendezvous.so.1"
 
 
 def program(name: str) -> Path:

@@ -6,6 +6,9 @@
 #
 # Each file runs in namespaces of its own, unless NOT_ISOLATED (which rules out the `cluster`
 # fixture). CTest reports a file as skipped if any test in it could not run.
+#
+# The label "once" keeps a test from running again under the sanitizers. The label "rig" does so too,
+# and leaves it to `./dev test --all`: it needs root, much other software or much time.
 include_guard(GLOBAL)
 
 function(rdzv_add_pytest)

@@ -6,11 +6,12 @@ add_test(NAME launchers.plan COMMAND launch-tests)
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_env.py test_files.py test_scripts.py test_steps.py test_two_launches.py)
 # Python cannot load a library that was built with sanitizers.
-rdzv_add_pytest(test_mpich.py test_mpirun.py test_python.py LABELS once)
+rdzv_add_pytest(test_python.py LABELS once)
+rdzv_add_pytest(test_mpich.py test_mpirun.py LABELS rig)
 
 add_test(NAME launchers.slurm COMMAND ${PROJECT_SOURCE_DIR}/tests/rigs/slurm-box
   ${PROJECT_SOURCE_DIR}/tests/harness/run --not-isolated ${CMAKE_CURRENT_SOURCE_DIR}/test_slurm.py)
-set_tests_properties(launchers.slurm PROPERTIES LABELS once TIMEOUT 600 SKIP_RETURN_CODE 77
+set_tests_properties(launchers.slurm PROPERTIES LABELS rig TIMEOUT 600 SKIP_RETURN_CODE 77
   ENVIRONMENT RDZV_BUILD=${PROJECT_BINARY_DIR})
 
 add_executable(expand-hosts expand_hosts.cpp)

@@ -11,8 +11,9 @@ endif()
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_across.py test_private.py test_private_successors.py test_pmi.py)
-# MPI, Python and Rust cannot run with libraries that were built with sanitizers.
-rdzv_add_pytest(test_asyncio.py test_kubernetes.py test_mpich_program.py test_pmix.py test_rust.py
-  test_torch.py test_torch_elastic.py test_wheel.py LABELS once)
+# Python and Rust cannot run with libraries that were built with sanitizers.
+rdzv_add_pytest(test_asyncio.py test_rust.py LABELS once)
+rdzv_add_pytest(test_kubernetes.py test_mpich_program.py test_pmix.py test_torch.py
+  test_torch_elastic.py test_wheel.py LABELS rig)
 
 # test_admission.py is run by hand, as its first lines say.

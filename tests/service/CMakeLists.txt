@@ -8,7 +8,7 @@ add_test(NAME service-unit COMMAND service-tests)
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_doctor.py test_links.py test_observing.py test_users.py)
-rdzv_add_pytest(test_systemd.py LABELS once TIMEOUT 2400 NOT_ISOLATED)
+rdzv_add_pytest(test_systemd.py LABELS rig TIMEOUT 2400 NOT_ISOLATED)
 
 add_test(NAME service.promtool
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fetch-promtool ${PROJECT_BINARY_DIR}/promtool)

@@ -8,7 +8,8 @@ import random
 import sys
 import time
 
-from harness import BUILD, SOURCE, wait_until
+from harness import SOURCE, wait_until
+from harness.build import PLAIN_LIBRARY
 
 # Each checks what it is told, and fails on any error: no fault here may be noticed.
 USER = """
@@ -43,8 +44,7 @@ select.select([], [], [])
 def test_nobody_notices(cluster):
     hosts = cluster.daemons("a", "b", "c", peer_timeout="30s")
     hosts[0].cli("store", "set", "swaps", data=0, store="s").expect(0)
-    library = BUILD / "lib/librdma-rendezvous.so.1"
-    env = {"PYTHONPATH": SOURCE / "client/python", "RDMA_RENDEZVOUS_LIBRARY": library}
+    env = {"PYTHONPATH": SOURCE / "client/python", "RDMA_RENDEZVOUS_LIBRARY": PLAIN_LIBRARY}
     users = [
         host.spawn(sys.executable, "-c", USER, number, (number + 1) % 3, env=env)
         for number, host in enumerate(hosts)

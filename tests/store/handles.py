@@ -7,9 +7,10 @@ import sys
 import textwrap
 from typing import Any, Optional
 
-from harness import BUILD, SOURCE, Host, Process
+from harness import SOURCE, Host, Process
+from harness.build import PLAIN_LIBRARY
 
-os.environ["RDMA_RENDEZVOUS_LIBRARY"] = str(BUILD / "lib/librdma-rendezvous.so.1")
+os.environ["RDMA_RENDEZVOUS_LIBRARY"] = str(PLAIN_LIBRARY)
 os.environ["PYTHONPATH"] = str(SOURCE / "client/python")
 sys.path.insert(0, os.environ["PYTHONPATH"])
 rdzv: Any = importlib.import_module("rdma_rendezvous")
