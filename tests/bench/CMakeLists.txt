@@ -25,7 +25,6 @@ endmacro()
 
 add_driver(rdma-rendezvous rendezvous.cpp rdma_rendezvous)
 add_driver(store store.cpp rdma_rendezvous)
-add_driver(floor floor.cpp)
 add_driver(tree-floor tree_floor.cpp)
 add_driver(delay-line delay_line.cpp)
 

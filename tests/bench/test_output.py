@@ -31,7 +31,7 @@ def measure(cases, systems, *arguments):
     return [json.loads(line) for line in bench(*options, *arguments).stdout.splitlines()]
 
 
-@pytest.mark.parametrize("system", [US, "tree-floor", "floor", "pmix", "openmpi"])
+@pytest.mark.parametrize("system", [US, "tree-floor", "pmix", "openmpi"])
 def test_a_system_gives_a_warm_and_a_cold_figure(system):
     warm, cold = measure("2x2", system, "--forms=host-list")
     for line, links, samples in (warm, "warm", 2), (cold, "cold", 1):
@@ -48,17 +48,13 @@ def test_ibverbs_rs_gives_a_cold_figure():
     assert line["links"] == "cold" and line["median_ms"] > 0
 
 
-def test_the_other_cases_carry_their_measures():
-    lines = measure("per-peer:3x2,memory:2x1,pairwise:2x2,idle:2x1", US)
-    cold = {line.get("form", line["case"]): line for line in lines if line["links"] == "cold"}
-    assert set(cold) == {"each", "plain", "memory", "pairwise", "idle"}
-    assert 0 < cold["each"]["mesh_bytes"] < cold["plain"]["mesh_bytes"]
-    assert cold["memory"]["peak_bytes"] > cold["memory"]["result_bytes"] == 2 << 20
-    assert cold["idle"]["resident_bytes"] > 0 and cold["idle"]["cpu_percent"] >= 0
+def test_idle_daemons_are_measured():
+    (line,) = measure("idle:2x1", US)
+    assert line["resident_bytes"] > 0 and line["cpu_percent"] >= 0
 
 
 def test_every_form_of_an_exchange_runs():
-    forms = ["host-list", "no-list", "no-launcher", "later-call"]
+    forms = ["host-list", "no-list", "later-call"]
     lines = measure("3x2", US, f"--forms={','.join(forms)}")
     assert [line["form"] for line in lines if line["links"] == "warm"] == forms
 
@@ -66,12 +62,6 @@ def test_every_form_of_an_exchange_runs():
 def test_the_tree_floor_runs_with_three_levels():
     warm, _ = measure("18x1", "tree-floor")
     assert warm["hosts"] == 18 and warm["samples"] == 2
-
-
-def test_a_job_is_timed_after_each_other_shape():
-    lines = measure("after:2x2", US, "--forms=no-list", "--jobs=1")
-    warm = {line["after"]: line["samples"] for line in lines if line["links"] == "warm"}
-    assert warm == {"2x2": 1, "2x8": 1, "2x1": 1, "1x2": 1}
 
 
 @pytest.mark.parametrize("system", [US, "tree-floor"])
@@ -92,19 +82,14 @@ def test_accounting_finds_what_the_tree_floor_is_known_to_do():
         assert line["host_system_calls"] > line["host_link_writes"] > 0
 
 
-def test_the_radix_reaches_the_daemons():
-    lines = measure("links:8x1", US, "--forms=no-launcher", "--radix=2,8", "--set=relay-limit=0")
-    links = {line["radix"]: line["most_links"] for line in lines}
-    assert links[2] < links[8] == 7
-
-
 def test_a_setting_that_the_daemons_refuse_fails_the_run():
     done = bench("--cases=1x1", f"--systems={US}", "--set=no_such_key=1", status=1)
     assert "FAILED" in done.stderr and "h0: " in done.stderr and done.stdout == ""
 
 
 def test_a_missing_peer_is_named():
-    done = bench("--cases=1x2", "--systems=floor,ibverbs-rs", "--trials=1", RDZV_REFERENCE_PEER="")
+    systems = "--systems=tree-floor,ibverbs-rs"
+    done = bench("--cases=1x2", systems, "--trials=1", RDZV_REFERENCE_PEER="")
     assert "could not find ibverbs-rs: set RDZV_REFERENCE_PEER" in done.stderr
     assert "| 1 × 2 " in done.stdout
 
@@ -126,11 +111,12 @@ def test_saved_figures_are_tabled_and_drawn(tmp_path):
         return json.dumps({"system": system, "links": links} | shape | times) + "\n"
 
     saved, plot = tmp_path / "figures", tmp_path / "plot.svg"
-    saved.write_text(line(US, "warm", 6) + line("floor", "warm", 4) + line("tcpstore", "warm", 9))
+    times = {US: 6, "tree-floor": 4, "tcpstore": 9}
+    saved.write_text("".join(line(system, "warm", ms) for system, ms in times.items()))
     report = bench("--load", saved, "--plot", plot).stdout
     header, _, row = report.split("###")[1].strip().splitlines()[2:]
     assert [[cell.strip() for cell in each.split("|")[1:-1]] for each in (header, row)] == [
-        ["Hosts × ranks", f"{US} (host-list)", "floor", "tcpstore"],
+        ["Hosts × ranks", f"{US} (host-list)", "tree-floor", "tcpstore"],
         ["8 × 8", "6", "4", "9"],
     ]
     assert len(ElementTree.parse(plot).findall("{*}circle")) == 3

@@ -58,7 +58,6 @@ def parse_options() -> argparse.Namespace:
     add("--forms", type=list_of(one_of(plan.FORMS)), default=[], help=",".join(plan.FORMS))
     add("--trials", type=between(1, 1000), help="fresh starts, each of which gives a cold sample")
     add("--jobs", type=between(0, 10000), help="warm samples in each trial")
-    add("--radix", type=list_of(between(2, 64)), help="run our daemons at each of these radixes")
     add("--delays", type=list_of(between(1, 100)), default="1,20,40", help="one way, in ms")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="configure our daemons")
     add("--load", type=Path, metavar="FILE", help="take the figures from saved --json output")
@@ -70,8 +69,7 @@ def choose_efforts(
     case: Case, systems: list[str], options: argparse.Namespace
 ) -> dict[Entrant, Effort]:
     efforts = {}
-    radixes, settings = options.radix or [None], "; ".join(options.set)
-    choice = plan.Choice(systems, options.forms, radixes, settings, options.delays)
+    choice = plan.Choice(systems, options.forms, "; ".join(options.set), options.delays)
     for entrant in plan.entrants(case, choice):
         if usual := plan.effort(case, entrant, options.quick):
             # An entrant without warm jobs cannot have any.

@@ -35,9 +35,7 @@ class Figure:
             "late": self.late,
             "case": self.case.kind,
             "form": self.entrant.form or None,
-            "radix": self.entrant.radix,
             "settings": self.entrant.settings or None,
-            "after": self.entrant.after or None,
             "delay_ms": self.entrant.delay_ms or None,
             **self.measures,
         }
@@ -49,14 +47,7 @@ class Figure:
         take = line.pop
         return Figure(
             Case(take("case"), take("hosts"), take("ranks")),
-            Entrant(
-                take("system"),
-                take("form", ""),
-                take("radix", None),
-                take("settings", ""),
-                take("after", ""),
-                take("delay_ms", 0),
-            ),
+            Entrant(take("system"), take("form", ""), take("settings", ""), take("delay_ms", 0)),
             take("links"),
             take("median_ms"),
             take("min_ms"),

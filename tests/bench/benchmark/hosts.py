@@ -57,7 +57,7 @@ def separate(delay_line: str, hosts: int, delay_ms: int) -> None:
 
 
 def write_network(hosts: int, ranks: int) -> str:
-    """Gives the name of a network file for a pairwise job."""
+    """Gives the name of a network file for ibverbs-rs."""
     entries = [
         {
             "hostname": address(rank * hosts // ranks),

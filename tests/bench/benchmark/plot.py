@@ -11,7 +11,6 @@ from .plan import US
 LINES = {
     US: ("rdma-rendezvous", "#0072b2"),
     "tree-floor": ("tree floor", "#000000"),
-    "floor": ("floor", "#777777"),
     "tcpstore": ("TCPStore", "#d55e00"),
     "pmix": ("PMIx", "#009e73"),
     "openmpi": ("Open MPI", "#e69f00"),
@@ -40,7 +39,7 @@ def text(x: float, y: float, content: str, anchor: str = "middle") -> str:
 def line(points: list[tuple[float, float]], system: str) -> str:
     path = " ".join(f"{x},{y}" for x, y in points)
     style = f'stroke="{LINES[system][1]}" stroke-width="{3 if system == US else 1.5}"'
-    dashes = ' stroke-dasharray="5 3"' if system.endswith("floor") else ""
+    dashes = ' stroke-dasharray="5 3"' if system == "tree-floor" else ""
     return f'<polyline points="{path}" fill="none" {style}{dashes}/>'
 
 
@@ -84,7 +83,6 @@ def draw(figures: list[Figure]) -> str:
         if figure.case.kind == "exchange"
         and figure.case.ranks == RANKS_A_HOST * figure.case.hosts
         and figure.entrant.system in LINES
-        and figure.entrant.radix is None
         and (figure.entrant.system != US or figure.entrant.form == "host-list")
     ]
     if not shown:

@@ -17,14 +17,6 @@ def size(count: float) -> str:
 
 
 MEASURES = {
-    "root_links": ("the root's links", number),
-    "most_links": ("the most of another daemon", number),
-    "cold_messages": ("the busiest daemon's messages, cold", number),
-    "warm_messages": ("warm", number),
-    "mesh_bytes": ("sent between hosts", size),
-    "peak_bytes": ("peak memory at most", size),
-    "seen_bytes": ("seen", size),
-    "result_bytes": ("result", size),
     "resident_bytes": ("resident", size),
     "cpu_percent": ("CPU", lambda percent: f"{percent:g}%"),
 }
@@ -79,8 +71,7 @@ def details(figures: list[Figure]) -> str:
     rows = []
     for figure in chosen:
         if figure.links == "cold" and (figure.case, figure.entrant) in warm:
-            if figure.case.kind != "pairwise":  # whose peer is always cold
-                continue
+            continue
         measures = [
             f"{label}: {show(figure.measures[name])}"
             for name, (label, show) in MEASURES.items()

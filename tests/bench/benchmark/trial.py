@@ -14,7 +14,7 @@ from pathlib import Path
 from . import accounting, ours
 from .hosts import separate, write_network
 from .outcome import Outcome, TrialError, drive
-from .plan import OURS, Case, Entrant
+from .plan import ENDPOINT_SIZE, OURS, Case, Entrant
 
 FOLDER = Path(__file__).resolve().parent.parent
 
@@ -52,7 +52,7 @@ def run(programs: dict[str, str], case: Case, entrant: Entrant, jobs: int) -> Ou
 def run_ibverbs_rs(program: str, case: Case) -> Outcome:
     """The command has a gate of its own, which also releases the ranks at one instant."""
     network = write_network(case.hosts, case.ranks)
-    values = [str(rank).zfill(case.value_size - len('""')) for rank in range(case.ranks)]
+    values = [str(rank).zfill(ENDPOINT_SIZE - len('""')) for rank in range(case.ranks)]
     release = time.time_ns() + 200_000_000 + 4_000_000 * case.ranks
     environment = os.environ | {"START_AT_NS": str(release), "RETRY_MS": "1"}
     ranks = []

@@ -1,5 +1,5 @@
-// What ranks exchange. A value starts with its rank, and differs by job and by destination, so a
-// stale or misplaced one is caught.
+// What ranks exchange. A value starts with its rank, and differs by job, so a stale or misplaced
+// one is caught.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ using Buffer = std::vector<uint8_t>;
 constexpr size_t kValueSize = 240;
 
 // `size` is a multiple of 8.
-Buffer make_value(uint32_t rank, uint32_t job, size_t size = kValueSize, uint32_t destination = 0);
+Buffer make_value(uint32_t rank, uint32_t job, size_t size = kValueSize);
 
 // What Gloo sets for each rank: 154 bytes and 8 for each peer, here rounded up.
 inline size_t gloo_value_size(uint32_t ranks) { return 160 + size_t{8} * ranks; }
@@ -34,7 +34,7 @@ inline uint32_t rank_of(std::span<const uint8_t> value) {
 }
 
 // Copies a value to a rank's place in `all`, which has room for `ranks`. Throws if it does not fit.
-// Inline, because it runs on the clock, 16 million times in the largest job.
+// Inline, because it runs on the clock, a million times in the largest job.
 inline void place(Buffer& all, uint32_t ranks, uint32_t rank, std::span<const uint8_t> value) {
   if (rank >= ranks || value.size() * ranks != all.size()) {
     throw std::runtime_error("a value has a wrong rank or size");
@@ -43,6 +43,6 @@ inline void place(Buffer& all, uint32_t ranks, uint32_t rank, std::span<const ui
 }
 
 // Throws unless `all` holds every rank's value, in order.
-void verify(const Buffer& all, uint32_t ranks, uint32_t job, uint32_t destination = 0);
+void verify(const Buffer& all, uint32_t ranks, uint32_t job);
 
 }  // namespace rdzv::bench
