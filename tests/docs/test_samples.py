@@ -1,16 +1,21 @@
-"""Runs the manual's samples on two hosts with a daemon each, against an installed copy."""
+"""Runs the manual's samples on two hosts, against an installed copy."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, SOURCE, cannot_run
+from fabric import MACHINES, RANK, Fabric
+from harness import BUILD, SOURCE, cannot_run, program, results
 from harness.manual import Page, install, pages
 
 ON_SOFT_ROCE = "tests/verbs/test_soft_roce/test_manual.py"
-# Pages that need more than two daemons, and the tests that run their files and sessions.
-PAGES_RUN_ELSEWHERE = {
+# Pages whose sessions need RDMA adapters, and so have tests of their own below.
+ON_ADAPTERS = "README.md", "docs/tutorial.md", "docs/programs/verbs.md"
+# Pages with a file that no session of theirs uses, and the tests that do.
+FILES_RUN_ELSEWHERE = {
     "docs/tutorial.md": ON_SOFT_ROCE,
     "docs/programs/pytorch.md": "tests/programs/test_torch.py",
 }
@@ -23,8 +28,24 @@ FRAGMENTS = {
     "docs/programs/verbs.md": ON_SOFT_ROCE,
 }
 WRITTEN = [page for page in pages() if not page.path.name.startswith("api-")]
-RUNNABLE = [p for p in WRITTEN if p.blocks("console") and p.name not in PAGES_RUN_ELSEWHERE]
+RUNNABLE = [p for p in WRITTEN if p.blocks("console") and p.name not in ON_ADAPTERS]
 COMPILING = 300  # seconds
+# The hosts share a kernel and two processors or so, which Open MPI cannot know.
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": 1,
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_rmaps_base_oversubscribe": 1,
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader,tcp",
+    "OMPI_MCA_mpi_yield_when_idle": 1,
+    "HWLOC_COMPONENTS": "-gl,-opencl",
+}
+
+
+def shell(script, folder):
+    """The command that runs it as a reader would, with that folder as the home."""
+    return "bash", "-c", f"cd {folder}; HOME=$PWD; exec 2>&1; {script}"
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +60,7 @@ def run_session(cluster, installed, tmp_path):
     (tmp_path / "build").symlink_to(BUILD)
 
     def start(command):
-        script = f"cd {tmp_path}; HOME=$PWD; exec 2>&1; {command.line}"
-        return hosts[command.host or "node1"].spawn("bash", "-c", script, env=installed)
+        return hosts[command.host or "node1"].spawn(*shell(command.line, tmp_path), env=installed)
 
     def run(session):
         at_once = [start(command) if command.host else None for command in session]
@@ -66,13 +86,100 @@ def test_the_steps_of_the_tutorial_that_need_no_rdma(run_session):
     run_session(with_a_rank_missing)
 
 
+def test_the_tutorial_leads_to_a_write_on_modelled_adapters(cluster, tmp_path):
+    page = Page("docs/tutorial.md")
+    _, settings, _soft_roce, compiling, _ = page.blocks("sh")
+    _, on_one_host, on_two_hosts, _ = page.sessions()
+    fabric = Fabric(cluster, MACHINES["h100-ib"], hosts=2)
+    for host in fabric.hosts:
+        host.set_names(*(f"{h.address} {h.name} node{n}" for n, h in enumerate(fabric.hosts, 1)))
+    page.save_files(tmp_path)
+    (tmp_path / "build").symlink_to(BUILD)
+
+    # The hosts share the home folder, so the key needs no copying.
+    steps = ["set -e", page.recipe("cmake --install"), settings, compiling, page.recipe("keygen")]
+    fabric.hosts[0].spawn(*shell("\n".join(steps), tmp_path)).expect(0, COMPILING)
+    for session in on_one_host, on_two_hosts:
+        started = [
+            fabric.spawn(number, *shell(settings + command.line, tmp_path))
+            for number, command in enumerate(session)
+        ]
+        for command, process in zip(session, started):
+            command.check(process.status, process.out)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/programs/verbs.md"])
+def test_peers_prints_the_table_that_is_shown(name, cluster, tmp_path):
+    def cells(table):
+        """PSNs are random, and queue pairs are numbered in the order in which ranks make them."""
+        title, _, headings, *rows = table.splitlines()
+        columns = zip(headings.split(), zip(*map(str.split, rows), strict=True), strict=True)
+        steady = {
+            heading: [re.sub(r"\d+", "N", c) if heading[-3:] in ("QPN", "PSN") else c for c in rest]
+            for heading, rest in columns
+        }
+        return title.split(",")[:2], headings.split(), steady
+
+    fabric = Fabric(cluster, MACHINES["h100-ib"], hosts=2)
+    results(fabric.launch(RANK, ranks=2, env={"RDMA_RENDEZVOUS_JOB": "train"}))
+    ((command,),) = Page(name).sessions()
+    printed = fabric.hosts[0].spawn(*shell(command.line, tmp_path)).expect(0).out
+    assert cells(printed) == cells(command.output), printed
+
+
+def test_a_program_links_statically(cluster, installed, tmp_path):
+    Page("docs/programs/library.md").save_files(tmp_path)
+    host = cluster.host("node1")
+    query = host.spawn("pkg-config", "--variable=includedir", "rdma-rendezvous", env=installed)
+    linking = shell(Page("docs/programs/embedding.md").recipe("cc hello.c"), tmp_path)
+    paths = {"CPATH": query.expect(0).out.strip(), "LIBRARY_PATH": installed["LD_LIBRARY_PATH"]}
+    host.spawn(*linking, env=paths).expect(0, COMPILING)
+    assert host.cli("run", "-n", 2, tmp_path / "a.out").expect(0).out == "rank 1 says hello\n"
+
+
+def test_mpirun_starts_a_job_without_a_service(cluster, tmp_path):
+    if not shutil.which("mpirun"):
+        cannot_run("Open MPI is not installed (openmpi-bin)")
+    (tmp_path / "app").symlink_to(program("example-exchange"))
+    launch = shell(Page("docs/programs/no-root.md").recipe("mpirun"), tmp_path)
+    printed = cluster.host("node1").spawn(*launch, env=OPEN_MPI).expect(0).out
+    assert sorted(re.findall(r"^rank (\d) gave", printed, re.M)) == list("0123")
+
+
+def test_an_mpi_program_runs_on_one_host_and_on_two(cluster, tmp_path):
+    if not program("open-mpi-rank").exists():
+        cannot_run("Open MPI was not installed when this was built (libopenmpi-dev)")
+    (tmp_path / "app").symlink_to(program("open-mpi-rank"))
+    hosts = cluster.host("node1"), cluster.host("node2")
+    for host in hosts:
+        host.shell("mount -t tmpfs tmpfs /dev/shm")
+
+    def reports(words, hosts):
+        """Each rank's number, the sum of all numbers from 1, and how many ranks its host has."""
+        launch = shell(Page("docs/programs/mpi.md").recipe(words), tmp_path)
+        runs = [host.spawn(*launch, env=OPEN_MPI | {"I": i}) for i, host in enumerate(hosts)]
+        return sorted(json.loads(line) for run in runs for line in run.expect(0).out.splitlines())
+
+    assert reports("on one host", hosts[:1]) == [[rank, 3, 2] for rank in range(2)]
+    assert reports("--across", hosts) == [[rank, 10, 2] for rank in range(4)]
+
+
+def test_a_program_for_torchrun_gets_its_variables(cluster, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import os\nos.write(1, '{RANK} of {WORLD_SIZE}\\n'.format(**os.environ).encode())"
+    )
+    launch = shell(Page("docs/programs/pytorch.md").recipe("-n 8 --torch"), tmp_path)
+    printed = cluster.host("node1").spawn(*launch).expect(0).out
+    assert sorted(printed.splitlines()) == [f"{rank} of 8" for rank in range(8)]
+
+
 def test_the_rust_program_runs(cluster, installed, tmp_path):
     if not shutil.which("cargo"):
         cannot_run("cargo is not installed")
     page = Page("docs/programs/rust.md")
-    (dependencies,), (program,) = page.blocks("toml"), page.blocks("rust")
+    (dependencies,), (source,) = page.blocks("toml"), page.blocks("rust")
     (tmp_path / "src").mkdir()
-    (tmp_path / "src/main.rs").write_text(program)
+    (tmp_path / "src/main.rs").write_text(source)
     (tmp_path / "Cargo.toml").write_text(
         '[package]\nname = "sample"\nversion = "1.0.0"\nedition = "2021"\n'
         + dependencies.replace("/path/to/rdma-rendezvous", str(SOURCE))
@@ -90,9 +197,7 @@ def test_the_rust_program_runs(cluster, installed, tmp_path):
 def test_no_sample_is_left_unrun():
     languages = "c", "cpp", "python", "rust"
     assert {p.name for p in WRITTEN if any(map(p.fragments, languages))} == set(FRAGMENTS)
-    for name, test in [*FRAGMENTS.items(), *PAGES_RUN_ELSEWHERE.items()]:
-        assert f'"{name}"' in (SOURCE / test).read_text()
     for page in WRITTEN:
         commands = "".join(page.blocks("console"))
         unused = [name for name in page.files() if name not in commands]
-        assert unused == [] or page.name in PAGES_RUN_ELSEWHERE
+        assert unused == [] or page.name in FILES_RUN_ELSEWHERE

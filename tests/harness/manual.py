@@ -51,6 +51,11 @@ class Page:
         """The blocks that are not whole files."""
         return [code for code in self.blocks(language) if not FILE_NAME.match(code)]
 
+    def recipe(self, words: str) -> str:
+        """The one line of the `sh` blocks that has these words."""
+        (line,) = (line for line in "".join(self.blocks("sh")).splitlines() if words in line)
+        return line
+
     def files(self) -> dict[str, str]:
         blocks = (code for _, _, code in FENCE.findall(self.text))
         return {name[1]: code for code in blocks if (name := FILE_NAME.match(code))}
