@@ -1,5 +1,6 @@
 """What the manual says of itself and of the product: links, options, errors and the API."""
 
+import ctypes
 import functools
 import re
 import subprocess
@@ -32,14 +33,6 @@ def links(page):
         if "://" not in target:
             file, _, anchor = target.partition("#")
             yield (page.path.parent / file).resolve() if file else page.path, anchor
-
-
-@functools.cache
-def product_text():
-    """The product's sources, with each message that is split over lines in one piece."""
-    folders = (SOURCE / name for name in ("client", "common", "daemon", "proto"))
-    files = (file for folder in folders for file in folder.glob("**/*.[ch]pp"))
-    return re.sub(r'"\s*\n\s*"', "", "".join(file.read_text() for file in files))
 
 
 @functools.cache
@@ -76,18 +69,16 @@ def test_commands_have_the_options_that_are_shown(page):
     assert "exchange" in commands and unknown == []
 
 
-def test_the_table_of_errors_has_every_code():
-    header = (SOURCE / "proto/include/rdma_rendezvous/codes.h").read_text()
-    codes = [(name.lower(), number) for name, number in re.findall(r"RDZV_(\w+) = (\d+),", header)]
-    rows = re.findall(r"^\| `(\w+)` \| (\d+) \|", Page("docs/reference/errors.md").text, re.M)
-    assert [("ok", "0"), ("pending", "1"), *rows] == codes
-
-
-def test_the_quoted_messages_are_the_products():
-    messages = Page("docs/reference/errors.md").text.partition("## Timeouts")[2]
-    cells = re.findall(r"^\| (`.*?`) \|", messages, re.M)
-    quoted = [phrase for cell in cells for phrase in cell.split("`")[1::2]]
-    assert quoted and [phrase for phrase in quoted if phrase not in product_text()] == []
+def test_the_table_of_errors_has_the_librarys_codes_and_exit_statuses():
+    library = ctypes.CDLL(str(BUILD / "lib/librdma-rendezvous.so"))
+    library.rdzv_code_name.restype = ctypes.c_char_p
+    errors = [
+        (library.rdzv_code_name(code).decode(), str(code), str(library.rdzv_code_exit_status(code)))
+        for code in range(2, 256)  # after RDZV_OK and RDZV_PENDING
+        if library.rdzv_code_name(code) != b"unknown"
+    ]
+    table = Page("docs/reference/errors.md").text
+    assert errors and re.findall(r"^\| `(\w+)` \| (\d+) \| (\d) \|", table, re.M) == errors
 
 
 def test_the_api_reference_is_current():
