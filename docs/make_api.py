@@ -1,93 +1,175 @@
-#!/usr/bin/env python3
-"""Writes the API reference from the public headers and the Python module.
+#!/usr/bin/python3
+"""Writes the API reference. libclang reads the public headers, and ast reads the Python module.
 
-With --check it writes nothing, and fails if a page is out of date. It relies on the layout that
-clang-format gives. In a header, a comment describes the declarations from there to the next comment
-or blank line. A comment that stands alone is text, and its first paragraph is a heading if it is no
-sentence.
+With --check it writes nothing, and fails if a page is out of date. In a header, a comment describes
+the declarations from there to the next comment or blank line. A comment that stands alone is text,
+and its first paragraph is a heading if it is no sentence.
 """
+
+from __future__ import annotations
 
 import ast
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
+import tokenize
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from clang.cindex import AccessSpecifier, Cursor, CursorKind, Index, TokenKind, TranslationUnit
+
 SOURCE = Path(__file__).resolve().parents[1]
-INCLUDE = SOURCE / "client/include/rdma_rendezvous"
+INCLUDES = [SOURCE / "client/include", SOURCE / "proto/include"]
 MODULE = SOURCE / "client/python/rdma_rendezvous"
 FIRST_HEADERS = ["rendezvous", "store", "verbs", "verbs_peers"]
 PYTHON_FILES = ["__init__", "store", "aio", "torch", "verbs"]
 
+CLASSES = {
+    CursorKind.CLASS_DECL,
+    CursorKind.STRUCT_DECL,
+    CursorKind.CLASS_TEMPLATE,
+    CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION,
+}
+FREE_FUNCTIONS = {CursorKind.FUNCTION_DECL, CursorKind.FUNCTION_TEMPLATE}
+CALLABLES = FREE_FUNCTIONS | {CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR}
+DATA = {CursorKind.VAR_DECL, CursorKind.FIELD_DECL, CursorKind.TYPE_ALIAS_DECL}
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
-COMMENT = r"/\*.*?\*/|//[^\n]*(?:\n *//[^\n]*)*"
-LITERAL = r'"(?:\\.|[^"\\])*"' + r"|'(?:\\.|[^'\\])'"
-TOKEN = re.compile(rf"{COMMENT}|{LITERAL}|.", re.S)
 # In a comment: what is quoted, *pointers, names with _ or ::, calls, headers, and codes of errors.
 CODE_WORD = re.compile(
     r"`[^`]+`|\*[a-z]+|\b(?=[\w:.]*(_|::|\(\d?\)|\.h(pp)?\b))\w+((::|\.)\w+)*(\*|\(\d?\))?"
-    r"|\b(NULL|OK|IO|TIMEOUT|MISMATCH|DENIED|LIMIT|CANCELLED|UNSUPPORTED|VERBS)\b"
+    r"|\b(NULL|OK|IO|TIMEOUT|MISMATCH|DENIED|LIMIT|CANCELLED|UNSUPPORTED|VERBS|EVICTED)\b"
 )
-# What a header has for the compiler, and not for the reader.
-SCAFFOLDING = [
-    r"^namespace (\w*detail) \{\n.*?^\}  // namespace \1\n",
-    r"^#ifdef __cplusplus\n.*?^#endif\n",
-    r"^(//[^\n]*\n)*(inline )?namespace [\w:]+ \{\n",
-    r"^\}  // namespace[^\n]*\n",
-    r"^#(include|pragma|if|else|endif|define (RDZV_API|\w+_H$))[^\n]*\n",
-    r"RDZV_API |\binline ",
-]
+
+
+# Reading the headers
 
 
 @dataclass
 class Entry:
     """Some declarations and the comment above them. Either may be missing."""
 
-    comment: str = ""
-    declarations: list[str] = field(default_factory=list)
+    comment: str
+    declarations: list[Cursor] = field(default_factory=list)
 
 
-def outermost(code: str) -> Iterator[tuple[int, str]]:
-    """The position and text of each token that is inside no bracket, the brackets included."""
-    depth = 0
-    for token in TOKEN.finditer(code):
-        depth -= token[0] in (")", "}")
-        if depth == 0:
-            yield token.start(), token[0]
-        depth += token[0] in ("(", "{")
+class Header:
+    """Clang finds the declarations and the comments, and they are shown as they were written."""
+
+    def __init__(self, unit: TranslationUnit, path: Path, declarations: list[Cursor]) -> None:
+        text = path.read_text()
+        self.name = path.name
+        self.lines = ["", *text.splitlines()]  # Clang counts from 1
+        self.declarations = [each for each in declarations if each.location.file.name == str(path)]
+        self.comments: dict[int, range] = {}  # those with lines of their own, by their last line
+        for token in unit.get_tokens(extent=unit.get_extent(str(path), (0, len(text.encode())))):
+            if token.kind == TokenKind.COMMENT:
+                start, last = token.extent.start, token.extent.end.line
+                if self.lines[start.line][: start.column - 1].strip():
+                    continue
+                above = self.comments.pop(start.line - 1, range(start.line, last))
+                self.comments[last] = range(above.start, last + 1)
+
+    def text(self, lines: range) -> str:
+        return textwrap.dedent("\n".join(self.lines[number] for number in lines))
+
+    def grouped(self, declarations: Iterable[Cursor]) -> dict[int, Entry]:
+        """By the line where each begins."""
+        found: dict[int, Entry] = {}
+        for declaration in declarations:
+            above = first_line(declaration) - 1
+            if not found or above in self.comments or not self.lines[above]:
+                found[above] = Entry(self.text(self.comments.get(above, range(0))))
+            found[max(found)].declarations.append(declaration)
+        return found
+
+    def entries(self) -> list[Entry]:
+        alone = {
+            lines.start: Entry(self.text(lines))
+            for lines in self.comments.values()
+            if lines.start == 1 or not (self.lines[lines.stop] or self.lines[lines.start][0] == " ")
+        }
+        found = self.grouped(sorted(self.declarations, key=first_line))
+        return [entry for _, entry in sorted((found | alone).items())]
+
+    def signature(self, declaration: Cursor) -> str:
+        """A function without its body, the head of a class, or all of anything else."""
+        first, end = first_line(declaration), declaration.extent.end
+        if declaration.kind in CLASSES:
+            return self.text(range(first, declaration.location.line + 1))
+        if declaration.kind == CursorKind.MACRO_DEFINITION and end.line > first:
+            return f"#define {declaration.spelling} {{ /* the defaults */ }}"
+        if declaration.kind not in CALLABLES:
+            return self.text(range(first, end.line + 1))
+        lines = [*self.lines[first: end.line], self.lines[end.line][: end.column - 1] + ";"]
+        code = textwrap.dedent("\n".join(lines))
+        for word in "RDZV_API ", "inline ":
+            if code.startswith(word):
+                code = code.removeprefix(word).replace("\n" + " " * len(word), "\n")
+        return code
+
+    def code(self, declaration: Cursor) -> str:
+        """For a class, with its public members and their comments."""
+        if declaration.kind not in CLASSES:
+            return self.signature(declaration)
+        body = "\n\n".join(
+            "\n".join([entry.comment, *map(self.code, entry.declarations)]).strip()
+            for entry in self.grouped(public_members(declaration)).values()
+        )
+        label = " public:\n" if declaration.kind == CursorKind.CLASS_DECL else ""
+        return f"{self.signature(declaration)}\n{label}{textwrap.indent(body, '  ')}\n}};"
 
 
-def first_declaration(code: str) -> str:
-    if directive := re.match(r"#(?:\\\n|[^\n])*", code):
-        return directive[0]
-    for at, token in outermost(code):
-        if token in (";", "}") and (end := re.match(r"( +(//|/\*)[^\n]*)?\n", code[at + 1:])):
-            return code[: at + end.end()]
-    raise ValueError(f"cannot find the end of: {code[:200]}")
+def first_line(declaration: Cursor) -> int:
+    return int(declaration.extent.start.line)
 
 
-def entries(code: str) -> list[Entry]:
-    found = [Entry()]
-    while rest := code.lstrip():
-        comment = re.match(COMMENT, rest, re.S)
-        if comment or code[: -len(rest)].count("\n") > 1:
-            found.append(Entry(comment[0] if comment else ""))
-        taken = comment[0] if comment else first_declaration(rest)
-        if not comment:
-            found[-1].declarations.append(taken)
-        code = rest[len(taken):]
-    return [entry for entry in found if entry.comment or entry.declarations]
+def public_members(owner: Cursor) -> Iterator[Cursor]:
+    for member in owner.get_children():
+        if member.kind in CLASSES | CALLABLES | DATA:
+            if member.access_specifier == AccessSpecifier.PUBLIC:
+                yield member
 
 
-def read_header(path: Path) -> list[Entry]:
-    code = path.read_text()
-    for pattern in SCAFFOLDING:
-        code = re.sub(pattern, "", code, flags=re.S | re.M)
-    return entries(code)
+def cpp_declarations(scope: Cursor) -> Iterator[Cursor]:
+    for each in scope.get_children():
+        if each.kind == CursorKind.NAMESPACE:
+            if each.spelling != "std" and not each.spelling.endswith("detail"):
+                yield from cpp_declarations(each)
+        elif each.kind in FREE_FUNCTIONS | DATA or (each.kind in CLASSES and each.is_definition()):
+            yield each
+
+
+def c_declarations(scope: Cursor) -> Iterator[Cursor]:
+    kinds = CursorKind.FUNCTION_DECL, CursorKind.TYPEDEF_DECL, CursorKind.MACRO_DEFINITION
+    for each in scope.get_children():
+        if each.kind in kinds and each.spelling.lower().startswith("rdzv_"):
+            if each.spelling != "RDZV_API":
+                yield each
+
+
+def read_headers(suffix: str) -> list[Header]:
+    """All the public ones that end with ".h", or with ".hpp"."""
+    first = [INCLUDES[0] / f"rdma_rendezvous/{stem}{suffix}" for stem in FIRST_HEADERS]
+    paths = first + sorted({p for i in INCLUDES for p in i.glob(f"*/*{suffix}")} - set(first))
+    name = "all.c" if suffix == ".h" else "all.cpp"
+    unit = Index.create().parse(
+        name,
+        ["-std=c99" if suffix == ".h" else "-std=c++17", *(f"-I{folder}" for folder in INCLUDES)],
+        [(name, "".join(f'#include "{path}"\n' for path in paths))],
+        TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+        | (TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD if suffix == ".h" else 0),  # macros
+    )
+    for problem in unit.diagnostics:
+        sys.exit(f"cannot read the headers: {problem}")
+    declarations = list((c_declarations if suffix == ".h" else cpp_declarations)(unit.cursor))
+    return [Header(unit, path, declarations) for path in paths]
+
+
+# Text
 
 
 def without_markers(comment: str) -> str:
@@ -118,103 +200,55 @@ def anchor(heading: str) -> str:
     return "#" + re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
 
 
-# C
-
-
-def c_name(declaration: str) -> str:
-    for pattern in r"\A#define (\w+)", r"\Atypedef .*?(\w+);[^\n]*\Z", r"(\w+)\(":
-        if found := re.search(pattern, declaration, re.S):
-            return found[1]
-    raise ValueError(f"cannot find the name in: {declaration}")
+# C and C++
 
 
 def c_heading(entry: Entry) -> str:
-    return ", ".join(c_name(declaration) for declaration in entry.declarations)
+    return ", ".join(declaration.spelling for declaration in entry.declarations)
 
 
-def c_code(declaration: str) -> str:
-    """Without an initializer's members, and with the lines that follow RDZV_API realigned."""
-    if declaration.startswith("#"):
-        return re.sub(r" *\\\n.*", " { /* the defaults */ }", declaration, flags=re.S)
-    if declaration.startswith("typedef"):
-        return declaration
-    return re.sub(r"\n *", "\n" + " " * (declaration.index("(") + 1), declaration)
+def c_links(headers: list[Header]) -> dict[str, str]:
+    """The anchor for each name, and for each value of an enum."""
+    return {
+        part.spelling: anchor(c_heading(entry))
+        for header in headers
+        for entry in header.entries()
+        for declaration in entry.declarations
+        for part in declaration.walk_preorder()
+        if part is declaration or part.kind == CursorKind.ENUM_CONSTANT_DECL
+    }
 
 
-def c_header(found: list[Entry], links: dict[str, str]) -> Iterator[str]:
-    for entry in found:
+def c_header(header: Header, links: dict[str, str]) -> Iterator[str]:
+    for index, entry in enumerate(header.entries()):
         text = without_markers(entry.comment)
         title, _, rest = text.partition("\n\n")
         if entry.declarations:
             yield f"#### {c_heading(entry)}"
-            yield fenced("c", "\n".join(map(c_code, entry.declarations)))
+            yield fenced("c", "\n".join(map(header.code, entry.declarations)))
         elif "." not in title:
             yield f"### {title}"
             text = rest
-        elif entry is not found[0]:
+        elif index > 0:
             yield "---"  # the text introduces what follows
         yield from prose(text, "c", links)
 
 
-# C++
+def cpp_name(declaration: Cursor) -> str:
+    prefix = "verbs::" if declaration.semantic_parent.spelling == "verbs" else ""
+    return f"{prefix}{declaration.spelling}"
 
 
-def class_head(declaration: str) -> re.Match[str] | None:
-    return re.match(r"(template <.*>\n)?(class|struct) ([\w<>:]+)[^{;]* \{\n", declaration)
-
-
-def signature(declaration: str) -> str:
-    """A class without its private part, or a function without its body."""
-    if head := class_head(declaration):
-        body = textwrap.dedent(declaration[head.end(): declaration.rindex("}")])
-        public = re.sub(r"^public:\n|^private:\n.*", "", body, flags=re.S | re.M)
-        label = " public:\n" if head[2] == "class" else ""
-        return f"{head[0]}{label}{textwrap.indent(members(public), '  ')}\n}};"
-    parameters_seen = False
-    for at, token in outermost(declaration):
-        parameters_seen |= token == ")"
-        if parameters_seen and (token == "{" or declaration.startswith(" : ", at)):
-            return declaration[:at].rstrip() + ";"
-    return declaration
-
-
-def members(body: str) -> str:
-    groups = []
-    for entry in entries(textwrap.dedent(body)):
-        shown = [signature(d) for d in entry.declarations if not d.startswith("static_assert")]
-        groups.append("\n".join([entry.comment, *shown]).strip())
-    return "\n\n".join(groups)
-
-
-def cpp_name(declaration: str) -> str:
-    if head := class_head(declaration):
-        return head[3].partition("<")[0]
-    if found := re.search(r"using (\w+)|(?<= )(\w+)[({]", signature(declaration)):
-        return found[1] or found[2]
-    return ""  # a class that is only declared here, or a member that is only defined here
-
-
-def wrapped_function(entry: Entry) -> str:
-    """The C function behind a function of C++, since that has the description."""
-    functions = "".join(code for code in entry.declarations if not class_head(code))
-    found = re.search(r"detail::call\((\w+)", functions)
-    return found[1] if found else ""
-
-
-def cpp_header(found: list[Entry], prefix: str, links: dict[str, str]) -> Iterator[str]:
+def cpp_header(header: Header, links: dict[str, str]) -> Iterator[str]:
     heading = ""
-    for entry in found:
-        names = dict.fromkeys(filter(None, map(cpp_name, entry.declarations)))
-        title = ", ".join(name if name == "Codec" else prefix + name for name in names)
+    for entry in header.entries():
+        title = ", ".join(dict.fromkeys(map(cpp_name, entry.declarations)))
         if title and title != heading:
             heading = title
             yield f"### {title}"
-        text = without_markers(entry.comment)
-        if wrapped := wrapped_function(entry):
-            text += f" See {wrapped}."
-        yield from prose(text.strip(), "cpp", links)
-        if names:
-            yield fenced("cpp", "\n".join(map(signature, entry.declarations)))
+        yield from prose(without_markers(entry.comment), "cpp", links)
+        if entry.declarations:
+            yield fenced("cpp", "\n".join(map(header.code, entry.declarations)))
 
 
 # Python
@@ -268,13 +302,18 @@ def python_members(owner: ast.ClassDef, module: ast.Module) -> Iterator[ast.AnnA
             yield node
 
 
-def python_item(node: ast.AnnAssign | Function) -> str:
+def python_item(node: ast.AnnAssign | Function, comments: dict[int, str]) -> str:
+    """An attribute's description is the comment at the end of its line."""
     if isinstance(node, ast.AnnAssign):
         name = ast.unparse(node.target).removeprefix("self.")
         annotation = ast.unparse(node.annotation)
-        return f"- `{name}`" if annotation.startswith("_") else f"- `{name}: {annotation}`"
-    text = " ".join(prose(ast.get_docstring(node) or "", "python", {})).replace("\n", " ")
-    return f"- `{python_signature(node)}`" + (f"<br>{text}" if text else "")
+        code = name if annotation.startswith("_") else f"{name}: {annotation}"
+        text = comments.get(node.lineno, "").removeprefix("# ")
+        text = text and f"{text[0].upper()}{text[1:]}."
+    else:
+        code, text = python_signature(node), ast.get_docstring(node) or ""
+    text = " ".join(prose(text, "python", {})).replace("\n", " ")
+    return f"- `{code}`" + (f"<br>{text}" if text else "")
 
 
 def python_definitions(module: ast.Module) -> Iterator[ast.ClassDef | Function]:
@@ -285,7 +324,10 @@ def python_definitions(module: ast.Module) -> Iterator[ast.ClassDef | Function]:
 
 
 def python_file(name: str) -> Iterator[str]:
-    tree = ast.parse((MODULE / f"{name}.py").read_text())
+    source = (MODULE / f"{name}.py").read_text()
+    tree = ast.parse(source)
+    tokens = tokenize.generate_tokens(iter(source.splitlines(keepends=True)).__next__)
+    comments = {each.start[0]: each.string for each in tokens if each.type == tokenize.COMMENT}
     yield from prose(ast.get_docstring(tree) or "", "python", {})
     prefix = f"{name}." if name in ("aio", "torch", "verbs") else ""  # they use the same names
     for node in python_definitions(tree):
@@ -297,7 +339,7 @@ def python_file(name: str) -> Iterator[str]:
             text = f"An `Error`. {text}"
         yield from prose(text, "python", {})
         if isinstance(node, ast.ClassDef):
-            yield "\n".join(map(python_item, python_members(node, tree)))
+            yield "\n".join(python_item(each, comments) for each in python_members(node, tree))
 
 
 # Pages
@@ -315,30 +357,18 @@ def page(title: str, guide: str, sections: dict[str, Iterator[str]]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def headers(suffix: str) -> list[Path]:
-    first = [INCLUDE / f"{stem}{suffix}" for stem in FIRST_HEADERS]
-    return first + sorted(set(SOURCE.glob(f"*/include/rdma_rendezvous/*{suffix}")) - set(first))
-
-
 def pages() -> dict[str, str]:
-    c = {path.name: read_header(path) for path in headers(".h")}
-    links = {
-        c_name(declaration): anchor(c_heading(entry))
-        for found in c.values()
-        for entry in found
-        for declaration in entry.declarations
-    }
+    c_headers = read_headers(".h")
+    links = c_links(c_headers)
     from_cpp = {name: f"api-c.md{target}" for name, target in links.items()}
-    cpp = {
-        path.name: cpp_header(read_header(path), "verbs::" * ("verbs" in path.stem), from_cpp)
-        for path in headers(".hpp")
-    }
+    c = {header.name: c_header(header, links) for header in c_headers}
+    cpp = {header.name: cpp_header(header, from_cpp) for header in read_headers(".hpp")}
     python = {
         f"rdma_rendezvous.{name}".removesuffix(".__init__"): python_file(name)
         for name in PYTHON_FILES
     }
     return {
-        "api-c.md": page("The C API", "library.md", {n: c_header(c[n], links) for n in c}),
+        "api-c.md": page("The C API", "library.md", c),
         "api-cpp.md": page("The C++ API", "library.md", cpp),
         "api-python.md": page("The Python API", "python.md", python),
     }

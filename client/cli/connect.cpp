@@ -22,9 +22,10 @@ int accept_one(const Arguments& arguments) {
     const int64_t left = std::max<int64_t>(to_ms(deadline - monotonic_now()), 0);
     auto connection = listener.accept(std::chrono::milliseconds(left));
     if (!connection) {
+      const std::string_view hint = rdzv_store_hint(store.get());
       throw Error(RDZV_TIMEOUT,
-                  fmt::format("nobody connected to {} within {}{}", quote(arguments.name),
-                              format_duration(store.timeout()), rdzv_store_hint(store.get())));
+                  fmt::format("nobody connected to {} within {}{}{}", quote(arguments.name),
+                              format_duration(store.timeout()), hint.empty() ? "" : ". ", hint));
     }
     try {
       connection->reply(value);

@@ -98,7 +98,9 @@ void check_flags(uint64_t flags) {
 std::optional<Dmabuf> read_dmabuf(const rdzv_verbs_options& options) {
   if ((options.flags & RDZV_VERBS_DMABUF) == 0) {
     if (options.dmabuf_fd <= 0 && options.dmabuf_offset == 0) return std::nullopt;
-    throw Error(RDZV_INVALID_ARGUMENT, "the options name a dma-buf, but lack RDZV_VERBS_DMABUF");
+    throw Error(RDZV_INVALID_ARGUMENT, options.dmabuf_fd > 0
+                                           ? "the option dmabuf_fd needs the flag RDZV_VERBS_DMABUF"
+                                           : "the option dmabuf_offset needs dmabuf_fd");
   }
   if (options.dmabuf_fd < 0 || options.dmabuf_fd > INT32_MAX) {
     throw Error(

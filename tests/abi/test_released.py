@@ -7,6 +7,7 @@ it still works, as when a parameter of C++ is renamed, or one with a default is 
 
 import ast
 import ctypes
+import itertools
 import json
 import re
 import subprocess
@@ -40,30 +41,27 @@ def source(path):
 # C++ and Python, as the reference reads them
 
 
-def cpp_lines(scope, entries):
+def cpp_lines(header, scope, declarations):
     """A struct's fields are numbered, since a program may initialize them by position."""
-    fields = 0
-    for declaration in (each for entry in entries for each in entry.declarations):
-        if head := api.class_head(declaration):
-            shown = api.signature(declaration)
-            body = re.sub(r"^ public:\n", "", shown[head.end(): shown.rindex("}")])
-            body = re.sub(r"^  ", "", body, flags=re.M)
-            yield f"{scope}: {' '.join(head[0].split()[:-1])}"
-            yield from cpp_lines(f"{scope}::{head[3]}", api.entries(body))
-            continue
-        line = " ".join(re.sub(api.COMMENT, "", api.signature(declaration)).split())
-        is_field = "::" in scope and not re.match(r"static |using ", line)
-        if is_field and "(" not in re.sub(r"<[^<>]*>| = .*", "", line):
-            line, fields = f"[{fields}] {line}", fields + 1
-        yield f"{scope}: {line}"
+    fields = itertools.count()
+    for each in declarations:
+        line = " ".join(re.sub("//.*", "", header.signature(each)).split())
+        if each.kind in api.CLASSES:
+            yield f"{scope}: {line.removesuffix(' {')}"
+            name = re.search(r"(?:class|struct) (\S+)( :.*)? \{", line)[1]
+            yield from cpp_lines(header, f"{scope}::{name}", api.public_members(each))
+        elif each.kind == api.CursorKind.FIELD_DECL:
+            yield f"{scope}: [{next(fields)}] {line}"
+        else:
+            yield f"{scope}: {line}"
 
 
 def test_the_cpp_api():
-    headers = api.headers(".hpp")
-    lines = [line for path in headers for line in cpp_lines(path.name, api.read_header(path))]
+    headers = {header.name: header for header in api.read_headers(".hpp")}
+    lines = [line for h in headers.values() for line in cpp_lines(h, h.name, h.declarations)]
     # Code that was built on the headers of different releases catches each other's errors.
-    namespace = re.search(r"inline namespace \w+", (api.INCLUDE / "error.hpp").read_text())
-    check("cpp.txt", [*lines, f"error.hpp: {namespace[0]}"])
+    namespace = headers["error.hpp"].declarations[-1].semantic_parent.spelling
+    check("cpp.txt", [*lines, f"error.hpp: inline namespace {namespace}"])
 
 
 def python_lines(scope, node, module):

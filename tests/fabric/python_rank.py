@@ -112,6 +112,7 @@ def chosen(job: Job) -> Report:
     pair, queue = own_queue_pair(device)
     theirs = verbs.connect_peer(job, pair, peer, regions=[memory])
     assert theirs
+    assert verbs.connect_peer(job, None, None) is None
     write(pair, queue, memory, theirs["regions"][0])
     with verbs.connect_all(job, device.pd, regions=[memory], send_cq=queue, recv_cq=queue) as mesh:
         write(mesh.qp(peer), queue, memory, mesh.remote(peer)["regions"][0], 2)
@@ -183,6 +184,8 @@ def lifetimes(job: Job) -> Report:
         refusal(lambda: verbs.connect_all(job, colour=1)),
         refusal(lambda: verbs.connect_all(job, buffer=b"read only")),
         refusal(lambda: verbs.connect_all(job, pd=pair)),
+        refusal(lambda: verbs.choose(job, rails=2)),
+        refusal(lambda: verbs.connect_all(job, buffer=(4096, 1), dmabuf_offset=4096)),
         refusal(lambda: verbs.decline(job, "no GPU") if job.rank else verbs.connect_all(job)),
     ]
     return {"got": memory[1], "refusals": refusals}

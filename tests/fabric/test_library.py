@@ -144,6 +144,11 @@ def test_a_dmabuf_is_registered_on_every_rail(cluster):
     assert "needs Linux 5.12" in run(fabric, "mesh", "gpu_memory", "dmabuf")[1]["message"]
 
 
+def test_choose_refuses_to_drop_a_rail(cluster):
+    for report in run(machine(cluster, "h100-ib"), "own", "rails=2"):
+        assert "For several, use choose_rails" in report["message"]
+
+
 def test_a_gpus_pointer_gets_the_cause_and_the_cure(cluster):
     [message, _] = [r["message"] for r in run(machine(cluster, "h100-ib"), "mesh", "gpu_memory")]
     assert "If it is a GPU's memory" in message

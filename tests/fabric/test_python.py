@@ -87,9 +87,12 @@ def test_a_mesh_lives_while_its_parts_are_used_and_mistakes_are_refused(fabric):
         "TypeError: colour is not an option",
         "TypeError: underlying buffer is not writable",
         "TypeError: pd must be a pyverbs.pd.PD",
+        "ValueError: choose gives one device",
+        "Error: cannot connect the queue pairs: ranks 0-1",
         "PeerFailed: cannot connect the queue pairs: rank 1 (host1): no GPU",
     ]
     assert [text[: len(start)] for text, start in zip(first["refusals"], starts)] == starts
+    assert "dmabuf_offset needs dmabuf_fd" in first["refusals"][-2]
     assert_all_was_freed(fabric)
 
 

@@ -20,6 +20,11 @@ TEST_CASE("a store keeps values of any type, and refuses to give them as another
   CHECK(store.compare_set("d", "x", "y").as<std::string>() == "y");
   CHECK((!store.set_if("d", std::nullopt, "y") && !store.set_if("d", "x", "y")));
   CHECK(store.set_if("d", "y", "y"));
+  std::optional<int> held;
+  CHECK((store.set_if("a count", held, 1) && !store.set_if("a count", held, 2)));
+  held = 1;
+  CHECK((store.set_if("a count", held, 2) && !store.set_if("a count", held, 3)));
+  CHECK(store.erase("a count"));
   CHECK(store.erase("a"));
   CHECK(!store.check({"a", "b"}));
   CHECK(store.keys() == std::vector<std::string>{"b", "c", "d"});

@@ -73,6 +73,19 @@ def test_bounds_that_make_no_sense_leave_the_job_as_it_was(cluster):
     assert job.grow() is job
 
 
+def test_grows_with_different_labels_never_meet(cluster):
+    jobs = join(cluster.daemons("a", "b"), "a")
+    on_all(jobs, rdzv.Job.barrier)
+    assert on_all(jobs, lambda job: job.grow(step="same") is job) == [True, True]
+
+    def differ(job):
+        with pytest.raises(rdzv.Error) as refused:
+            job.grow(step=f"of {job.rank}")
+        return refused.value.code
+
+    assert on_all(jobs, differ) == ["mismatch"] * 2
+
+
 def test_ctrl_c_ends_a_newcomers_wait(cluster):
     (a,) = cluster.daemons("a")
     script = "import rdma_rendezvous; rdma_rendezvous.join('job', grow=True, timeout=600)"

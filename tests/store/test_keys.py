@@ -176,7 +176,7 @@ def test_a_timeout_mentions_a_store_that_differs_only_in_its_secret(hosts):
             lambda: ours.connect("nobody", 1, timeout=0.3),
             lambda: listener.accept(0.1),
         ):
-            with pytest.raises(rdzv.Timeout, match="another store of this name.*another secret"):
+            with pytest.raises(rdzv.Timeout, match=r"\w\)?\. Its root has another store.*secret"):
                 wait()
 
 

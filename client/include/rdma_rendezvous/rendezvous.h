@@ -103,8 +103,8 @@ typedef struct rdzv_part {
  * Errors: INVALID_ARGUMENT, INVALID_RANK, TOO_LARGE, UNSUPPORTED, NO_DAEMON, DENIED, IO; with
  * RDZV_GROW, TIMEOUT. */
 RDZV_API rdzv_code rdzv_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
-/* The same with RDZV_GROW, but that wait is left under way, for rdzv_finish. The job has its rank
- * and size once that has succeeded. If it fails, leave the job. */
+/* Joins with RDZV_GROW, which the options must have, and leaves the wait to rdzv_finish. The job
+ * has its rank and size once that has succeeded. If that fails, leave the job. */
 RDZV_API rdzv_code rdzv_start_join(const rdzv_options* options, rdzv_job** job, rdzv_error** error);
 
 /* Leaves and frees the job; NULL is fine. Calls that this rank completed still reach everyone. */
@@ -116,14 +116,11 @@ RDZV_API uint32_t rdzv_job_size(const rdzv_job* job);
  * has completed they are the launcher's word, or -1. */
 RDZV_API int64_t rdzv_job_local_rank(const rdzv_job* job);
 RDZV_API int64_t rdzv_job_local_size(const rdzv_job* job);
-/* This process's position on its host: its local rank in the job that it joined, by the launcher's
- * word if that gave one, or -1 while unknown. Subgroups and successors inherit it unchanged. */
-RDZV_API int64_t rdzv_job_position(const rdzv_job* job);
 /* The name of a rank's host, and the job's root as of the latest call. NULL until the first call
  * has completed, and in a pairwise job. */
 RDZV_API const char* rdzv_job_host(const rdzv_job* job, uint32_t rank);
 RDZV_API const char* rdzv_job_root(const rdzv_job* job);
-/* How many exchanges, barriers, splits and grows that took nobody in this rank has completed. */
+/* How many exchanges, barriers, splits and empty grows this rank has completed. */
 RDZV_API uint32_t rdzv_job_rounds(const rdzv_job* job);
 /* The job's name, or the network file of a pairwise job. */
 RDZV_API const char* rdzv_job_name(const rdzv_job* job);
@@ -139,8 +136,6 @@ RDZV_API void rdzv_job_set_timeout_ms(rdzv_job* job, int64_t timeout_ms);
  * first calls wait apart, and later ones fail with MISMATCH.
  * Errors: INVALID_ARGUMENT if it is empty; UNSUPPORTED in a pairwise job. */
 RDZV_API rdzv_code rdzv_job_set_step(rdzv_job* job, const char* label, rdzv_error** error);
-/* For libraries built on this one: hands a warning to the job's on_notice. */
-RDZV_API void rdzv_job_warn(rdzv_job* job, const char* text);
 
 /* Blocking calls
  *
@@ -269,18 +264,28 @@ RDZV_API int64_t rdzv_job_previous_rank(const rdzv_job* job, uint32_t rank);
 /* In a successor, the rounds of the old job that every survivor completed; else -1. */
 RDZV_API int64_t rdzv_job_previous_rounds(const rdzv_job* job);
 
+/* For libraries that connect queue pairs */
+
+/* This process's position on its host: its local rank in the job that it joined, by the launcher's
+ * word if that gave one, or -1 while unknown. Subgroups and successors inherit it unchanged. */
+RDZV_API int64_t rdzv_job_position(const rdzv_job* job);
+/* Hands a warning to the job's on_notice. */
+RDZV_API void rdzv_job_warn(rdzv_job* job, const char* text);
+
 /* The queue pairs that this rank has with one peer. Each end is the JSON of an endpoint, or of an
- * array of them, in the same order on both sides. */
+ * array of them, in the same order on both sides. This struct is used in arrays, so it will never
+ * change. */
 typedef struct rdzv_queue_pairs {
   uint32_t peer;
   const char* local;
   const char* remote;
 } rdzv_queue_pairs;
 
-/* Tells the local daemon of them, without their regions, for `rdma-rendezvous peers --rank`. They
- * take the place of those that this rank has with the same peers, or with `replace_all` of all. It
- * is no collective call, and gives up after a second's silence. rdzv_verbs_connect_all and a
- * per-peer exchange of endpoints do this themselves. */
+/* Tells the local daemon of queue pairs, without their regions, for `rdma-rendezvous peers --rank`.
+ * They take the place of those that this rank has with the same peers, or with `replace_all` of
+ * all. It is no collective call, and gives up after a second's silence. The verbs library and an
+ * rdzv_exchange_each of endpoints do this themselves.
+ * Errors: INVALID_ARGUMENT, INVALID_RANK, NO_DAEMON. */
 RDZV_API rdzv_code rdzv_job_show_queue_pairs(rdzv_job* job, const rdzv_queue_pairs* list,
                                              size_t count, int replace_all, rdzv_error** error);
 

@@ -210,6 +210,7 @@ class Job {
     const char* name = rdzv_job_root(get());
     return name != nullptr ? name : "";
   }
+
   uint32_t rounds() const { return rdzv_job_rounds(get()); }
   std::string name() const { return rdzv_job_name(get()); }
   rdzv_protocol protocol() const { return rdzv_job_protocol(get()); }
@@ -305,8 +306,8 @@ class Job {
   // Like shrink, with a new process for each lost rank, which joins with Options::replace.
   [[nodiscard]] Job replace() { return *next_job(rdzv_replace); }
   // A collective call that takes in the processes that wait with Options::grow, as the next ranks.
-  // If it takes in none it gives nothing, and this job goes on:
-  // if (auto larger = job.grow()) job = std::move(*larger).
+  // It waits for `at_least` of them. If it takes in none it gives nothing, and this job goes on:
+  //   if (auto larger = job.grow()) job = std::move(*larger);
   [[nodiscard]] std::optional<Job> grow(uint32_t at_least = 0, uint32_t at_most = RDZV_ANY_NUMBER) {
     return next_job(rdzv_grow, at_least, at_most);
   }

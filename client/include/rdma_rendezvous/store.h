@@ -104,12 +104,12 @@ RDZV_API rdzv_code rdzv_store_poll(rdzv_store* store, int64_t wait_ms, rdzv_erro
 RDZV_API int rdzv_store_fd(rdzv_store* store);
 
 /* For an event loop with any number of waits. When this descriptor is readable, rdzv_store_news
- * gives the store, and the calls, watches, listeners and connections that are worth asking again,
- * each once. `count` is the room in `objects`, and then their number. It does not block. */
+ * gives the pointers of the store, calls, watches, listeners and connections that are worth asking
+ * again, each once. *count is the room in `objects`, and then their number. It does not block. */
 RDZV_API int rdzv_store_news_fd(rdzv_store* store);
 RDZV_API rdzv_code rdzv_store_news(rdzv_store* store, const void** objects, size_t* count,
                                    rdzv_error** error);
-/* What to add to a message that says that nobody came: "", or sentences after a full stop. */
+/* Sentences on why others may not have come, to add to a timeout of the caller's own; or "". */
 RDZV_API const char* rdzv_store_hint(const rdzv_store* store);
 
 /* Reading and writing. Each pointer for a result may be NULL. A write fails with KEY_OWNED if
@@ -120,7 +120,7 @@ RDZV_API const char* rdzv_store_hint(const rdzv_store* store);
 #define RDZV_OWNED 1U
 /* A flag for RDZV_STORE_COMPARE_SET: an absent key matches, whatever is expected. */
 #define RDZV_OR_ABSENT 2U
-/* A flag for RDZV_STORE_SET_IF: only an absent key matches. */
+/* A flag for a request of RDZV_STORE_SET_IF: only an absent key matches. */
 #define RDZV_IF_ABSENT 4U
 
 RDZV_API rdzv_code rdzv_store_set(rdzv_store* store, const char* key, rdzv_value value,
@@ -261,7 +261,7 @@ typedef enum rdzv_gone_cause {
   RDZV_GONE_CAUSE_MAX = 0x7fffffff
 } rdzv_gone_cause;
 
-/* Why it is gone, once rdzv_connection_wait has found that. */
+/* Why it is gone. It is RDZV_NOT_GONE until rdzv_connection_wait has found that out. */
 RDZV_API rdzv_gone_cause rdzv_connection_cause(const rdzv_connection* connection);
 /* "closed", "died" or "host_lost"; otherwise "". */
 RDZV_API const char* rdzv_gone_cause_name(rdzv_gone_cause cause);

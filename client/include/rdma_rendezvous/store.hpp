@@ -22,6 +22,7 @@ struct StoreOptions {
   std::optional<std::string> secret{};
 };
 
+// Bytes or JSON text, as a key or a connection holds it.
 struct Value {
   rdzv_kind kind = RDZV_BYTES;
   std::string data{};
@@ -94,6 +95,18 @@ inline std::vector<Entry> take(rdzv_entries* entries) {
   return all;
 }
 
+// What set_if compares with; nothing if the key must be absent.
+inline std::optional<Value> expectation(std::nullopt_t /*absent*/) { return std::nullopt; }
+template <class T>
+std::optional<Value> expectation(const T& expected) {
+  static_assert(!std::is_null_pointer_v<T>, "for an absent key, give std::nullopt");
+  return Value::of(expected);
+}
+template <class T>
+std::optional<Value> expectation(const std::optional<T>& expected) {
+  return expected ? expectation(*expected) : std::nullopt;
+}
+
 inline int checked(int descriptor) {
   if (descriptor >= 0) return descriptor;
   throw Error(RDZV_IO, "cannot make a descriptor: " + std::generic_category().message(errno));
@@ -101,6 +114,7 @@ inline int checked(int descriptor) {
 
 }  // namespace store_detail
 
+// See rdzv_store_watch.
 class Watch {
  public:
   explicit Watch(rdzv_watch* owned) : watch_(owned, rdzv_watch_free) {}
@@ -139,7 +153,9 @@ class Connection {
     return detail::call(rdzv_connection_wait, get(), stage, wait.count()) == RDZV_OK;
   }
   bool gone() { return wait_for(RDZV_GONE, {}); }
+  // Why it is gone, or RDZV_NOT_GONE.
   rdzv_gone_cause cause() { return gone() ? rdzv_connection_cause(get()) : RDZV_NOT_GONE; }
+
   int fd() { return store_detail::checked(rdzv_connection_fd(get())); }
   void close(const std::string& reason = {}) noexcept {
     rdzv_connection_close(get(), reason.c_str());
@@ -264,17 +280,16 @@ class Store {
   void append(const std::string& key, std::string_view bytes) {
     detail::call(rdzv_store_append, get(), store_detail::c_key(key), bytes.data(), bytes.size());
   }
-  // Whether it wrote. With std::nullopt, the key must be absent. See rdzv_store_set_if.
+  // Whether it wrote. With std::nullopt or an empty std::optional, the key must be absent. See
+  // rdzv_store_set_if.
   template <class Expected, class T>
   bool set_if(const std::string& key, const Expected& expected, const T& value,
               uint64_t flags = 0) {
-    Value wanted;
-    constexpr bool if_absent = std::is_same_v<Expected, std::nullopt_t>;
-    if constexpr (!if_absent) wanted = Value::of(expected);
-    const rdzv_value c_wanted = wanted.to_c();
+    const std::optional<Value> wanted = store_detail::expectation(expected);
+    const rdzv_value c_wanted = wanted ? wanted->to_c() : rdzv_value{};
     int wrote = 0;
-    detail::call(rdzv_store_set_if, get(), store_detail::c_key(key),
-                 if_absent ? nullptr : &c_wanted, Value::of(value).to_c(), flags, &wrote);
+    detail::call(rdzv_store_set_if, get(), store_detail::c_key(key), wanted ? &c_wanted : nullptr,
+                 Value::of(value).to_c(), flags, &wrote);
     return wrote != 0;
   }
   // See rdzv_store_compare_set.
@@ -329,7 +344,7 @@ class Store {
   }
   int fd() { return store_detail::checked(rdzv_store_fd(get())); }
   void close() noexcept { rdzv_store_close(get()); }
-  // See rdzv_store_drop.
+  // Ends the store for everybody. See rdzv_store_drop.
   void drop() { detail::call(rdzv_store_drop, get()); }
 
  private:

@@ -63,7 +63,8 @@ typedef struct rdzv_verbs_options {
   int32_t pkey_index;    /* that of `pkey` */
   int32_t access;        /* IBV_ACCESS_ flags; local write, remote write and remote read */
 
-  /* From here to max_inline, only for rdzv_verbs_connect_all. */
+  /* From here to max_inline, for the calls that make queue pairs. rdzv_verbs_choose also takes
+   * `peers`, and rdzv_verbs_connect_peer takes the regions. */
 
   /* The ranks to connect to; all others if NULL. Two ranks are connected if either names the
    * other. A rank that names itself gets a loopback connection, and one that names a peer twice
@@ -98,8 +99,7 @@ typedef struct rdzv_verbs_options {
    * job's timeout bounds it too. */
   uint32_t answer_timeout_ms;
 
-  /* The rest is only for rdzv_verbs_connect_all. All ranks must agree on `rails`, `queue_pairs` and
-   * RDZV_VERBS_PROVE. */
+  /* All ranks must agree on `rails`, `queue_pairs` and RDZV_VERBS_PROVE. */
 
   uint32_t rails;       /* how many ports each rank uses; 1. More need a `pd` of NULL */
   uint32_t queue_pairs; /* for each peer, on each rail; 1 */
@@ -234,7 +234,8 @@ RDZV_API rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options,
 RDZV_API const rdzv_verbs_port* rdzv_verbs_ports_at(const rdzv_verbs_ports* ports, size_t index);
 RDZV_API void rdzv_verbs_ports_free(rdzv_verbs_ports* ports);
 
-/* A port in use, with what the library holds on its device. */
+/* A port in use, with what the library holds on its device. It lasts as long as the mesh, the
+ * device or the peer that gave it. */
 typedef struct rdzv_verbs_rail {
   size_t struct_size;
   const rdzv_verbs_endpoint* port; /* with no queue pair and no regions */
@@ -249,8 +250,9 @@ typedef struct rdzv_verbs_rail {
 
 /* Chooses this rank's ports as rdzv_verbs_connect_all does, opens their devices, and allocates a
  * protection domain on each. Every rank of the job calls it, and if one fails, all do. `devices`
- * has room for one device for each of the options' `rails`. The option `peers` says which ranks
- * must reach each other. While a device is open, rdzv_verbs_describe takes its port and address. */
+ * has room for one device for each of the options' `rails`; close each with rdzv_verbs_close. The
+ * option `peers` says which ranks must reach each other. While a device is open,
+ * rdzv_verbs_describe takes its port and address. */
 RDZV_API rdzv_code rdzv_verbs_choose(rdzv_job* job, const rdzv_verbs_options* options,
                                      rdzv_verbs_device** devices, rdzv_error** error);
 /* The same for a process on its own: it takes the fastest port near its GPU, and cannot know
@@ -297,7 +299,8 @@ RDZV_API rdzv_code rdzv_verbs_connect(struct ibv_qp* qp, const rdzv_verbs_endpoi
 /* Describes an RC or UC queue pair, swaps endpoints with rank `peer`, connects, and returns once
  * every rank has done so. Every rank of the job calls it, and `peer` must name this rank in turn; a
  * rank that has no peer passes a `qp` of NULL. The endpoint shows the options' `regions`. `remote`
- * may be NULL. It probes and fails as rdzv_verbs_connect_all does. */
+ * may be NULL. It probes and fails as rdzv_verbs_connect_all does, and refuses the options `peers`,
+ * `buffer`, `rails`, `queue_pairs` and RDZV_VERBS_PROVE. */
 RDZV_API rdzv_code rdzv_verbs_connect_peer(rdzv_job* job, struct ibv_qp* qp, uint32_t peer,
                                            const rdzv_verbs_options* options,
                                            rdzv_verbs_endpoint* remote, rdzv_error** error);
@@ -378,8 +381,7 @@ RDZV_API struct ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh);
 RDZV_API void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh);
 
 /* Shows any number of regions to this rank's peers, and gets theirs. Every rank of the job that
- * made the mesh calls it, as often as needed; it takes two exchanges, and if one rank fails, all
- * do.
+ * made the mesh calls it, as often as needed. It takes two exchanges, and fails on all or none.
  *
  * A region goes to the rail in whose protection domain it is registered. `addresses` is like the
  * option region_addresses: its count is 0 or region_count. */

@@ -81,7 +81,7 @@ struct Options {
   bool prove = false;
   bool channel = false;
   std::string gpu{};
-  int dmabuf_fd = -1;
+  int dmabuf_fd = -1;  // any other implies RDZV_VERBS_DMABUF
   uint64_t dmabuf_offset = 0;
   std::optional<bool> relaxed_ordering{};
   bool probe = true;
@@ -132,12 +132,12 @@ struct Options {
     if (relaxed_ordering) {
       c.flags |= *relaxed_ordering ? RDZV_VERBS_RELAXED_ORDERING : RDZV_VERBS_STRICT_ORDERING;
     }
-    c.gpu = gpu.c_str();
+    c.gpu = gpu.empty() ? nullptr : gpu.c_str();
     if (dmabuf_fd >= 0) {
       c.flags |= RDZV_VERBS_DMABUF;
       c.dmabuf_fd = dmabuf_fd;
-      c.dmabuf_offset = dmabuf_offset;
     }
+    c.dmabuf_offset = dmabuf_offset;
     return c;
   }
 };
@@ -202,7 +202,7 @@ inline std::vector<const rdzv_verbs_endpoint*> to_c(const std::vector<Endpoint>&
 
 }  // namespace endpoint_detail
 
-// Throws, naming the odd ones out, unless all can reach each other.
+// Throws, naming the odd ones out, unless all can reach each other. See rdzv_verbs_compare.
 inline void compare(const std::vector<Endpoint>& by_rank) {
   detail::call(rdzv_verbs_compare, endpoint_detail::to_c(by_rank).data(), by_rank.size());
 }
@@ -221,6 +221,7 @@ struct Port {
   unsigned rate_mbps = 0;
 };
 
+// See rdzv_verbs_list_ports.
 inline std::vector<Port> list_ports(const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   rdzv_verbs_ports* list = nullptr;
@@ -243,13 +244,14 @@ class Device {
   // Honours the position on the host and the network file's "ibdev".
   explicit Device(const Job& job, const Options& options = {}) { open(job.get(), options); }
 
-  static Device adopt(rdzv_verbs_device* owned) { return {owned, rdzv_verbs_close}; }
-
   const rdzv_verbs_rail& rail() const { return *rdzv_verbs_device_rail(device_.get()); }
   ibv_pd* pd() const { return rdzv_verbs_device_pd(device_.get()); }
   ibv_context* context() const { return pd()->context; }
 
  private:
+  friend std::vector<Device> choose_rails(Job& job, const Options& options);
+
+  // With only the pointer, it would be what Device({}) calls.
   Device(rdzv_verbs_device* owned, void (*close)(rdzv_verbs_device*)) : device_(owned, close) {}
 
   void open(const rdzv_job* job, const Options& options) {
@@ -271,17 +273,21 @@ inline std::vector<Device> choose_rails(Job& job, const Options& options = {}) {
   std::vector<Device> devices;
   devices.reserve(opened.size());
   detail::call(rdzv_verbs_choose, job.get(), &c, opened.data());
-  for (rdzv_verbs_device* device : opened) devices.push_back(Device::adopt(device));
+  for (rdzv_verbs_device* device : opened) devices.push_back({device, rdzv_verbs_close});
   return devices;
 }
 
-// The same, for the device of the first rail.
+// The same for one rail.
 inline Device choose(Job& job, const Options& options = {}) {
+  if (options.rails > 1) {
+    throw Error(RDZV_INVALID_ARGUMENT, "choose gives one device. For several, use choose_rails");
+  }
   return std::move(choose_rails(job, options).front());
 }
 
 using Memory = std::unique_ptr<ibv_mr, int (*)(ibv_mr*)>;
 
+// See rdzv_verbs_register.
 inline Memory register_memory(ibv_pd* pd, void* address, size_t size, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   ibv_mr* region = nullptr;
@@ -289,6 +295,7 @@ inline Memory register_memory(ibv_pd* pd, void* address, size_t size, const Opti
   return {region, ibv_dereg_mr};
 }
 
+// See rdzv_verbs_describe.
 inline Endpoint describe(const Job& job, ibv_qp* qp, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   Endpoint endpoint;
@@ -296,6 +303,7 @@ inline Endpoint describe(const Job& job, ibv_qp* qp, const Options& options = {}
   return endpoint;
 }
 
+// Without a job.
 inline Endpoint describe(ibv_qp* qp, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   Endpoint endpoint;
@@ -303,13 +311,15 @@ inline Endpoint describe(ibv_qp* qp, const Options& options = {}) {
   return endpoint;
 }
 
+// See rdzv_verbs_connect.
 inline void connect(ibv_qp* qp, const Endpoint& local, const Endpoint& remote,
                     const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   detail::call(rdzv_verbs_connect, qp, &local, &remote, &c);
 }
 
-// See rdzv_verbs_connect_peer. Every rank calls it, and gets its peer's endpoint.
+// See rdzv_verbs_connect_peer. Every rank calls it, and gets its peer's endpoint. With a `qp` of
+// nullptr, that is an empty one.
 inline Endpoint connect_peer(Job& job, ibv_qp* qp, Rank peer, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   Endpoint remote;
@@ -317,7 +327,7 @@ inline Endpoint connect_peer(Job& job, ibv_qp* qp, Rank peer, const Options& opt
   return remote;
 }
 
-// For a queue pair of type UD.
+// For a queue pair of type UD. See rdzv_verbs_activate.
 inline void activate(ibv_qp* qp, const Endpoint& local, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   detail::call(rdzv_verbs_activate, qp, &local, &c);
@@ -325,6 +335,7 @@ inline void activate(ibv_qp* qp, const Endpoint& local, const Options& options =
 
 using AddressHandle = std::unique_ptr<ibv_ah, int (*)(ibv_ah*)>;
 
+// See rdzv_verbs_create_ah.
 inline AddressHandle create_ah(ibv_pd* pd, const Endpoint& local, const Endpoint& remote,
                                const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
@@ -414,6 +425,7 @@ class Mesh {
   std::unique_ptr<rdzv_verbs_mesh, void (*)(rdzv_verbs_mesh*)> mesh_;
 };
 
+// See rdzv_verbs_connect_all.
 inline Mesh connect_all(Job& job, ibv_pd* pd, const Options& options = {}) {
   const rdzv_verbs_options c = options.to_c();
   rdzv_verbs_mesh* mesh = nullptr;
@@ -426,6 +438,7 @@ inline Mesh connect_all(Job& job, const Options& options = {}) {
   return connect_all(job, nullptr, options);
 }
 
+// See rdzv_verbs_decline.
 inline void decline(Job& job, const std::string& reason) {
   detail::call(rdzv_verbs_decline, job.get(), reason.c_str());
 }

@@ -36,9 +36,11 @@ class Peer {
   bool gone(std::chrono::milliseconds wait = {}) const {
     return detail::call(rdzv_connection_wait, connection(), RDZV_GONE, wait.count()) == RDZV_OK;
   }
+  // Why it is gone, or RDZV_NOT_GONE.
   rdzv_gone_cause cause() const {
     return gone() ? rdzv_connection_cause(connection()) : RDZV_NOT_GONE;
   }
+
   rdzv_connection* connection() const { return rdzv_verbs_peer_connection(get()); }
   rdzv_verbs_peer* get() const { return peer_.get(); }
 
@@ -52,6 +54,7 @@ class Peer {
   store_detail::Owned<rdzv_verbs_peer> peer_;
 };
 
+// See rdzv_verbs_listen. Destroying it gives up the name, and its peers stay.
 class Listener {
  public:
   Listener(Store& store, const std::string& name, ibv_pd* pd, const Options& options = {}) {
@@ -77,7 +80,7 @@ class Listener {
   store_detail::Owned<rdzv_verbs_listener> listener_{nullptr, rdzv_verbs_listener_free};
 };
 
-// A process that also listens passes its listener.
+// See rdzv_verbs_dial. A process that also listens passes its listener.
 inline Peer dial(Store& store, const std::string& name, ibv_pd* pd, const Options& options = {},
                  Listener* own = nullptr) {
   const rdzv_verbs_options c = options.to_c();

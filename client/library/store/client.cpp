@@ -57,12 +57,13 @@ std::string Client::title() const {
 
 std::string Client::root_note() const {
   if (root_.empty() || of_job()) return "";
-  return fmt::format(" (root {}{}){}", printable(root_),
-                     open_.root.host.empty() ? ", by default" : "", hint());
+  return fmt::format(" (root {}{}){}{}", printable(root_),
+                     open_.root.host.empty() ? ", by default" : "", has_namesake_ ? ". " : "",
+                     hint());
 }
 
 const char* Client::hint() const {
-  return has_namesake_ ? ". Its root has another store of this name and user, with another secret "
+  return has_namesake_ ? "Its root has another store of this name and user, with another secret "
                          "or none. Do all give the same RDMA_RENDEZVOUS_SECRET?"
                        : "";
 }

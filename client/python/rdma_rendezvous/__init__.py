@@ -78,7 +78,7 @@ class KeyOwned(Error):
 
 
 class StoreLost(Error):
-    """The store's root has restarted, or contact with it was lost during a write."""
+    """The store was dropped, its root has lost it, or contact with the root was lost."""
 
 
 _ERRORS = {
@@ -207,10 +207,8 @@ class Job:
         self.rank: int = handle.call(_lib.rdzv_job_rank)
         self.size: int = handle.call(_lib.rdzv_job_size)
         self.name: str = os.fsdecode(handle.call(_lib.rdzv_job_name))
-        self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))
-        # Why each rank that wait_for_loss has given was lost: "died", "left", "host_lost" or
-        # "evicted".
-        self.losses: dict[int, str] = {}
+        self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))  # a network file's ibdev
+        self.losses: dict[int, str] = {}  # by rank: "died", "left", "host_lost" or "evicted"
         self._shares_store = False
 
     @property
@@ -238,7 +236,7 @@ class Job:
 
     @property
     def rounds(self) -> int:
-        """How many exchanges, barriers and splits this rank has completed."""
+        """How many exchanges, barriers, splits and empty grows this rank has completed."""
         return int(self._handle.call(_lib.rdzv_job_rounds))
 
     @property
@@ -296,7 +294,8 @@ class Job:
 
     def wait_for_loss(self, timeout: Seconds | None = None) -> list[int]:
         """Returns the lost ranks, ascending, as soon as there is one, or none after `timeout`
-        seconds. It is no collective call, and another thread may make calls meanwhile."""
+        seconds. `losses` then says why. It is no collective call, and another thread may make calls
+        meanwhile."""
         end = time.monotonic() + _patience(timeout)
         while True:
             left = max(end - time.monotonic(), 0) * 1000
@@ -323,10 +322,12 @@ class Job:
         self._run(None, _lib.rdzv_start_replace)
         return Job(self._take_handle())
 
-    def grow(self, at_least: int = 0, at_most: int | None = None) -> Job:
+    def grow(
+        self, at_least: int = 0, at_most: int | None = None, *, step: str | None = None
+    ) -> Job:
         """A collective call that takes in the processes that wait in join(grow=True), as the next
         ranks. It waits for `at_least` of them. Returns the new job, or this one if none came."""
-        self._run(None, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
+        self._run(step, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
         handle = self._take_handle()
         return Job(handle) if handle.pointer else self
 

@@ -126,8 +126,10 @@ class Job(_Timed[_blocking.Job]):
         await self._run(None, _lib.rdzv_start_shrink_evicting if evict else _lib.rdzv_start_shrink)
         return self._take_job()
 
-    async def grow(self, at_least: int = 0, at_most: int | None = None) -> Job:
-        await self._run(None, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
+    async def grow(
+        self, at_least: int = 0, at_most: int | None = None, *, step: str | None = None
+    ) -> Job:
+        await self._run(step, _lib.rdzv_start_grow, *_bounds(at_least, at_most))
         handle = self.blocking._take_handle()
         return Job(_blocking.Job(handle)) if handle.pointer else self
 
@@ -187,6 +189,10 @@ class Connection(_Wrapper[_stores.Connection]):
     @property
     def peer(self) -> str:
         return self.blocking.peer
+
+    @property
+    def gone(self) -> bool:
+        return self.blocking.gone
 
     @property
     def cause(self) -> str | None:

@@ -43,7 +43,7 @@ class Entry:
     key: str
     data: bytes
     is_json: bool
-    revision: int  # of the key's latest write; 0 if it is absent
+    revision: int  # that of the key's latest write; 0 if it is absent
     owned_since: int  # its owner's fencing token, which only rises; 0 if it has none
     change: str = "put"
 
@@ -282,8 +282,7 @@ class Listener(_Object):
         return Connection(self._store, made) if made else None
 
     def _nobody_came(self, seconds: float) -> Timeout:
-        hint = _lib.rdzv_store_hint(self._store._pointer).decode()
-        return Timeout(f"nobody connected to {self.name!r} within {seconds:g}s{hint}", "timeout")
+        return self._store._nobody(f"connected to {self.name!r}", seconds)
 
 
 class Store(_Object):
@@ -411,6 +410,10 @@ class Store(_Object):
 
     def __repr__(self) -> str:
         return f"<rdma_rendezvous.Store {self.name!r}>"
+
+    def _nobody(self, did: str, seconds: float) -> Timeout:
+        hint = _lib.rdzv_store_hint(self._pointer).decode()
+        return Timeout(f"nobody {did} within {seconds:g}s{hint and '. '}{hint}", "timeout")
 
     def _run(
         self,

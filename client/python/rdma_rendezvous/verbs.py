@@ -23,7 +23,7 @@ from ctypes import byref, c_size_t, c_void_p, cast
 from functools import cached_property
 from typing import Any, TypeVar
 
-from . import Job, Store, Timeout, _abi, _store_abi
+from . import Job, Store, _abi, _store_abi
 from . import _verbs_abi as _c
 from ._pyverbs import Lender, address_of, pointer_of
 from ._values import Seconds, _c_string, _integer, _patience
@@ -232,24 +232,29 @@ def choose_rails(job: Job, **options: Any) -> list[Device]:
 
 
 def choose(job: Job, **options: Any) -> Device:
-    """The same, for the first rail."""
+    """The same for one rail."""
+    if (options.get("rails") or 1) > 1:
+        raise ValueError("choose gives one device. For several, use choose_rails")
     return choose_rails(job, **options)[0]
 
 
-def connect_peer(job: Job, qp: Any, peer: int, **options: Any) -> dict[str, Any] | None:
+def connect_peer(job: Job, qp: Any, peer: int | None, **options: Any) -> dict[str, Any] | None:
     """Swaps endpoints with a rank that names this one in turn, connects an RC or UC queue pair, and
-    returns the peer's endpoint. Every rank calls it. One with no peer gives None, and gets None."""
-    remote, own = _c.Endpoint(), None if qp is None else pointer_of(qp, "QP", "qp")
-    arguments = own, _integer("peer", peer, 0), byref(_c.Options(options)), byref(remote)
+    returns the peer's endpoint. Every rank calls it. One with no peer gives None as `qp` or as
+    `peer`, and gets None."""
+    own, rank, remote = None, 0, _c.Endpoint()
+    if qp is not None and peer is not None:
+        own, rank = pointer_of(qp, "QP", "qp"), _integer("peer", peer, 0)
+    arguments = own, rank, byref(_c.Options(options)), byref(remote)
     _with_job(job, _verbs.rdzv_verbs_connect_peer, *arguments)
-    return None if qp is None else _c.from_endpoint(byref(remote))
+    return None if own is None else _c.from_endpoint(byref(remote))
 
 
 def describe(
     qp: Any, job: Job | None = None, *, regions: Iterable[Any] = (), **options: Any
 ) -> dict[str, Any]:
     """Chooses a port and a GID on the queue pair's device, and draws a PSN. `regions` are MRs that
-    the peer may access. `job` supplies the local rank and the network file's "ibdev"."""
+    the peer may access. `job` supplies the network file's "ibdev"."""
     shown = [_c.region_as_json(address_of(mr), mr.length, mr.rkey) for mr in regions]
     if len(shown) > _c.MOST_REGIONS:
         raise ValueError(f"an endpoint has at most {_c.MOST_REGIONS} regions, not {len(shown)}")
@@ -333,7 +338,7 @@ class Listener(_Owner):
 
     def __init__(self, store: Store, name: str, pd: Any = None, **options: Any) -> None:
         given = _c.Options(options)
-        self._pd = pd
+        self._store, self._pd = store, pd
         self._lender = Lender(_verbs.rdzv_verbs_listener_free, store, pd, given)
         self.name: str = name
         arguments = _key(name), _pd_pointer(pd), byref(given), byref(self._lender.made)
@@ -351,7 +356,7 @@ class Listener(_Owner):
                 return _call(_verbs.rdzv_verbs_accept, listener, ms, byref(peer.made))
 
         if not _wait(attempt, timeout):
-            raise Timeout(f"nobody dialled {self.name!r} within {_patience(timeout):g}s", "timeout")
+            raise self._store._nobody(f"dialled {self.name!r}", _patience(timeout))
         return Peer(peer, self._pd)
 
 

@@ -128,7 +128,7 @@ impl Job {
         }
     }
 
-    /// How many exchanges, barriers and splits this rank has completed.
+    /// How many exchanges, barriers, splits and empty grows this rank has completed.
     pub fn rounds(&self) -> u32 {
         // SAFETY: see raw().
         unsafe { ffi::rdzv_job_rounds(self.raw()) }

@@ -37,11 +37,12 @@ impl Job {
     /// A collective call that takes in the processes that wait with
     /// [`Options::grow`](crate::Options::grow), as the next ranks. It waits for `at_least` of them.
     /// If it takes in none it returns nothing, and this job goes on.
-    pub fn grow(&mut self, at_least: u32, at_most: Option<u32>) -> Result<Option<Job>> {
-        let most = at_most.unwrap_or(ffi::ANY_NUMBER);
+    pub fn grow(&mut self, at_least: usize, at_most: Option<usize>) -> Result<Option<Job>> {
+        let bound = |count| u32::try_from(count).unwrap_or(ffi::ANY_NUMBER);
+        let (least, most) = (bound(at_least), at_most.map_or(ffi::ANY_NUMBER, bound));
         // SAFETY: see raw().
         unsafe {
-            Self::receive_any(|next, error| ffi::rdzv_grow(self.raw(), at_least, most, next, error))
+            Self::receive_any(|next, error| ffi::rdzv_grow(self.raw(), least, most, next, error))
         }
     }
 

@@ -18,7 +18,7 @@ pub struct Connection(Owned<ffi::Connection>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
-    /// The other side closed it, or its store.
+    /// Either side closed it, or its store.
     Closed,
     /// The other process ended without that.
     Died,
