@@ -1,6 +1,5 @@
 """Runs the manual's samples on two hosts, against an installed copy."""
 
-import json
 import os
 import re
 import shutil
@@ -8,8 +7,8 @@ import subprocess
 
 import pytest
 from fabric import MACHINES, RANK, Fabric
-from harness import BUILD, SOURCE, cannot_run, program, results
-from harness.manual import Page, install, pages
+from harness import BUILD, SOURCE, cannot_run, results
+from harness.manual import Page, install, pages, shell
 
 ON_SOFT_ROCE = "tests/verbs/test_soft_roce/test_manual.py"
 # Pages whose sessions need RDMA adapters, and so have tests of their own below.
@@ -30,22 +29,6 @@ FRAGMENTS = {
 WRITTEN = [page for page in pages() if not page.path.name.startswith("api-")]
 RUNNABLE = [p for p in WRITTEN if p.blocks("console") and p.name not in ON_ADAPTERS]
 COMPILING = 300  # seconds
-# The hosts share a kernel and two processors or so, which Open MPI cannot know.
-OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": 1,
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_rmaps_base_oversubscribe": 1,
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader,tcp",
-    "OMPI_MCA_mpi_yield_when_idle": 1,
-    "HWLOC_COMPONENTS": "-gl,-opencl",
-}
-
-
-def shell(script, folder):
-    """The command that runs it as a reader would, with that folder as the home."""
-    return "bash", "-c", f"cd {folder}; HOME=$PWD; exec 2>&1; {script}"
 
 
 @pytest.fixture(scope="module")
@@ -135,33 +118,6 @@ def test_a_program_links_statically(cluster, installed, tmp_path):
     paths = {"CPATH": query.expect(0).out.strip(), "LIBRARY_PATH": installed["LD_LIBRARY_PATH"]}
     host.spawn(*linking, env=paths).expect(0, COMPILING)
     assert host.cli("run", "-n", 2, tmp_path / "a.out").expect(0).out == "rank 1 says hello\n"
-
-
-def test_mpirun_starts_a_job_without_a_service(cluster, tmp_path):
-    if not shutil.which("mpirun"):
-        cannot_run("Open MPI is not installed (openmpi-bin)")
-    (tmp_path / "app").symlink_to(program("example-exchange"))
-    launch = shell(Page("docs/programs/no-root.md").recipe("mpirun"), tmp_path)
-    printed = cluster.host("node1").spawn(*launch, env=OPEN_MPI).expect(0).out
-    assert sorted(re.findall(r"^rank (\d) gave", printed, re.M)) == list("0123")
-
-
-def test_an_mpi_program_runs_on_one_host_and_on_two(cluster, tmp_path):
-    if not program("open-mpi-rank").exists():
-        cannot_run("Open MPI was not installed when this was built (libopenmpi-dev)")
-    (tmp_path / "app").symlink_to(program("open-mpi-rank"))
-    hosts = cluster.host("node1"), cluster.host("node2")
-    for host in hosts:
-        host.shell("mount -t tmpfs tmpfs /dev/shm")
-
-    def reports(words, hosts):
-        """Each rank's number, the sum of all numbers from 1, and how many ranks its host has."""
-        launch = shell(Page("docs/programs/mpi.md").recipe(words), tmp_path)
-        runs = [host.spawn(*launch, env=OPEN_MPI | {"I": i}) for i, host in enumerate(hosts)]
-        return sorted(json.loads(line) for run in runs for line in run.expect(0).out.splitlines())
-
-    assert reports("on one host", hosts[:1]) == [[rank, 3, 2] for rank in range(2)]
-    assert reports("--across", hosts) == [[rank, 10, 2] for rank in range(4)]
 
 
 def test_a_program_for_torchrun_gets_its_variables(cluster, tmp_path):

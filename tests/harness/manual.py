@@ -90,3 +90,8 @@ def install(prefix: Path) -> dict[str, str]:
         "LD_LIBRARY_PATH": str(description.parents[1]),
         "PYTHONPATH": str(module.parents[1]),
     }
+
+
+def shell(script: str, folder: Path) -> tuple[str, ...]:
+    """The command that runs a script as a reader would, with that folder as the home."""
+    return "bash", "-c", f"cd {folder}; HOME=$PWD; exec 2>&1; {script}"
