@@ -26,6 +26,8 @@ LIBRARIES = "librdma-rendezvous.so.1", "librdma-rendezvous-verbs.so.1"
 ARCHIVES = "rdma_rendezvous_static", "rdma_rendezvous_verbs_static"
 # Few hosts have these. OpenSSL and rdma-core stay the host's, for its updates and its drivers.
 BUNDLED = r"libfmt|libuv"
+# The others are those of code that is compiled in or bundled. See NOTICES.
+LICENCES = "Apache-2.0 AND MIT AND BSD-2-Clause AND BSD-3-Clause AND ISC AND Linux-OpenIB"
 SOURCES = (
     "CMakeLists.txt LICENSE README.md pyproject.toml "
     "client common daemon docs packaging proto systemd"
@@ -48,7 +50,7 @@ def _metadata() -> str:
     summary = _project('DESCRIPTION "(.*)"')
     return (
         f"Metadata-Version: 2.1\nName: rdma-rendezvous\nVersion: {_version()}\n"
-        f"Summary: {summary}\nLicense: Apache-2.0\nRequires-Python: >=3.10\n"
+        f"Summary: {summary}\nLicense: {LICENCES}\nRequires-Python: >=3.10\n"
         "Description-Content-Type: text/markdown\n\n"
         + (SOURCE / "README.md").read_text(encoding="utf-8")
     )

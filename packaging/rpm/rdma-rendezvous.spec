@@ -115,8 +115,12 @@ if [ "$1" -eq 0 ]; then
 fi
 
 %postun
-if [ "$1" -eq 0 ] && [ -d /run/systemd/system ]; then
-  systemctl daemon-reload || :
+if [ "$1" -eq 0 ]; then
+  # systemd keeps the daemon's runtime folder when it stops, for the journal.
+  rm -rf /run/rdma-rendezvousd /run/private/rdma-rendezvousd
+  if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+  fi
 fi
 
 %post libs -p /sbin/ldconfig

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.packing import debian_packages, run
+from harness.packing import check_licences, debian_packages, run
 
 SERVICE = "rdma-rendezvous"
 
@@ -65,8 +65,8 @@ def test_each_package_names_its_licence_and_carries_the_notices(roots):
     for name, root in roots.items():
         folder = root / "usr/share/doc" / name
         assert "\nLicense: Apache-2.0\n" in (folder / "copyright").read_text()
-        notices = run("zcat", folder / "NOTICES.gz")
-        assert "Milo Yip" in notices and "Permission is hereby granted" in notices
+        [own] = re.findall(r"/usr/share/common-licenses/\S+\d", (folder / "copyright").read_text())
+        check_licences(Path(own).read_text() + run("zcat", folder / "NOTICES.gz"))
 
 
 def test_the_headers_bring_what_pkg_config_asks_for(packages):

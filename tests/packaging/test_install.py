@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, SOURCE
-from harness.packing import run
+from harness.packing import check_licences, run
 
 UNITS = "rdma-rendezvousd.service", "rdma-rendezvousd.socket", "rdma-rendezvousd-upgrade.service"
 UNITS += "rdma-rendezvous-metrics.service", "rdma-rendezvous-metrics.timer"
@@ -88,6 +88,11 @@ def test_libraries_are_versioned_and_found_under_the_prefix(prefix):
         assert re.fullmatch(rf"{name}\.so\.1\.\d+\.\d+", library.resolve().name)
         assert f"soname: [{name}.so.1]" in run("readelf", "-d", library)
     assert str(BUILD) not in loaded and "not found" not in loaded
+
+
+def test_the_texts_of_the_licences_are_installed(prefix):
+    folder = prefix / "share/doc/rdma-rendezvous"
+    check_licences((folder / "LICENSE").read_text() + (folder / "NOTICES").read_text())
 
 
 def test_the_units_are_valid_and_expose_little(prefix):

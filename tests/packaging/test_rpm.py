@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import BUILD, CLI, SOURCE
-from harness.packing import run
+from harness.packing import check_licences, run
 
 SPEC = SOURCE / "packaging/rpm/rdma-rendezvous.spec"
 
@@ -39,6 +39,26 @@ def test_the_packages_have_the_programs_version_and_the_licence(packages):
     lines = run("rpm", "-qp", "--queryformat", "%{VERSION} %{LICENSE}\n", *packages).splitlines()
     assert len(lines) == 5
     assert all(line.startswith(f"{version} Apache-2.0") for line in lines)
+
+
+def test_the_libraries_carry_the_text_of_each_licence_that_is_named(packages):
+    [libraries] = (path for path in packages if "-libs-" in path.name)
+    unpack = 'rpm2archive - <"$0" | tar -xzO --wildcards "*/LICENSE" "*/NOTICES"'
+    named = run("rpm", "-qp", "--queryformat", "%{LICENSE}", libraries)
+    check_licences(run("sh", "-c", unpack, libraries), named)
+
+
+@pytest.mark.parametrize("upgrade", [0, 1])
+def test_only_a_removal_takes_the_journal(packages, upgrade):
+    [service] = (path for path in packages if re.match(r"rdma-rendezvous-\d", path.name))
+    script = run("rpm", "-qp", "--queryformat", "%{POSTUN}", service)
+    in_a_run_of_its_own = f"""mount -t tmpfs tmpfs /run
+        mkdir -p /run/private/rdma-rendezvousd/journal
+        ln -s private/rdma-rendezvousd /run/rdma-rendezvousd
+        sh -c "$0" postun {upgrade}
+        find /run -path '*rdma*'"""
+    left = run("unshare", "-rm", "sh", "-ec", in_a_run_of_its_own, script).split()
+    assert len(left) == 3 * upgrade
 
 
 def test_the_configuration_outlives_an_upgrade(packages):

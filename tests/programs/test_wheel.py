@@ -6,6 +6,7 @@ them, as it does for a user.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import tarfile
 
 import pytest
 from harness import BUILD, SOURCE
+from harness.packing import check_licences
 
 APP = """
 import json, rdma_rendezvous, rdma_rendezvous.verbs
@@ -79,6 +81,12 @@ def test_it_takes_only_openssl_and_rdma_core_from_the_host(venv):
     outside = {words[0].split(".so")[0] for words in found if str(venv) not in " ".join(words)}
     runtime = {"libc", "libm", "libstdc++", "libgcc_s"}
     assert outside - runtime == {"libssl", "libcrypto", "libibverbs", "libnl-3", "libnl-route-3"}
+
+
+def test_it_carries_the_text_of_each_licence_that_it_names(venv):
+    [folder] = venv.glob("lib/*/*/rdma_rendezvous-*.dist-info")
+    named = re.search("^License: (.*)", (folder / "METADATA").read_text(), re.M)[1]
+    check_licences((folder / "LICENSE").read_text() + (folder / "NOTICES").read_text(), named)
 
 
 def test_its_commands_are_of_its_release_and_leave_signals_as_they_were(venv):
