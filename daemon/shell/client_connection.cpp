@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "common/text.hpp"
-#include "daemon/shell/processes.hpp"
 #include "daemon/shell/tcp.hpp"
 #include "proto/local.hpp"
 
@@ -15,9 +14,6 @@ namespace rdzv {
 namespace {
 
 constexpr unsigned kSpareUnreadFiles = 3;
-// Most clients have gone by then, and watching a process takes eight system calls. It is less than
-// a root waits before it refuses a rank's second claimant.
-constexpr Duration kUnwatchedTime = 75ms;
 
 Rope frame_for(local::RequestId request, const local::Reply& reply) {
   Rope frame = local::encode(reply);
@@ -34,15 +30,21 @@ Rope handover_failure(local::RequestId request, int error) {
 
 }  // namespace
 
-ClientConnection::ClientConnection(Setup setup, Descriptors& descriptors, ClientTurns& turns,
+ClientConnection::ClientConnection(Setup setup, ClientProcesses& processes, ClientTurns& turns,
                                    const ucred& peer)
     : Connection(std::move(setup)),
-      descriptors_(descriptors),
+      processes_(processes),
       turns_(turns),
       peer_(peer),
-      grace_(loop_, [this] { watch_process(); }) {
-  grace_.set(kUnwatchedTime);
+      exited_(!processes.add(peer, handle())) {
   attend();
+}
+
+ClientConnection::~ClientConnection() { processes_.remove(peer_.pid, handle()); }
+
+void ClientConnection::on_exit() {
+  exited_ = true;
+  on_ready({});
 }
 
 void ClientConnection::pause() {
@@ -107,25 +109,6 @@ int ClientConnection::write_queued() {
   }
   if (queue_.empty()) file_requests_.clear();
   return error;
-}
-
-// A child that the rank forked may keep the socket open after the rank itself has died.
-void ClientConnection::watch_process() {
-  if (!open() || peer_.pid == 0) return;  // 0: in a PID namespace out of sight
-  process_slot_ = descriptors_.for_client_extra(peer_.uid);
-  if (!process_slot_) return;
-  process_ = open_process(peer_.pid);
-  if (!process_) {
-    if (errno == ESRCH) end(tcp::connection_fault(0));
-    process_slot_.reset();
-    return;
-  }
-  process_watch_.emplace(loop_, process_.get(), [this](Readiness /*ready*/) {
-    process_watch_->want({});
-    exited_ = true;
-    on_ready({});
-  });
-  process_watch_->want({.read = true});
 }
 
 }  // namespace rdzv

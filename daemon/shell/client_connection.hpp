@@ -2,6 +2,7 @@
 // either, and one that lets result files pile up all the same is dropped.
 #pragma once
 
+#include "daemon/shell/client_processes.hpp"
 #include "daemon/shell/client_turns.hpp"
 #include "daemon/shell/connection.hpp"
 #include "daemon/shell/result_file.hpp"
@@ -10,13 +11,16 @@ namespace rdzv {
 
 class ClientConnection final : public Connection {
  public:
-  ClientConnection(Setup setup, Descriptors& descriptors, ClientTurns& turns, const ucred& peer);
+  ClientConnection(Setup setup, ClientProcesses& processes, ClientTurns& turns, const ucred& peer);
+  ~ClientConnection() override;
 
   bool is_client() const override { return true; }
   // Once the core knows of it.
   void start() { on_ready({.read = true}); }
   // When it has waited in its user's line.
   void serve();
+  // Its process has ended.
+  void on_exit();
 
   void pause();
   void resume();
@@ -36,20 +40,14 @@ class ClientConnection final : public Connection {
   bool must_linger() const override { return false; }
   bool pinned() const override;
 
-  void watch_process();
-
-  Descriptors& descriptors_;
+  ClientProcesses& processes_;
   ClientTurns& turns_;
   ucred peer_;
   Reading reading_ = Reading::kOn;
   bool in_line_ = false;
-  bool exited_ = false;
+  bool exited_;
   unsigned unread_files_ = 0;
   std::vector<uint64_t> file_requests_;  // the ids of the latest, some of which are still queued
-  LoopTimer grace_;                      // before its process is watched
-  Descriptors::Slot process_slot_;
-  Fd process_;
-  std::optional<Watch> process_watch_;
 };
 
 }  // namespace rdzv

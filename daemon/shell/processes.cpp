@@ -31,6 +31,11 @@ Fd open_process(pid_t pid) {
   return Fd(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
 }
 
+bool has_exited(const Fd& process) {
+  pollfd ended{process.get(), POLLIN};
+  return poll(&ended, 1, 0) == 1;
+}
+
 uint64_t process_start(uint32_t pid) {
   constexpr int kFieldsAfterName = 20;
   // A /proc of another PID namespace would describe other processes.
@@ -64,8 +69,7 @@ bool process_has_ended(uint32_t pid) {
   if (pid > INT32_MAX) return false;
   if (kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH) return true;
   const Fd process = open_process(static_cast<pid_t>(pid));
-  pollfd ended{process.get(), POLLIN};
-  return process && poll(&ended, 1, 0) == 1;
+  return process ? has_exited(process) : errno == ESRCH;
 }
 
 }  // namespace rdzv

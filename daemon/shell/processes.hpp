@@ -15,6 +15,7 @@ uint32_t pid_space();
 // A pidfd, which is readable once the process has ended. Empty, with errno set, if the process is
 // gone or Linux is older than 5.3.
 Fd open_process(pid_t pid);
+bool has_exited(const Fd& process);
 
 // When it started, in the kernel's ticks since the boot, plus one. 0 if that cannot be read.
 uint64_t process_start(uint32_t pid);

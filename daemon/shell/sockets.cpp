@@ -39,7 +39,10 @@ Sockets::Sockets(Loop& loop, Log& log, Descriptors& descriptors, const Settings&
       descriptors_(descriptors),
       settings_(settings),
       deliver_(std::move(deliver)),
-      read_buffer_(kReadSize) {}
+      read_buffer_(kReadSize),
+      processes_(loop, descriptors, [this](Handle handle) {
+        if (ClientConnection* client = find_client(handle)) client->on_exit();
+      }) {}
 
 void Sockets::accept_clients(Fd socket) {
   local_listener_.emplace(loop_, log_, std::move(socket),
@@ -84,7 +87,9 @@ void Sockets::on_client(Fd socket) {
   socklen_t size = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
   // The core keeps this quota. But it cannot see the connections that linger, or their pidfds.
-  if (descriptors_.held_by(peer.uid) > 3 * uint64_t{settings_.max_user_connections} + 16) {
+  const uint64_t most = 3 * uint64_t{settings_.max_user_connections} + 16;
+  if (descriptors_.held_by(peer.uid) > most) processes_.forget_idle();
+  if (descriptors_.held_by(peer.uid) > most) {
     return refuse_client(socket, fmt::format("uid {} is over its limit of {} connections "
                                              "(max-user-connections)",
                                              peer.uid, settings_.max_user_connections));
@@ -98,7 +103,7 @@ void Sockets::on_client(Fd socket) {
   }
   const Handle handle = new_handle();
   auto owned = std::make_unique<ClientConnection>(
-      Connection::Setup{loop_, *this, handle, std::move(socket), std::move(slot)}, descriptors_,
+      Connection::Setup{loop_, *this, handle, std::move(socket), std::move(slot)}, processes_,
       turns_, peer);
   ClientConnection& client = *owned;
   connections_[handle] = std::move(owned);

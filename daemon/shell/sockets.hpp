@@ -74,6 +74,7 @@ class Sockets final : private Connection::Owner {
   std::unique_ptr<TlsContext> keys_;
   std::vector<char> read_buffer_;
   Handle last_handle_ = 1;
+  ClientProcesses processes_;
   std::unordered_map<Handle, std::unique_ptr<Connection>> connections_;
   std::vector<Connection*> attended_;
   bool performing_ = false;  // from the first action until flush(), when events are postponed

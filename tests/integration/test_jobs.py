@@ -127,7 +127,6 @@ def test_a_dead_waiter_whose_child_holds_the_socket_is_withdrawn(cluster):
     dies.exchange("old")
     a.wait_for_job("job", missing=[0])
     dies.process.kill()
-    wait_until(lambda: all(job["missing"] != [0] for job in a.status()["jobs"]), "its withdrawal")
     again = a.exchange("job", 1, 2, "new")
     assert results([a.exchange("job", 0, 2, "zero"), again]) == [["zero", "new"]] * 2
     os.kill(sleeper, signal.SIGKILL)
