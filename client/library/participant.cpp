@@ -274,18 +274,17 @@ void Participant::give_up(const std::exception& cause) {
 // Leave only words the others' error, so it is not worth waiting for room to send it.
 void Participant::leave(bool cancelled) noexcept {
   try {
-    const auto say_so = [&] {
-      link_.queue(local::Leave{cancelled || enters_});
+    const local::Leave farewell{cancelled || enters_};
+    if (link_.has_spoken()) {
+      link_.queue(farewell);
       link_.flush();
-    };
-    if (link_.has_spoken()) say_so();
+    }
     // A daemon that has restarted would not notice, as long as this process lives.
     if (place_ && !out_ && (!link_.has_spoken() || link_.write_failed())) {
       disconnect();
-      if (link_.try_connect() == 0) {
-        join();
-        say_so();
-      }
+      join();
+      link_.queue(farewell);
+      link_.try_connect() == 0 ? link_.flush() : link_.postpone_output();
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }

@@ -1,2 +1,3 @@
-add_library(rdzv_link STATIC daemon_link.cpp daemon_query.cpp local_link.cpp result_buffer.cpp)
+add_library(rdzv_link STATIC daemon_link.cpp daemon_query.cpp farewells.cpp local_link.cpp
+  result_buffer.cpp)
 target_link_libraries(rdzv_link PUBLIC rdzv_proto)

@@ -8,7 +8,9 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <utility>
 
+#include "client/link/farewells.hpp"
 #include "common/text.hpp"
 
 namespace rdzv {
@@ -42,6 +44,20 @@ void DaemonLink::connect() {
 }
 
 int DaemonLink::try_connect() {
+  if (const int cause = open_socket()) return cause;
+  pay_farewells(path(), [this](const Farewell& farewell) {
+    DaemonLink other(path());
+    if (other.open_socket() != 0) return false;
+    other.output_ = farewell;
+    other.flush();
+    return !other.write_failed();
+  });
+  return 0;
+}
+
+void DaemonLink::postpone_output() { owe_farewell(path(), std::exchange(output_, {})); }
+
+int DaemonLink::open_socket() {
   Fd attempt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!attempt) throw Error(RDZV_IO, "cannot make a socket: " + errno_text(errno));
   sockaddr_un address{.sun_family = AF_UNIX};

@@ -30,10 +30,12 @@ class DaemonLink : public LocalLink {
   short events() const;
 
   void flush() override;
+  void postpone_output() override;
   bool read() override;
   ResultBuffer open_result(const local::Result& result) override;
 
  private:
+  int open_socket();
   void consume_output(size_t count);
   void keep_descriptors(msghdr& message);
 

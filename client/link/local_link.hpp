@@ -28,6 +28,8 @@ class LocalLink {
   void queue(const local::Request& request);
   bool has_spoken() const { return has_spoken_; }
   virtual void flush() = 0;
+  // For a link that is not open: what is queued is sent once this process next reaches the daemon.
+  virtual void postpone_output() = 0;
   bool has_output() const { return !output_.empty(); }
   // Whether the daemon had gone when something was written.
   bool write_failed() const { return write_failed_; }

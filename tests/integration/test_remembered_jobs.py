@@ -100,3 +100,14 @@ def test_a_rank_that_leaves_or_dies_before_a_restart_keeps_its_cause(cluster):
     restart_together([a], "kill")
     assert ranks[2].wait_for_loss().value() == [[0, "left"], [1, "died"]]
     assert ranks[2].shrink().value()["previous_ranks"] == [2]
+
+
+def test_a_rank_that_left_while_its_daemon_was_down_says_so_when_it_next_reaches_it(cluster):
+    a, b = cluster.daemons("a", "b")
+    leaver, survivor = running_job([b, a], root="a")
+    b.daemon.kill()
+    leaver.leave()
+    b.daemon.restart()
+    leaver.join(job="next", rank=0, size=1)
+    assert survivor.wait_for_loss().value() == [[0, "left"]]
+    assert values([survivor.shrink()])[0]["previous_ranks"] == [1]

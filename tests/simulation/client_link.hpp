@@ -16,6 +16,8 @@ class ClientLink : public LocalLink {
   bool is_open() const override { return end_ != nullptr; }
   void close() override;
   void flush() override;
+  // A simulated process does not connect again once it has left.
+  void postpone_output() override { output_.clear(); }
   bool read() override;
   ResultBuffer open_result(const local::Result& result) override;
 

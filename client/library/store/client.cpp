@@ -5,7 +5,6 @@
 
 #include <cerrno>
 
-#include "client/library/store/farewells.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::store {
@@ -178,7 +177,10 @@ void Client::close(Lock& lock) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it ends all the same
   }
   if (!ended_ && !root_.empty() && (is_missed || state_ == State::kAway)) {
-    owe_farewell(link_.path(), open_);
+    DaemonLink later(link_.path());
+    later.queue(local::tag(local::StoreRequest{encode(open_)}, 1));
+    later.queue(local::tag(local::StoreRequest{encode(Close{})}, 2));
+    later.postpone_output();
   }
   if (link_.is_open()) link_.flush();
   end(closed);
@@ -241,7 +243,6 @@ void Client::send_open() {
   pause_ = std::min(2 * pause_, kLongestPause);
   if (dial_error_ != 0) return;
   if (before != 0) away_since_ = monotonic_now();
-  pay_farewells(link_.path());
   Rope sides;
   for_each([&](const Activity& each) {
     if (each.side() != 0 && !each.ended()) wire::Writer<Rope>{sides}(each.side());

@@ -1,4 +1,4 @@
-#include "client/library/store/farewells.hpp"
+#include "client/link/farewells.hpp"
 
 #include <unistd.h>
 
@@ -6,19 +6,17 @@
 #include <list>
 #include <memory>
 
-#include "client/link/daemon_link.hpp"
-
-namespace rdzv::store {
+namespace rdzv {
 namespace {
 
 constexpr size_t kMostOwed = 1024;
 
-struct Farewell {
+struct Owed {
   pid_t process = 0;
   std::string socket;
-  Open open;
+  Farewell farewell;
 };
-using Farewells = std::list<Farewell>;
+using Farewells = std::list<Owed>;
 
 // Whoever takes the list has it alone. A lock could be held for ever in a forked child.
 std::atomic<Farewells*> owed_farewells = nullptr;
@@ -35,28 +33,19 @@ void put_back(std::unique_ptr<Farewells> list) {
   }
 }
 
-bool is_paid(const Farewell& farewell) {
-  DaemonLink link(farewell.socket);
-  if (link.try_connect() != 0) return false;
-  link.queue(local::tag(local::StoreRequest{encode(farewell.open)}, 1));
-  link.queue(local::tag(local::StoreRequest{encode(Close{})}, 2));
-  link.flush();
-  return !link.write_failed();
-}
-
 }  // namespace
 
-void owe_farewell(const std::string& socket, Open open) {
-  put_back(std::make_unique<Farewells>(1, Farewell{getpid(), socket, std::move(open)}));
+void owe_farewell(const std::string& socket, Farewell farewell) {
+  put_back(std::make_unique<Farewells>(1, Owed{getpid(), socket, std::move(farewell)}));
 }
 
-void pay_farewells(const std::string& socket) {
+void pay_farewells(const std::string& socket, const std::function<bool(const Farewell&)>& pay) {
   std::unique_ptr<Farewells> list(owed_farewells.exchange(nullptr));
   if (!list) return;
-  list->remove_if([&](const Farewell& each) {
-    return each.process != getpid() || (each.socket == socket && is_paid(each));
+  list->remove_if([&](const Owed& each) {
+    return each.process != getpid() || (each.socket == socket && pay(each.farewell));
   });
   put_back(std::move(list));
 }
 
-}  // namespace rdzv::store
+}  // namespace rdzv
