@@ -19,10 +19,10 @@ Fault stranger() { return {Fault::Cause::kGarbage, "does not speak the mesh prot
 
 }  // namespace
 
-Link::Link(const Surroundings& net, Owner& owner, const Address& address, Greeting greeting)
+Link::Link(const Surroundings& net, Owner& owner, const Address& address, Padding padding)
     : Link(net, owner, net.io.new_handle(), address) {
   dialled_ = true;
-  greeting_ = greeting;
+  padding_ = padding;
   net_.io.perform(action::Dial{socket_.handle(), address, true});
 }
 
@@ -134,7 +134,7 @@ void Link::on_hello(mesh::Hello hello) {
   peer_.daemon.name = printable(peer_.daemon.name.substr(0, 255));
   peer_.release = printable(peer_.release.substr(0, 64));
   peer_.daemon.addresses.resize(std::min(peer_.daemon.addresses.size(), mesh::kMostAddresses));
-  if (!dialled_ && peer_.padding != 0) greeting_ = Greeting::kPadded;
+  if (!dialled_ && peer_.padding != 0) padding_ = Padding::kFull;
   if (!dialled_) say_hello();
   if (peer_.oldest_version > mesh::kVersion || peer_.newest_version < mesh::kVersion) {
     return fail({Fault::Cause::kVersion,
@@ -152,7 +152,7 @@ void Link::on_hello(mesh::Hello hello) {
 void Link::say_hello() {
   mesh::Hello hello{.daemon = net_.self.daemon(),
                     .release = release(),
-                    .padding = greeting_ == Greeting::kPadded ? kPadding : 0};
+                    .padding = padding_ == Padding::kFull ? kPadding : 0};
   for (const Address& listening : net_.self.machine.listening) {
     if (listening.is_wildcard()) hello.wildcard_port = listening.port;
   }

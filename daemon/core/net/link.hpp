@@ -39,11 +39,11 @@ class Link : Handler {
   using Detour = std::function<std::unique_ptr<Link>(Owner&)>;
 
   // A padded Hello, and the answer to it, fill packets of any size that a network may allow.
-  enum class Greeting : uint8_t { kPlain, kPadded };
+  enum class Padding : uint8_t { kNone, kFull };
 
   // Dials.
   Link(const Surroundings& net, Owner& owner, const Address& address,
-       Greeting greeting = Greeting::kPlain);
+       Padding padding = Padding::kNone);
   // Takes a connection that came in.
   Link(const Surroundings& net, Owner& owner, Handle handle, const Address& from);
   // Runs in a tunnel, in which an answer should take no longer than `patience`.
@@ -85,7 +85,7 @@ class Link : Handler {
   bool tunnelled_ = false;
   Duration patience_ = 0s;
   Detour detour_;
-  Greeting greeting_ = Greeting::kPlain;
+  Padding padding_ = Padding::kNone;
   bool greeted_ = false;
   mesh::Hello peer_;
   FrameReader frames_;

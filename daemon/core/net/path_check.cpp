@@ -18,7 +18,7 @@ PathCheck::PathCheck(const Surroundings& net, const Address& address,
       done_(std::move(done)),
       next_(net.scheduler, [this] { advance(); }) {
   Link::Owner& owner = *this;
-  padded_.emplace(net_, owner, address_, Link::Greeting::kPadded);
+  padded_.emplace(net_, owner, address_, Link::Padding::kFull);
   next_.start(kPaddedAlone);
 }
 

@@ -100,6 +100,8 @@ class HostJob : Waiters::Owner {
   JobStatus status() const;
 
  private:
+  static constexpr size_t kLongestCause = 2048;
+
   struct Seat {
     MemberId member = 0;  // while it is connected
     mesh::Round rounds = 0;
@@ -113,7 +115,7 @@ class HostJob : Waiters::Owner {
     ProcessId process;
   };
 
-  // In host_job.cpp: who is here, and what the root is told of that.
+  // In host_job.cpp: the ranks that are here, as they come, call and go.
   std::string root_problem() const override { return search_.problem(); }
   void on_timed_out(const Member& member, const mesh::Diagnosis& why) override;
   void add(const Member& member, mesh::Round rounds);
@@ -124,6 +126,9 @@ class HostJob : Waiters::Owner {
   Error error_for_evicted(Rank rank) const;
   void withdraw(mesh::Round round);
   void give_up(const mesh::Ending& why);
+  void recharge();
+
+  // In host_reports.cpp: what the root is told, and what it answers.
   void take_verdict(const mesh::Ending& verdict);
   void on_new_root(mesh::DaemonId before);
   Error error_for_root(const PeerLoss& loss) const;
@@ -134,7 +139,6 @@ class HostJob : Waiters::Owner {
   void finish();
   mesh::HostState state() const;
   std::optional<mesh::Ending> ending_for(uint32_t skipped) const;
-  void recharge();
 
   // In host_memory.cpp: the journal, and the ranks that are known only from it.
   void remember();
