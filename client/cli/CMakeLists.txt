@@ -2,6 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(rdma-rendezvous ${sources})
 add_subdirectory(check)
 add_subdirectory(exec)
+add_subdirectory(report)
 add_subdirectory(run)
 target_link_libraries(rdma-rendezvous PRIVATE rdzv_launch rdzv_link rdma_rendezvous
   rdma_rendezvous_verbs rdzv_check CLI11::CLI11)

@@ -44,6 +44,8 @@ class Sysfs:
             (root / folder).mkdir(parents=True)
         for node, text in enumerate(self._nodes):
             write_files(f"{root}/devices/system/node/node{node}", {"cpulist": text})
+        for driver in ("nvidia", "adapter"):
+            write_files(f"{root}/bus/pci/drivers/{driver}/module", {"version": "2.0"})
         for gpu in range(GPUS):
             self._add_pci(switched(gpu, 0), "0x030200", 0x10DE)
 
@@ -107,5 +109,8 @@ class Sysfs:
                 "current_link_speed": "32.0 GT/s PCIe",
             }
             write_files(f"{self.root}/{folder}", attributes)
+            if last:
+                driver = "nvidia" if kind.startswith("0x03") else "adapter"
+                os.symlink(f"/sys/bus/pci/drivers/{driver}", f"{self.root}/{folder}/driver")
             os.symlink(f"../../../{folder}", f"{self.root}/bus/pci/devices/{pci_address(hop)}")
         return folder

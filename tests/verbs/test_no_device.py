@@ -39,6 +39,13 @@ def test_check_still_says_so_when_the_others_never_come(host):
     assert "no RDMA device" in alone.err and "timed out" in alone.err
 
 
+def test_report_writes_its_file_all_the_same(host, tmp_path):
+    command = "env", "-C", tmp_path, "rdma-rendezvous", "report", "--hosts", "a"
+    assert "FAILED  check --connect-all" in host.spawn(*command).expect(1).out
+    text = (tmp_path / "rdma-report-a.txt").read_text()
+    assert "verbs libibverbs.so.1." in text and "ranks 0-1 (a): no RDMA device" in text
+
+
 def test_check_goes_on_with_the_ranks_that_came_and_names_the_rest(host, tmp_path):
     page = tmp_path / "page.html"
     options = dict(job="job", size=5, timeout="2s", report=page)

@@ -19,6 +19,7 @@ constexpr int kAckTimeout = 17;
 
 struct Arguments : cli::JobOptions {
   rdma_rendezvous::verbs::Options verbs{.ack_timeout = kAckTimeout};
+  bool connect_all = false;
   bool all_devices = false;
   bool bandwidth = false;
   bool quick = false;
@@ -68,8 +69,31 @@ std::string print_report(const Report& report, bool as_json) {
       {{"summary", report.json(false)}, {"verdict", json::string(report.verdict(Length::kBrief))}});
 }
 
+// Through the public library, as a program would. The choice comes first, to show it even if no
+// data moves.
+int connect_as_a_job(const Arguments& arguments) {
+  cli::refuse_if(
+      arguments.all_devices || arguments.bandwidth || arguments.json || !arguments.report.empty(),
+      "--connect-all goes with none of --all-devices, --bandwidth, --json and --report");
+  rdma_rendezvous::Job job = cli::join_job(arguments);
+  rdma_rendezvous::verbs::Options options = arguments.verbs;
+  {
+    const auto device = rdma_rendezvous::verbs::choose(job, options);
+    cli::print(fmt::format("rank {} gets {}: {}\n", job.rank(),
+                           verbs::location(*device.rail().port), device.rail().why));
+    cli::flush_output();
+  }
+  options.prove = true;
+  const auto mesh = rdma_rendezvous::verbs::connect_all(job, options);
+  cli::print(fmt::format("rank {} wrote to its {} peers from {}\n", job.rank(), mesh.peers().size(),
+                         verbs::location(*mesh.rail(0).port)));
+  job.barrier();
+  return 0;
+}
+
 int run(const Arguments& arguments) {
   const Plan plan = read_plan(arguments);
+  if (arguments.connect_all) return connect_as_a_job(arguments);
   Team team(arguments);
   Adapters adapters(team.job().get(), arguments.verbs.to_c());
   Session session(team, adapters, plan);
@@ -108,6 +132,8 @@ void declare(Parser& parser, Arguments& arguments) {
       "  rdma-rendezvous run -n 4 -- rdma-rendezvous check\n"
       "  srun -N 8 rdma-rendezvous check --gid-subnet 10.1.0.0/16\n"
       "  srun -N 500 rdma-rendezvous check --all-devices --bandwidth --report r.html");
+  parser.flag("--connect-all", "Only connect as a program does, and say why each rank has its port",
+              arguments.connect_all);
   parser.flag("--all-devices", "Test every active port, rail by rail", arguments.all_devices);
   parser.flag("--bandwidth", "Also measure bandwidth, and name slow ports", arguments.bandwidth);
   parser.flag("--quick", "With --bandwidth: only one round", arguments.quick);

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
 #include <sys/un.h>
 
 #include <cerrno>
@@ -18,7 +17,7 @@ namespace {
 
 // A keeper that is just ending closes without a word, and the task then starts the next.
 constexpr int kMostKeepers = 3;
-constexpr std::chrono::nanoseconds kPauseBetweenLooks = 250ms;
+constexpr Duration kPauseBetweenLooks = 250ms;
 
 Fd packet_socket(int flags) {
   Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0));
@@ -92,14 +91,11 @@ std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) 
 }
 
 HostPort PrivateDaemon::await_root(const PrivateLaunch& launch, const std::string& socket) {
-  const Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-  if (!timer) throw Error(RDZV_IO, "cannot make a timer: " + errno_text(errno));
   const Time deadline = monotonic_now() + launch.timeout();
   for (PrivateLaunch::Absence absence;;) {
     if (const std::optional<HostPort> root = launch.find_root(socket, absence)) return *root;
     if (monotonic_now() >= deadline) throw Error(absence.error);
-    const itimerspec pause{.it_value = {.tv_nsec = kPauseBetweenLooks.count()}};
-    timerfd_settime(timer.get(), 0, &pause, nullptr);
+    const Fd timer = start_timer(kPauseBetweenLooks);
     std::vector<pollfd> watched{{timer.get(), POLLIN}};
     waiter_.wait(watched);
   }

@@ -123,15 +123,16 @@ std::string PrivateLaunch::keeper_id() const {
 std::string PrivateLaunch::about_missing_tasks() const {
   if (tasks_ == Of::kRuns) {
     return ". Each rank of that job is one run --across, and a host has a daemon only while its "
-           "run "
-           "is there";
+           "run is there";
   }
+  if (tasks_ == Of::kReports)
+    return ". Start the same command on every host, with the same key or secret";
   return is_on_one_host() ? ""
                           : ". With --private, a host has a daemon only while a rank runs there";
 }
 
 std::string PrivateLaunch::about_secrets() const {
-  if (tasks_ != Of::kRuns) return "";
+  if (tasks_ != Of::kRuns && tasks_ != Of::kReports) return "";
   return fmt::format(
       ". Or give every run the same RDMA_RENDEZVOUS_SECRET, of {} characters or more",
       kShortestSecretForAKey);

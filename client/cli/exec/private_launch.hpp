@@ -1,5 +1,5 @@
-// What the hosts of `exec --private` or `run --across` agree on before they can talk: a key, ports
-// and the root.
+// What the hosts of `exec --private`, `run --across` or `report` agree on before they can talk: a
+// key, ports and the root.
 //
 // The key and the ports follow from the user's key or secret, and the launch's name. A daemon takes
 // the first of the ports that is free, and the others find the root's by trying them all. Only a
@@ -19,7 +19,7 @@ namespace rdzv::cli {
 class PrivateLaunch {
  public:
   // What the launch's tasks are. A newcomer is an `exec` that joins a running launch of those.
-  enum class Of : uint8_t { kExecs, kRuns, kNewcomer };
+  enum class Of : uint8_t { kExecs, kRuns, kReports, kNewcomer };
 
   // An empty `key_file` stands for the variable's, or else a `secret` that is long enough, or else
   // the default. Throws Error.

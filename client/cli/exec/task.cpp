@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/signalfd.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -34,6 +35,14 @@ Fd read_signals(const sigset_t& signals) {
   Fd descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
   if (!descriptor) throw Error(RDZV_IO, "cannot watch for signals: " + errno_text(errno));
   return descriptor;
+}
+
+Fd start_timer(Duration time) {
+  Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!timer) throw Error(RDZV_IO, "cannot make a timer: " + errno_text(errno));
+  const itimerspec once{.it_value = {time / 1s, time % 1s / 1us * 1000}};
+  timerfd_settime(timer.get(), 0, &once, nullptr);
+  return timer;
 }
 
 bool Reprieve::outlasts() {

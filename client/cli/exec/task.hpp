@@ -30,6 +30,8 @@ constexpr auto kUnlimited = std::chrono::ceil<std::chrono::milliseconds>(kLonges
 
 // A descriptor to read those signals from, once they are blocked. Throws Error.
 Fd read_signals(const sigset_t& signals);
+// One that becomes readable after that time. Throws Error.
+Fd start_timer(Duration time);
 
 // A task whose ranks have ended stays for other hosts' ranks, which need its daemon. A scheduler
 // signals all tasks at once, and those ranks may catch that to save their work. So it takes a

@@ -104,3 +104,16 @@ def test_check_works_on_the_pairwise_protocol(a, b):
     network = [("node1", "rxe0"), ("node2", "rxe0"), ("node1", "rxe0")]
     report = reports(*[(guest, f"{CHECK} --json") for guest in (a, b, a)], network=network)[0]
     assert report["passed"] == 3
+
+
+def test_report_writes_one_file_about_both_hosts(a, b):
+    command = f"RDMA_RENDEZVOUS_SECRET={'5' * 32} rdma-rendezvous report --hosts node1,node2"
+    for started in [guest.start(f"mkdir /run/day; cd /run/day; {command}") for guest in (a, b)]:
+        started.expect()
+    assert b.run("ls /run/day").out == ""
+    text = a.run("cat /run/day/rdma-report-node1.txt").out
+    print(text)
+    assert text.count("RDMA device rxe0") == text.count("verbs libibverbs.so.1.") == 2
+    ports = re.findall(r"wrote to its 3 peers from (.*)", text)
+    assert ports == ["node1 rxe0:1 10.77.0.1"] * 2 + ["node2 rxe0:1 10.77.0.2"] * 2
+    assert "Bandwidth of the ports" in text
