@@ -125,15 +125,12 @@ Answers evict(const Arguments& arguments, const local::Cancel& job, Rank rank,
               const Statuses& statuses) {
   local::EvictRanks request{job};
   request.ranks = {rank};
-  FleetOptions one = arguments;
-  one.hostfile.clear();
   Answers silent;
   for (const auto& status : statuses) {
     if (status.error) silent.push_back({status.host, status.error});
     if (std::ranges::count(status.reply.status.jobs, arguments.name, &JobStatus::name) == 0)
       continue;
-    one.hosts = status.host;
-    Answers answers = ask(one, request);
+    Answers answers = ask(arguments.only(status.host), request);
     if (const auto& error = answers.at(0).error) {
       throw Error(error->code, fmt::format("{}: {}", status.host, error->message));
     }

@@ -103,10 +103,7 @@ void declare(Parser& parser, Arguments& arguments) {
       R"(  rdma-rendezvous exchange --job train --rank 0 --size 2 --root node1 --data '{"qpn":17}'
   rdma-rendezvous exchange --network network.json --rank 1 --data-file endpoint.json
   rdma-rendezvous run -n 2 -- rdma-rendezvous exchange --each --data '["to 0","to 1"]')");
-  parser.text_or_empty({"--data", "JSON", "The payload, carried as it is"}, arguments.payload.data);
-  parser.text({"--data-file", "FILE", "A file of JSON, or - for standard input"},
-              arguments.payload.file);
-  parser.flag("--bytes", "Send the data as raw bytes, not as JSON", arguments.payload.bytes);
+  declare_payload_options(parser, arguments.payload);
   parser.flag("--each", "The data is an array or object with a payload for each destination",
               arguments.each);
   declare_job_options(parser, arguments);

@@ -14,6 +14,8 @@ namespace rdzv::cli {
 
 struct FleetOptions : DaemonOptions {
   bool names_hosts() const { return !hosts.empty() || !hostfile.empty(); }
+  // For the host of an answer.
+  FleetOptions only(const std::string& host) const { return {{*this}, host, "", timeout}; }
 
   std::string hosts;
   std::string hostfile;

@@ -19,8 +19,7 @@ void declare_daemon_options(Parser& parser, DaemonOptions& options) {
   parser.flag("--json", "Print JSON, errors included", options.json);
 }
 
-void declare_job_options(Parser& parser, JobOptions& options) {
-  rdma_rendezvous::Options& job = options.job;
+void declare_mesh_options(Parser& parser, rdma_rendezvous::Options& job) {
   parser.text({"--job", "NAME", "The job's name (RDMA_RENDEZVOUS_JOB, or the launcher's)"},
               job.job);
   parser.number({"--rank", "R", "This rank, from 0 (RDMA_RENDEZVOUS_RANK, or the launcher's)"},
@@ -43,8 +42,12 @@ void declare_job_options(Parser& parser, JobOptions& options) {
   parser.duration(
       {"--timeout", "DURATION", "Such as 500ms or 2m (RDMA_RENDEZVOUS_TIMEOUT, or 60s)"},
       job.timeout);
+}
+
+void declare_job_options(Parser& parser, JobOptions& options) {
+  declare_mesh_options(parser, options.job);
   parser.duration({"--retry-delay", "DURATION", "Pairwise: the longest pause between dials (1s)"},
-                  job.retry_delay);
+                  options.job.retry_delay);
   declare_daemon_options(parser, options);
 }
 

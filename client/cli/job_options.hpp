@@ -20,7 +20,9 @@ struct JobOptions : DaemonOptions {
 // --socket and --json. They come last in the help, so declare a command's own options first.
 void declare_daemon_options(Parser& parser, DaemonOptions& options);
 
-// The options that describe a job, then --socket and --json.
+// The options that describe a mesh job.
+void declare_mesh_options(Parser& parser, rdma_rendezvous::Options& job);
+// Those, and then --retry-delay, --socket and --json.
 void declare_job_options(Parser& parser, JobOptions& options);
 
 // For options that do not go together. Throws Error.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/json.hpp"
+#include "client/verbs/fields.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
@@ -23,25 +23,17 @@ std::vector<Rank> first_ranks(const RankSet& set) {
   return ranks;
 }
 
-std::string processes_json(const std::vector<RankProcess>& processes) {
-  std::vector<std::string> all;
-  all.reserve(processes.size());
-  for (const auto [rank, pid] : processes) {
-    all.push_back(json::object(
-        {{"rank", std::to_string(rank)}, {"pid", pid == 0 ? "null" : std::to_string(pid)}}));
-  }
-  return json::array(all);
+std::string pid_json(uint64_t pid) { return pid == 0 ? "null" : std::to_string(pid); }
+
+std::string process_json(const RankProcess& process) {
+  return json::object({{"rank", std::to_string(process.rank)}, {"pid", pid_json(process.pid)}});
 }
 
-std::string newcomers_json(const JobStatus& job) {
-  std::vector<std::string> all;
-  all.reserve(job.newcomers.size());
-  for (const auto& [host, pid, rank] : job.newcomers) {
-    all.push_back(json::object({{"host", json::string(host)},
-                                {"pid", pid == 0 ? "null" : std::to_string(pid)},
-                                {"rank", rank ? std::to_string(*rank) : "null"}}));
-  }
-  return json::array(all);
+std::string newcomer_json(const Newcomer& newcomer) {
+  const auto& [host, pid, rank] = newcomer;
+  return json::object({{"host", json::string(host)},
+                       {"pid", pid_json(pid)},
+                       {"rank", rank ? std::to_string(*rank) : "null"}});
 }
 
 std::string losses_json(const Losses& lost) {
@@ -118,8 +110,8 @@ std::vector<std::pair<std::string_view, std::string>> json_members(const JobStat
           {"detail", json::string(job.detail)},
           {"step", job.step.empty() ? "null" : json::string(job.step)},
           {"protected", job.has_secret ? "true" : "false"},
-          {"processes", processes_json(job.processes)},
-          {"newcomers", newcomers_json(job)}};
+          {"processes", verbs::fields::array_of(job.processes, process_json)},
+          {"newcomers", verbs::fields::array_of(job.newcomers, newcomer_json)}};
 }
 
 }  // namespace rdzv::cli

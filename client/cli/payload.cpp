@@ -47,6 +47,12 @@ std::string from_file(const InputFile& file) {
 
 }  // namespace
 
+void declare_payload_options(Parser& parser, PayloadOptions& options) {
+  parser.text_or_empty({"--data", "JSON", "The payload, carried as it is"}, options.data);
+  parser.text({"--data-file", "FILE", "A file of JSON, or - for standard input"}, options.file);
+  parser.flag("--bytes", "Send the data as raw bytes, not as JSON", options.bytes);
+}
+
 std::string read_payload(const PayloadOptions& options, const std::string& socket) {
   if (options.data.has_value() != options.file.empty()) {
     throw Error(RDZV_INVALID_ARGUMENT, "give either --data JSON or --data-file FILE");

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "client/cli/parser.hpp"
+
 namespace rdzv::cli {
 
 struct PayloadOptions {
@@ -12,6 +14,8 @@ struct PayloadOptions {
   std::string file;
   bool bytes = false;
 };
+
+void declare_payload_options(Parser& parser, PayloadOptions& options);
 
 // What --data or --data-file gives: valid JSON, or any bytes with --bytes. Throws Error.
 std::string read_payload(const PayloadOptions& options, const std::string& socket);

@@ -122,13 +122,6 @@ class Gatherer {
                                                rank, quote(job.name), job.size - 1));
   }
 
-  FleetOptions only(const std::string& host) const {
-    FleetOptions one = options_;
-    one.hosts = host;
-    one.hostfile.clear();
-    return one;
-  }
-
   local::ReadPeers reading(uint64_t record, std::optional<Rank> rank = {}) const {
     return {std::string(digest_of(wanted_.job)), record, rank};
   }
@@ -137,7 +130,7 @@ class Gatherer {
   local::PeersPage read(const std::string& host, local::ReadPeers request) {
     local::PeersPage all;
     do {
-      auto answer = std::move(ask(only(host), request).at(0));
+      auto answer = std::move(ask(options_.only(host), request).at(0));
       if (answer.error) throw Error(*answer.error);
       local::PeersPage& page = answer.reply;
       if (records_.placement.host_of.empty()) records_.placement = std::move(page.placement);
@@ -226,7 +219,7 @@ class Gatherer {
       if (public_name(same.job).empty()) {
         same.job = name_with_secret(records_.job.name, digest_of(wanted_.job));
       }
-      own_host_ = std::move(ask(only(HostPort{*host}.text()), same).at(0));
+      own_host_ = std::move(ask(options_.only(HostPort{*host}.text()), same).at(0));
     } else {
       own_host_ = lead();
     }

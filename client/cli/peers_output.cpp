@@ -7,12 +7,13 @@
 #include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/shown_endpoint.hpp"
-#include "common/json.hpp"
+#include "client/verbs/fields.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
 namespace {
 
+using verbs::fields::array_of;
 using Row = std::vector<std::string>;
 
 // An end that is not known is empty.
@@ -139,30 +140,24 @@ std::string pairs_json(const std::vector<QueuePair>& pairs) {
   const auto or_null = [](const ShownEndpoint& end) {
     return end.json.empty() ? "null" : end.json;
   };
-  std::vector<std::string> all;
-  all.reserve(pairs.size());
-  for (const auto& [local, remote, peer] : pairs) {
-    all.push_back(json::object({{"peer", peer ? std::to_string(*peer) : "null"},
-                                {"local", or_null(local)},
-                                {"remote", or_null(remote)}}));
-  }
-  return json::array(all);
+  return array_of(pairs, [&](const QueuePair& pair) {
+    return json::object({{"peer", pair.peer ? std::to_string(*pair.peer) : "null"},
+                         {"local", or_null(pair.local)},
+                         {"remote", or_null(pair.remote)}});
+  });
 }
 
 std::string connections_json(const PeerRecords& records) {
-  std::vector<std::string> all;
-  all.reserve(records.connections.size());
-  for (const auto& [host, connection] : records.connections) {
-    all.push_back(
-        json::object({{"name", json::string(connection.name)},
-                      {"role", json::string(role_of(connection))},
-                      {"open", connection.open ? "true" : "false"},
-                      {"host", host.empty() ? "null" : json::string(host)},
-                      {"pid", connection.pid == 0 ? "null" : std::to_string(connection.pid)},
-                      {"rank", records.is_store() ? "null" : std::to_string(connection.rank)},
-                      {"queue_pairs", pairs_json(pairs_in(connection))}}));
-  }
-  return json::array(all);
+  return array_of(records.connections, [&](const auto& each) {
+    const auto& [host, connection] = each;
+    return json::object({{"name", json::string(connection.name)},
+                         {"role", json::string(role_of(connection))},
+                         {"open", connection.open ? "true" : "false"},
+                         {"host", host.empty() ? "null" : json::string(host)},
+                         {"pid", connection.pid == 0 ? "null" : std::to_string(connection.pid)},
+                         {"rank", records.is_store() ? "null" : std::to_string(connection.rank)},
+                         {"queue_pairs", pairs_json(pairs_in(connection))}});
+  });
 }
 
 std::vector<std::pair<std::string_view, std::string>> job_members(const PeerRecords& records) {
@@ -205,12 +200,10 @@ void print_peers_as_json(const PeerRecords& records, std::optional<Rank> rank) {
   auto members = job_members(records);
   if (rank) members.emplace_back("queue_pairs", pairs_json(pairs_of(records, *rank)));
   members.emplace_back("connections", connections_json(records));
-  std::vector<std::string> unanswered;
-  unanswered.reserve(records.unanswered.size());
-  for (const auto& [host, error] : records.unanswered) {
-    unanswered.push_back(unanswered_json(host, error));
-  }
-  members.emplace_back("unanswered", json::array(unanswered));
+  members.emplace_back("unanswered", array_of(records.unanswered, [](const auto& each) {
+                         const auto& [host, error] = each;
+                         return unanswered_json(host, error);
+                       }));
   print(json::object(members));
   print("\n");
 }

@@ -6,13 +6,14 @@
 #include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/store_status.hpp"
-#include "common/json.hpp"
+#include "client/verbs/fields.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {
 namespace {
 
-using Members = std::vector<std::pair<std::string_view, std::string>>;
+using verbs::fields::array_of;
+using verbs::fields::Members;
 
 struct Arguments : FleetOptions {
   std::string name;
@@ -25,13 +26,6 @@ const char* security_name(Security security) {
     case Security::kInsecure: return "insecure";
   }
   return "unknown";
-}
-
-std::vector<std::string> map_to_text(const auto& items, const auto& convert) {
-  std::vector<std::string> texts;
-  texts.reserve(items.size());
-  for (const auto& item : items) texts.push_back(convert(item));
-  return texts;
 }
 
 std::string address_json(const Address& address) { return json::string(address.text()); }
@@ -57,13 +51,13 @@ Members status_members(const Status& status) {
           {"id", json::string(fmt::format("{:016x}", status.id))},
           {"uptime_ms", std::to_string(status.uptime_ms)},
           {"security", json::string(security_name(status.security))},
-          {"keys", json::array(map_to_text(status.key_ids, json::string))},
-          {"listening", json::array(map_to_text(status.listening, address_json))},
+          {"keys", array_of(status.key_ids, json::string)},
+          {"listening", array_of(status.listening, address_json)},
           {"draining", status.draining ? "true" : "false"},
           {"restart_due", status.restart_due.empty() ? "null" : json::string(status.restart_due)},
-          {"jobs", json::array(map_to_text(status.jobs, job_json))},
-          {"stores", json::array(map_to_text(status.stores, store_json))},
-          {"links", json::array(map_to_text(status.links, link_json))}};
+          {"jobs", array_of(status.jobs, job_json)},
+          {"stores", array_of(status.stores, store_json)},
+          {"links", array_of(status.links, link_json)}};
 }
 
 std::string host_json(const HostAnswer<local::StatusReply>& answer) {
@@ -74,7 +68,8 @@ std::string host_json(const HostAnswer<local::StatusReply>& answer) {
 }
 
 void print_daemon(const Status& status) {
-  const auto addresses = map_to_text(status.listening, [](const Address& a) { return a.text(); });
+  std::vector<std::string> addresses(status.listening.size());
+  std::ranges::transform(status.listening, addresses.begin(), &Address::text);
   print(fmt::format(
       "{}: rdma-rendezvousd {}, up {}, {}, {}\n", printable(status.name), printable(status.release),
       format_age(status.uptime_ms), security_name(status.security),
@@ -118,7 +113,7 @@ void print_links(const std::vector<LinkStatus>& links) {
 int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers,
                const Arguments& arguments) {
   if (arguments.json) {
-    print(json::object({{"hosts", json::array(map_to_text(answers, host_json))}}) + '\n');
+    print(json::object({{"hosts", array_of(answers, host_json)}}) + '\n');
   } else {
     print_fleet(answers, arguments.name);
   }

@@ -10,10 +10,7 @@
 namespace rdzv::cli {
 
 void declare_store_options(Parser& parser, StoreOptions& options) {
-  parser.text_or_empty({"--data", "JSON", "The value"}, options.payload.data);
-  parser.text({"--data-file", "FILE", "A file of JSON, or - for standard input"},
-              options.payload.file);
-  parser.flag("--bytes", "Send the data as raw bytes, not as JSON", options.payload.bytes);
+  declare_payload_options(parser, options.payload);
   parser.text({"--store", "NAME", "The store's name (RDMA_RENDEZVOUS_STORE)"}, options.store.name);
   parser.text({"--root", "HOST[:PORT]", "The daemon that keeps it (RDMA_RENDEZVOUS_ROOT)"},
               options.store.root);

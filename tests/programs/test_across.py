@@ -181,7 +181,7 @@ def test_runs_with_different_options_are_refused(hosts):
         ("--across", "no launcher was found"),
         ("--torch --pmix", "exclude each other"),
         ("--pmi --keep-going", "MPI needs every rank"),
-        ("--socket s", "remove --socket"),
+        ("--socket s", "is not an option of run"),
     ],
 )
 def test_bad_usage_is_explained(cluster, words, phrase):

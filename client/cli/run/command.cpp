@@ -35,9 +35,6 @@ void check_usage(const RunArguments& arguments) {
             "--torch, --pmi and --pmix exclude each other; give one");
   refuse_if(local.keep_going && (local.pmi || local.pmix),
             "--keep-going cannot work with --pmi or --pmix, since MPI needs every rank; remove it");
-  refuse_if(!arguments.socket.empty(), "run starts a daemon with its own socket; remove --socket");
-  refuse_if(arguments.job.retry_delay.count() != 0,
-            "--retry-delay is for pairwise jobs, which run does not start; remove it");
   refuse_if(!arguments.across && describes_a_job(arguments),
             "the options of a job, such as --job and --root, are for several hosts; add --across");
 }
@@ -105,7 +102,8 @@ void declare(Parser& parser, RunArguments& arguments) {
   parser.text(
       {"--key-file", "FILE", "As for exec --private; a secret of 32 characters will also do"},
       arguments.key_file);
-  declare_job_options(parser, arguments);
+  declare_mesh_options(parser, arguments.job);
+  parser.flag("--json", "Print its own errors as JSON", arguments.json);
   parser.words({.name = "COMMAND", .help = "What each rank runs, after --", .required = true},
                job.command);
 }
