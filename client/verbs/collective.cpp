@@ -24,11 +24,7 @@ const json::Value* failure_in(const json::Value& message) {
 }  // namespace
 
 Collective::Collective(rdzv_job* job, Topic topic)
-    : job_(job),
-      rank_(rdzv_job_rank(job)),
-      size_(rdzv_job_size(job)),
-      all_gather_([job](const std::string& text) { return verbs::tell_all(job, text); }),
-      topic_(topic) {}
+    : job_(job), rank_(rdzv_job_rank(job)), size_(rdzv_job_size(job)), topic_(topic) {}
 
 std::string Collective::marked(fields::Members members) const {
   members.emplace(members.begin(), topic_.marker, kVersion);
@@ -85,8 +81,8 @@ void Collective::attempt(const std::function<void()>& step) {
 }
 
 void Collective::tell_all(const std::string& text, const Visit& visit) {
-  const std::vector<std::string> texts =
-      guarded([&] { return all_gather_(failure_ ? failure_message(failure_->message) : text); });
+  const std::vector<std::string> texts = guarded(
+      [&] { return verbs::tell_all(job_, failure_ ? failure_message(failure_->message) : text); });
   std::map<Rank, Failure> failures;
   std::vector<Rank> failed;
   for (Rank rank = 0; rank < texts.size(); rank++) {
@@ -108,7 +104,9 @@ void Collective::tell_all(const std::string& text, const Visit& visit) {
   refuse({failure_ ? failure_->code : RDZV_PEER_FAILED, summary, failed});
 }
 
-void Collective::withdraw(const std::string& reason) { all_gather_(failure_message(reason)); }
+void Collective::withdraw(const std::string& reason) {
+  verbs::tell_all(job_, failure_message(reason));
+}
 
 std::map<Rank, std::string> Collective::tell_each(
     const std::map<Rank, std::string>& by_destination) {

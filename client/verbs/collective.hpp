@@ -27,14 +27,9 @@ class Collective {
     const char* marker;  // a key of the first message, whose value is the protocol's version
     const char* task;    // for messages: what "cannot" be done
   };
-  // Takes this rank's JSON, and gives every rank's.
-  using AllGather = std::function<std::vector<std::string>(const std::string&)>;
   using Visit = std::function<void(Rank, const json::Value&)>;
 
   Collective(rdzv_job* job, Topic topic);
-  // For ranks that are no job of their own. They cannot use tell_each.
-  Collective(Rank rank, uint32_t size, AllGather all_gather, Topic topic)
-      : rank_(rank), size_(size), all_gather_(std::move(all_gather)), topic_(topic) {}
 
   Rank rank() const { return rank_; }
   uint32_t size() const { return size_; }
@@ -58,10 +53,9 @@ class Collective {
   template <class Exchange>
   auto guarded(Exchange exchange);
 
-  rdzv_job* job_ = nullptr;
+  rdzv_job* job_;
   Rank rank_;
   uint32_t size_;
-  AllGather all_gather_;
   Topic topic_;
   bool met_ = false;
   std::optional<Error> failure_;
