@@ -1,4 +1,4 @@
-"""`report` on modelled hosts. The model has no speed, so the test of bandwidth may go either way."""
+"""`report` on modelled hosts. The model has no speed, so the bandwidth test may go either way."""
 
 import re
 import signal

@@ -75,7 +75,7 @@ class Ranks {
       lseek(each.output.get(), 0, SEEK_SET);
       read_more(each.output.get(), kLongestOutput, output);
       const std::string end = each.status ? describe_end(*each.status) : "did not end";
-      sharing[end + '\n' + output].push_back(each.rank);
+      sharing[fmt::format("{}\n{}", end, output)].push_back(each.rank);
       part.passed = part.passed && each.status == 0;
     }
     std::map<std::vector<Rank>, std::string> in_order;

@@ -56,7 +56,7 @@ std::string pci_devices() {
     }
     const verbs::PciPlace place = verbs::pci_place(device);
     text += fmt::format(
-        "PCI {}: class {}, id {}:{}, driver {}, version {}, {} x{}, NUMA node {}, path {}\n",
+        "PCI {}: class {}, id {}:{}, driver {}, version {}, speed {}, lanes {}, NUMA {}, path {}\n",
         device.filename().string(), kind, line_of(device / "vendor"), line_of(device / "device"),
         target_of(device / "driver"), line_of(device / "driver/module/version"),
         line_of(device / "current_link_speed"), line_of(device / "current_link_width"),

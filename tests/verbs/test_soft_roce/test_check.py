@@ -112,7 +112,6 @@ def test_report_writes_one_file_about_both_hosts(a, b):
         started.expect()
     assert b.run("ls /run/day").out == ""
     text = a.run("cat /run/day/rdma-report-node1.txt").out
-    print(text)
     assert text.count("RDMA device rxe0") == text.count("verbs libibverbs.so.1.") == 2
     ports = re.findall(r"wrote to its 3 peers from (.*)", text)
     assert ports == ["node1 rxe0:1 10.77.0.1"] * 2 + ["node2 rxe0:1 10.77.0.2"] * 2
