@@ -11,7 +11,6 @@
 #include "client/cli/output.hpp"
 #include "client/launch/digest.hpp"
 #include "client/launch/job_plan.hpp"
-#include "client/launch/secret.hpp"
 
 namespace rdzv::cli {
 namespace {

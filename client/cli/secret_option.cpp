@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "client/launch/secret.hpp"
+#include "client/launch/digest.hpp"
 #include "common/text_file.hpp"
 
 namespace rdzv::cli {

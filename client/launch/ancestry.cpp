@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
-#include "common/parse_error.hpp"
-#include "common/text.hpp"
 #include "common/text_file.hpp"
 
 namespace rdzv {
@@ -19,6 +18,12 @@ Environment from_block(const std::string& settings) {
     const size_t at = block->find(start);
     return at == std::string::npos ? nullptr : block->c_str() + at + start.size();
   };
+}
+
+std::set<std::string> launches_in(const Environment& environment) {
+  std::set<std::string> fingerprints;
+  for (const Launch& launch : find_launches(environment)) fingerprints.insert(fingerprint(launch));
+  return fingerprints;
 }
 
 }  // namespace
@@ -35,25 +40,98 @@ std::optional<Process> read_process(pid_t pid) {
   constexpr std::string_view kLabel = "\nPPid:";
   const size_t label = status.find(kLabel);
   if (label == std::string::npos) return std::nullopt;
-  const size_t start = label + kLabel.size();
-  const Given parent{status.substr(start, status.find('\n', start) - start)};
   const std::string words = file_or_empty(folder + "cmdline");
-  return Process{static_cast<pid_t>(parent.number().value_or(0)), words.substr(0, words.find('\0')),
+  return Process{std::stoi(status.substr(label + kLabel.size())), words.substr(0, words.find('\0')),
                  from_block(file_or_empty(folder + "environ"))};
-}
-
-std::vector<Process> list_ancestry(const ProcessTable& processes) {
-  std::vector<Process> ancestry;
-  for (pid_t pid = kThisProcess; pid != 0 && ancestry.size() < kMostAncestors;) {
-    std::optional<Process> process = processes(pid);
-    if (!process) break;
-    pid = ancestry.emplace_back(std::move(*process)).parent;
-  }
-  return ancestry;
 }
 
 bool runs(const Process& process, std::string_view program) {
   return std::string_view(process.command).substr(process.command.rfind('/') + 1) == program;
+}
+
+bool Ancestry::came_before(const Launch& a, const Launch& b) {
+  const std::string first = fingerprint(a);
+  const std::string second = fingerprint(b);
+  if (const Given around_run = environment_[kRunVariable]) {
+    if (b.kind == Launcher::kRun) return around_run.has(first);
+    if (a.kind == Launcher::kRun) return !around_run.has(second);
+  }
+  const auto seen_without = [&](const std::string& present, const std::string& absent) {
+    return std::ranges::any_of(ancestors(), [&](const Ancestor& each) {
+      return each.launches.contains(present) && !each.launches.contains(absent);
+    });
+  };
+  return seen_without(first, second) && !seen_without(second, first);
+}
+
+// For the launchers that carry every variable to other hosts, where no ancestor has them.
+bool Ancestry::started_with(const Launch& a, const Launch& b) {
+  std::optional<Process> task = b.kind == Launcher::kSlurm ? slurm_task() : std::nullopt;
+  // On another host, or in another PID namespace, that number is some other process.
+  if (task && !agree(task->environment["SLURM_TASK_PID"], environment_["SLURM_TASK_PID"]))
+    return false;
+  for (size_t i = 1; !task && b.starter != nullptr && i < ancestors().size(); i++) {
+    if (runs(ancestors_[i], b.starter)) task = ancestors_[i - 1];
+  }
+  const auto seen = task ? launches_in(task->environment) : std::set<std::string>();
+  return seen.contains(fingerprint(a)) && seen.contains(fingerprint(b));
+}
+
+bool Ancestry::was_added_inside(const char* name) {
+  const auto without = std::ranges::find_if(
+      ancestors(), [&](const Ancestor& each) { return !each.environment[name]; });
+  return without != ancestors_.end() && without != ancestors_.begin() &&
+         without->launches == launches_in(environment_);
+}
+
+bool Ancestry::is_submitters(const Launch& launch) {
+  // Slurm tells a script that it is task 0, and alone on its node.
+  for (const char* name : {"SLURM_PROCID", "SLURM_GTIDS"}) {
+    if (disagree(environment_[name], {"0"})) return false;
+  }
+  // Only the title of the slurmstepd above it shows that it is no step.
+  const std::optional<Process> task = slurm_task();
+  const std::optional<Process> parent = task ? processes_(task->parent) : std::nullopt;
+  const std::string title = "slurmstepd: [" + environment_["SLURM_JOB_ID"].value + ".batch";
+  if (!parent || !parent->command.starts_with(title)) return false;
+  if (launch.kind == Launcher::kScript) return false;  // it may have set them before an exec
+  return launch.kind == Launcher::kSlurm ||
+         launches_in(task->environment).contains(fingerprint(launch));
+}
+
+bool Ancestry::is_mpiexec_nested(const Launch& hydra) {
+  const auto proxy = std::ranges::find_if(
+      ancestors(), [&](const Process& each) { return runs(each, hydra.starter); });
+  // With no PATH, its variables are hidden from us, as in a user namespace.
+  if (proxy == ancestors_.end() || !proxy->environment["PATH"]) return false;
+  const auto shares = [&](const char* key) {
+    return agree(environment_[key], proxy->environment[key]);
+  };
+  // On mpiexec's host the proxy is itself in a rank. Elsewhere the outer proxy's host overrides
+  // its.
+  return (proxy->environment["MPI_LOCALNRANKS"] && shares("I_MPI_HYDRA_UUID")) ||
+         (environment_["HYDRA_BSTRAP_LOCALHOST"] && !shares("HYDRA_BSTRAP_LOCALHOST"));
+}
+
+Given Ancestry::nearest(const char* name) {
+  Given given = environment_[name];
+  for (const Ancestor& each : ancestors()) given = first_given({given, each.environment[name]});
+  return given;
+}
+
+const std::vector<Ancestry::Ancestor>& Ancestry::ancestors() {
+  if (!ancestors_.empty()) return ancestors_;
+  for (auto process = processes_(kThisProcess); process && ancestors_.size() < kMostAncestors;
+       process = processes_(process->parent)) {
+    ancestors_.push_back({*process, launches_in(process->environment)});
+  }
+  return ancestors_;
+}
+
+// The process that Slurm started: a task of the step, or the batch script.
+std::optional<Process> Ancestry::slurm_task() const {
+  const auto pid = environment_["SLURM_TASK_PID"].number();
+  return pid && *pid <= INT32_MAX ? processes_(static_cast<pid_t>(*pid)) : std::nullopt;
 }
 
 }  // namespace rdzv

@@ -1,15 +1,11 @@
-// What /proc shows of the processes above this one. Each keeps the variables with which it started,
-// which tells in what order several launchers set theirs.
+// Which of two launches is inside the other. Variables alone cannot say, since each launcher passes
+// on those that it finds. The processes above this one can, where /proc shows them, since each
+// keeps the variables with which it started.
 #pragma once
 
-#include <sys/types.h>
+#include <set>
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "client/launch/environment.hpp"
+#include "client/launch/launcher.hpp"
 
 namespace rdzv {
 
@@ -27,10 +23,43 @@ using ProcessTable = std::function<std::optional<Process>(pid_t)>;
 std::optional<Process> read_process(pid_t pid);
 std::string file_or_empty(const std::string& path);
 
-// This process, its parent, and so on as far as they can be seen.
-std::vector<Process> list_ancestry(const ProcessTable& processes);
-
 // Whether the process runs the program of that name, from any folder.
 bool runs(const Process& process, std::string_view program);
+
+// Reads /proc only when it is first asked something. It must not outlive its arguments.
+class Ancestry {
+ public:
+  Ancestry(const Environment& environment, const ProcessTable& processes)
+      : environment_(environment), processes_(processes) {}
+
+  // Whether `a` had set its variables before `b` set its own, for certain.
+  bool came_before(const Launch& a, const Launch& b);
+  // Whether the process that `b` started has the variables of `a`. Then `a` is outside `b`, unless
+  // that process set them itself before an exec, as a script may and a launcher does not.
+  bool started_with(const Launch& a, const Launch& b);
+  bool is_outside(const Launch& a, const Launch& b) {
+    return came_before(a, b) || (started_with(a, b) && !came_before(b, a));
+  }
+  // Whether a process above this one added that variable after every launcher had set its own.
+  bool was_added_inside(const char* name);
+  // Whether this is in a Slurm batch script, which has the launch from whoever submitted it.
+  bool is_submitters(const Launch& launch);
+  // Intel's mpiexec keeps an id that it inherits, and MPICH's passes it on.
+  bool is_mpiexec_nested(const Launch& hydra);
+  // The variable, from the nearest process that has it.
+  Given nearest(const char* name);
+
+ private:
+  struct Ancestor : Process {
+    std::set<std::string> launches;  // by their fingerprints
+  };
+
+  const std::vector<Ancestor>& ancestors();
+  std::optional<Process> slurm_task() const;
+
+  const Environment& environment_;
+  const ProcessTable& processes_;
+  std::vector<Ancestor> ancestors_;  // this process, its parent, and so on
+};
 
 }  // namespace rdzv

@@ -1,19 +1,20 @@
+// Short stand-ins for long texts and for secrets. Ranks of different releases must agree on them.
 #pragma once
 
-#include <fmt/core.h>
-
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "client/launch/environment.hpp"
 
 namespace rdzv {
 
-// A short stand-in for a long text in a job's name (FNV-1a). Ranks of different releases must
-// agree on it, so it never changes. It is not cryptographic.
-inline std::string digest(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
-}
+// FNV-1a, as 16 hexadecimal digits, for a job's name. It is not cryptographic.
+std::string digest(std::string_view text);
+
+// SHA-256 (FIPS 180-4), as 64 hexadecimal digits. The client library links no library that has it.
+std::string sha256(std::string_view bytes);
+
+constexpr const char* kSecretVariable = "RDMA_RENDEZVOUS_SECRET";
+
+// Of a job's or a store's secret, which is `option`, or if that is null the variable. Only this
+// leaves the process, as part of the name. Empty if there is no secret. Throws Error.
+std::string secret_digest(const char* option, const Environment& environment);
 
 }  // namespace rdzv

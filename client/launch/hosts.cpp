@@ -1,13 +1,11 @@
 #include "client/launch/hosts.hpp"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
-
-#include "common/text.hpp"
-#include "proto/host_list.hpp"
 
 namespace rdzv {
 namespace {
@@ -15,27 +13,34 @@ namespace {
 constexpr uint16_t kFirstUnprivilegedPort = 1024;
 constexpr size_t kLongestLabel = 63;
 
-// Why no daemon can be reached at `address`, or null.
-const char* flaw_in(const Address& address) {
-  const uint8_t first = address.ip[address.is_v4() ? 12 : 0];
-  if (address.is_v4() ? (first & 0xf0) == 0xe0 : first == 0xff) return "is a multicast address";
-  if (address == Address::from_literal("255.255.255.255")) return "is the broadcast address";
-  if (!address.is_link_local()) return nullptr;
-  // This host's own is never dialled.
-  const bool own = std::ranges::count(interface_addresses(), address) > 0;
-  return own ? nullptr : "is a link-local address, which every interface may have";
+// The resolver also takes the old forms of an address, such as 127.1.
+std::optional<Address> address_of(const std::string& host) {
+  sockaddr_in old{.sin_family = AF_INET};
+  if (inet_aton(host.c_str(), &old.sin_addr) == 0) return Address::from_literal(host);
+  return Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&old));
 }
 
-const char* flaw_in(const std::string& host) {
-  if (const auto address = Address::from_literal(host)) return flaw_in(*address);
-  // The resolver also takes the old forms of an address, such as 127.1.
-  if (in_addr old{}; inet_aton(host.c_str(), &old) != 0) {
-    const sockaddr_in socket{.sin_family = AF_INET, .sin_addr = old};
-    const auto address = Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&socket));
-    if (!address || address->is_wildcard()) return nullptr;
-    return address->ip[12] == 0 ? "is only a number, and a port goes after a host, as in node1:7477"
-                                : flaw_in(*address);
+// Why no daemon can be reached at `address`, or null.
+const char* flaw_in(const Address& address, bool among_others) {
+  // Alone, a wildcard means the local daemon. Among others it would be another host for each
+  // reader.
+  if (address.is_wildcard()) {
+    return among_others ? "is the wildcard address, which every host takes for itself" : nullptr;
   }
+  const uint8_t first = address.ip[address.is_v4() ? 12 : 0];
+  if (address.is_v4() && first == 0) {
+    return "is only a number, and a port goes after a host, as in node1:7477";
+  }
+  if (address.is_v4() ? (first & 0xf0) == 0xe0 : first == 0xff) return "is a multicast address";
+  if (address == Address::from_literal("255.255.255.255")) return "is the broadcast address";
+  // This host's own is never dialled.
+  if (!address.is_link_local() || std::ranges::count(interface_addresses(), address) > 0)
+    return nullptr;
+  return "is a link-local address, which every interface may have";
+}
+
+const char* flaw_in(const std::string& host, bool among_others) {
+  if (const auto address = address_of(host)) return flaw_in(*address, among_others);
   if (host.find_first_not_of("0123456789.") == std::string::npos) {
     return "is not an IPv4 address, which is four numbers from 0 to 255";
   }
@@ -47,18 +52,15 @@ const char* flaw_in(const std::string& host) {
   return std::ranges::any_of(split(host, '.'), too_long) ? "has a part of over 63 bytes" : nullptr;
 }
 
-// Alone, a wildcard means the local daemon. Among others it would be another host for each reader.
-std::string objection_to(const HostPort& host, bool among_others) {
-  const auto address = Address::from_literal(host.host);
-  const char* flaw = among_others && address && address->is_wildcard()
-                         ? "is the wildcard address, which every host takes for itself"
-                         : flaw_in(host.host);
-  return flaw == nullptr ? "" : fmt::format("{} cannot be a host: it {}", quote(host.host), flaw);
-}
-
-bool has_several_hosts(const std::vector<HostSlots>& entries) {
-  return std::ranges::any_of(
+// Throws ParseError for the first entry that cannot be a host.
+void check_hosts(const std::vector<HostSlots>& entries) {
+  const bool several = std::ranges::any_of(
       entries, [&](const HostSlots& entry) { return entry.host.host != entries[0].host.host; });
+  for (const HostSlots& entry : entries) {
+    if (const char* flaw = flaw_in(entry.host.host, several)) {
+      throw ParseError(fmt::format("{} cannot be a host: it {}", quote(entry.host.host), flaw));
+    }
+  }
 }
 
 std::vector<HostSlots> from_list(std::string_view list) {
@@ -73,11 +75,7 @@ std::vector<HostSlots> from_list(std::string_view list) {
     }
     entries.push_back({std::move(host)});
   }
-  const bool several = has_several_hosts(entries);
-  for (const HostSlots& entry : entries) {
-    const std::string objection = objection_to(entry.host, several);
-    if (!objection.empty()) throw ParseError(objection);
-  }
+  check_hosts(entries);
   return entries;
 }
 
@@ -85,11 +83,10 @@ std::vector<HostSlots> from_list(std::string_view list) {
 std::vector<HostSlots> from_file(const std::string& path, std::vector<std::string>* warnings) {
   std::string warning;
   std::vector<HostSlots> entries = load_host_file(path, &warning);
-  const bool several = has_several_hosts(entries);
-  for (const HostSlots& entry : entries) {
-    if (!warning.empty()) break;
-    const std::string objection = objection_to(entry.host, several);
-    if (!objection.empty()) warning = fmt::format("{}: {}", printable(path), objection);
+  try {
+    if (warning.empty()) check_hosts(entries);
+  } catch (const ParseError& error) {
+    warning = fmt::format("{}: {}", printable(path), error.what());
   }
   if (warnings != nullptr && !warning.empty()) warnings->push_back(warning);
   return entries;
@@ -109,6 +106,46 @@ const char* mistake_in(std::string_view root) {
   return nullptr;
 }
 
+// How many consecutive ranks a node gets before the next has its turn; 0 if that is not known.
+uint64_t ranks_per_turn(const Environment& environment) {
+  // Each component of a heterogeneous step has its own distribution.
+  if (environment["SLURM_HET_SIZE"]) return 0;
+  const std::string all = lower(environment["SLURM_DISTRIBUTION"].value);
+  const std::string method = all.substr(0, all.find_first_of(":,="));
+  if (method.empty() || method == "*" || method == "block") return kDefaultMaxRanks;
+  // Past the nodes' CPUs, cyclic starts a second cycle, which the counts do not show.
+  if (method == "cyclic") return environment["SLURM_OVERCOMMIT"] ? 0 : 1;
+  return method == "plane" ? parse_number(environment["SLURM_DIST_PLANESIZE"].value) : 0;
+}
+
+// The node of each rank of a Slurm step. Empty unless it is certain. Throws ParseError.
+std::vector<uint32_t> place_ranks(const Launch& step, const Environment& environment) {
+  const size_t nodes = step.placement.hosts.size();
+  const uint64_t size = parse_number(step.size.value, kDefaultMaxRanks);
+  if (nodes == 1) return std::vector<uint32_t>(size, 0);
+  const auto counts = expand_task_counts(environment["SLURM_STEP_TASKS_PER_NODE"].value);
+  const uint64_t per_turn = ranks_per_turn(environment);
+  const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+  if (size == 0 || per_turn == 0 || counts.size() != nodes || total != size) return {};
+  std::vector<std::pair<uint64_t, uint32_t>> turns;
+  for (uint32_t node = 0; node < nodes; node++) {
+    for (uint32_t i = 0; i < counts[node]; i++) turns.emplace_back(i / per_turn, node);
+  }
+  std::ranges::sort(turns);
+  // Slurm tells a task the truth about its own node, which checks what was derived.
+  const uint32_t own = turns[parse_number(step.rank.value, size - 1)].second;
+  std::vector<uint32_t> host_of;
+  std::vector<Rank> neighbours;
+  for (const auto& [turn, node] : turns) {
+    if (node == own) neighbours.push_back(host_of.size());
+    host_of.push_back(node);
+  }
+  const Given derived{fmt::format("{}", fmt::join(neighbours, ","))};
+  if (disagree(step.node, {std::to_string(own)}) || disagree(environment["SLURM_GTIDS"], derived))
+    return {};
+  return host_of;
+}
+
 }  // namespace
 
 std::vector<HostSlots> read_hosts(const Given& list, const Given& file,
@@ -118,36 +155,21 @@ std::vector<HostSlots> read_hosts(const Given& list, const Given& file,
                 fmt::format("{} and {} exclude each other; give one", list.source, file.source));
   }
   if (file) return from_file(file.value, warnings);
-  if (!list) return {};
-  try {
-    return from_list(list.value);
-  } catch (const TooManyHosts& error) {
-    throw Error(RDZV_TOO_LARGE, fmt::format("{}: {}", list.source, error.what()));
-  } catch (const ParseError& error) {
-    throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", list.source, error.what()));
-  }
+  return list ? parse_given(list, from_list) : std::vector<HostSlots>();
 }
 
 HostPort read_host(const Given& given) {
-  std::string objection;
-  try {
-    HostPort host = HostPort::parse(given.value);
-    objection = objection_to(host, false);
-    if (objection.empty()) return host;
-  } catch (const ParseError& error) {
-    const char* mistake = mistake_in(trim(given.value));
-    objection = mistake == nullptr ? error.what() : quote(given.value) + " " + mistake;
-  }
-  throw Error(RDZV_INVALID_ARGUMENT, fmt::format("{}: {}", given.source, objection));
+  return parse_given(given, [](const std::string& text) {
+    if (const char* mistake = mistake_in(trim(text))) throw ParseError(quote(text) + " " + mistake);
+    HostPort host = HostPort::parse(text);
+    check_hosts({{host}});
+    return host;
+  });
 }
 
 bool names_itself(const std::string& host) {
-  if (const auto address = Address::from_literal(host)) {
+  if (const auto address = address_of(host))
     return address->is_loopback() || address->is_wildcard();
-  }
-  if (in_addr old{}; inet_aton(host.c_str(), &old) != 0) {
-    return old.s_addr == 0 || ntohl(old.s_addr) >> 24 == 127;
-  }
   constexpr std::array kNames{"localhost", "localhost4", "localhost6", "ip6-localhost",
                               "ip6-loopback"};
   return std::ranges::count(kNames, short_name(host)) > 0 || lower(host).ends_with(".localhost");
@@ -174,12 +196,21 @@ Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size) {
   return placement;
 }
 
-bool belongs_elsewhere(const Placement& placement, Rank rank) {
-  if (rank >= placement.host_of.size()) return false;
-  const std::string here = short_name(local_hostname());
-  const auto is_here = [&](const HostPort& host) { return short_name(host.host) == here; };
-  return !is_here(placement.hosts[placement.host_of[rank]]) &&
-         std::any_of(placement.hosts.begin(), placement.hosts.end(), is_here);
+void add_slurm_hosts(Launch& step, const Environment& environment) {
+  const Given list = environment["SLURM_STEP_NODELIST"];
+  try {
+    std::vector<HostPort>& hosts = step.placement.hosts = expand_host_list(list.value);
+    step.on_one_host = std::count(hosts.begin(), hosts.end(), hosts[0]) == std::ssize(hosts);
+    if (step.on_one_host) {
+      hosts.resize(1);
+    } else {
+      step.root = {hosts[0].text(), list.source};
+    }
+    step.placement.host_of = place_ranks(step, environment);
+  } catch (const ParseError&) {
+    // The placement is a courtesy. A damaged list is reported if its root is ever needed.
+    if (step.placement.hosts.empty()) step.root = list;
+  }
 }
 
 }  // namespace rdzv

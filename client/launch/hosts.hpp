@@ -1,14 +1,20 @@
-// The hosts that a user lists for a job, and the placement that follows from them.
+// The hosts that a user or Slurm lists for a job, and the placement that follows from them.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "client/launch/environment.hpp"
+#include "client/launch/launcher.hpp"
 #include "proto/host_file.hpp"
-#include "proto/job.hpp"
+#include "proto/host_list.hpp"
 
 namespace rdzv {
+
+// `parse` of the value, with its ParseError as an Error that names the source.
+auto parse_given(const Given& given, auto parse, rdzv_code code = RDZV_INVALID_ARGUMENT) try {
+  return parse(given.value);
+} catch (const TooManyHosts& error) {
+  throw Error(RDZV_TOO_LARGE, given.source + ": " + error.what());
+} catch (const ParseError& error) {
+  throw Error(code, given.source + ": " + error.what());
+}
 
 // From a host list or else a host file; empty if neither is given. Both at once are an error.
 // Throws Error.
@@ -22,8 +28,8 @@ HostPort read_host(const Given& given);
 // or there is one host.
 Placement place_in_order(const std::vector<HostSlots>& entries, uint32_t size);
 
-// Whether a process of that rank on this machine contradicts the placement.
-bool belongs_elsewhere(const Placement& placement, Rank rank);
+// Adds the root and the placement of a step of srun.
+void add_slurm_hosts(Launch& step, const Environment& environment);
 
 // Whether every host takes it for itself, as with "localhost".
 bool names_itself(const std::string& host);

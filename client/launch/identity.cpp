@@ -8,14 +8,12 @@
 
 #include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
-#include "client/launch/nesting.hpp"
-#include "client/launch/slurm.hpp"
 #include "client/launch/surroundings.hpp"
-#include "client/launch/torch.hpp"
 
 namespace rdzv {
 namespace {
 
+using enum Launcher;
 using Launches = std::vector<Launch>;
 
 bool is_single(const Launch& launch) { return launch.size.number() == 1U; }
@@ -57,21 +55,53 @@ bool copies(const Launch& script, const Launch& launch) {
   return !disagree(script.local_rank, launch.local_rank) && !disagree(script.node, launch.node);
 }
 
+// WORLD_SIZE alone gives a process none.
+bool gives_a_place(const Launch& script) { return script.rank || script.local_rank; }
+
+// Works out what a script left unsaid, where that is certain. It is a process of `around`.
+void complete_script(Launch& script, const Launch& around) {
+  const uint32_t size = script.size.number().value_or(0);
+  const uint32_t nodes = agree(script.node, around.rank) ? around.size.number().value_or(0) : 0;
+  // Lightning gives every node the same number of workers, and numbers them node by node.
+  uint64_t per_node = script.local_size.number().value_or(0);
+  if (per_node == 0 && nodes > 0 && size % nodes == 0) per_node = size / nodes;
+  const auto node = script.node.number();
+  const auto local_rank = script.local_rank.number();
+  if (!script.rank && node && local_rank && (*node == 0 || *local_rank < per_node)) {
+    script.rank = {std::to_string(*node * per_node + *local_rank), "NODE_RANK, LOCAL_RANK"};
+  } else if (!script.rank) {
+    script.doubt = fmt::format(
+        "WORLD_SIZE={} is set, but RANK is not, and it does not follow from LOCAL_RANK={} and {}",
+        printable(script.size.value), printable(script.local_rank.value),
+        script.node ? fmt::format("NODE_RANK={}, which takes a LOCAL_WORLD_SIZE that fits them",
+                                  printable(script.node.value))
+                    : "no NODE_RANK");
+  }
+  // With no master of their own, the workers can only meet where the launch around them does.
+  if (!is_single(around) && nodes == 0) return;
+  if (!script.job && around.job) {
+    script.job = {"torch", "WORLD_SIZE"};
+    script.job.append("+", around.job);
+  }
+  if (!script.master && !script.on_one_host) {
+    script.root = around.root;
+    script.on_one_host = around.on_one_host;
+  }
+}
+
 class Judge {
  public:
   Judge(const Environment& environment, const ProcessTable& processes, const Told& told)
-      : environment_(environment),
-        processes_(processes),
-        told_(told),
-        nesting_(environment, processes) {}
+      : environment_(environment), told_(told), ancestry_(environment, processes) {}
 
   Launch weigh() {
     Launches launches = current_launches();
-    std::optional<Launch> script = take(launches, Launcher::kScript);
-    std::optional<Launch> pod = take(launches, Launcher::kPods);
+    std::optional<Launch> script = take(launches, kScript);
+    std::optional<Launch> pod = take(launches, kPods);
     // Kubeflow's RANK counts the pods, but its WORLD_SIZE the processes that they are to start.
-    if (pod && script && !script->local_rank && agree(script->rank, read("PET_NODE_RANK")) &&
-        disagree(script->size, read("PET_NNODES"))) {
+    if (pod && script && !script->local_rank &&
+        agree(script->rank, environment_["PET_NODE_RANK"]) &&
+        disagree(script->size, environment_["PET_NNODES"])) {
       script.reset();
     }
     sort_from_the_inside(launches);
@@ -87,7 +117,7 @@ class Judge {
       }
     }
     if (script && gives_a_place(*script)) {
-      complete_script(*script, launches.empty() ? nullptr : &launches.front());
+      complete_script(*script, launches.empty() ? Launch() : launches.front());
       launches.insert(launches.begin(), std::move(*script));
     }
     if (pod && launches.empty()) {
@@ -103,17 +133,17 @@ class Judge {
   }
 
  private:
-  Given read(const char* name) const { return variable(environment_, name); }
-
   // Workers that get their rank and size as arguments, as from mp.spawn, are known by their master.
   std::optional<Launch> numbered_by_hand() const {
-    if (!told_.rank || !told_.size || read("RANK") || disagree(read("WORLD_SIZE"), told_.size))
+    if (!told_.rank || !told_.size || environment_["RANK"] ||
+        disagree(environment_["WORLD_SIZE"], told_.size))
       return std::nullopt;
-    std::optional<Launch> workers = detect_torch([this](const char* name) {
+    Launches launches = find_launches([this](const char* name) {
       if (std::string_view(name) == "RANK") return told_.rank.value.c_str();
       return std::string_view(name) == "WORLD_SIZE" ? told_.size.value.c_str()
                                                     : environment_.get(name);
     });
+    std::optional<Launch> workers = take(launches, kScript);
     const bool named = workers && workers->job && (!told_.job || is_named_for(told_.job, *workers));
     return named ? workers : std::nullopt;
   }
@@ -128,10 +158,10 @@ class Judge {
 
   Launches current_launches() {
     Launches launches = find_launches(environment_);
-    if (!launches.empty() && in_batch_script(environment_, processes_)) drop_submitters(launches);
+    std::erase_if(launches, [&](const Launch& launch) { return ancestry_.is_submitters(launch); });
     for (Launch& launch : launches) {
-      if (launch.kind == Launcher::kSlurm) add_slurm_hosts(launch, environment_);
-      if (launch.kind == Launcher::kHydra && launch.job && nesting_.inherited_its_name(launch)) {
+      if (launch.kind == kSlurm) add_slurm_hosts(launch, environment_);
+      if (launch.kind == kHydra && launch.job && ancestry_.is_mpiexec_nested(launch)) {
         launch.doubt = "this mpiexec runs inside another, whose I_MPI_HYDRA_UUID it has kept";
         launch.job = {};
       }
@@ -139,25 +169,12 @@ class Judge {
     return launches;
   }
 
-  // The launches that a batch script starts with are those of whoever submitted it.
-  void drop_submitters(Launches& launches) {
-    take(launches, Launcher::kSlurm);
-    const std::optional<Process> script = slurm_task(environment_, processes_);
-    if (!script) return;
-    for (const Launch& stale : find_launches(script->environment)) {
-      if (stale.kind == Launcher::kScript) continue;  // it may have set them before an exec
-      std::erase_if(launches, [&](const Launch& launch) {
-        return fingerprint(launch) == fingerprint(stale);
-      });
-    }
-  }
-
   // Where nothing shows the order, it stays the usual one.
   void sort_from_the_inside(Launches& launches) {
     for (auto next = launches.begin(); next != launches.end(); ++next) {
       const auto innermost = std::find_if(next, launches.end(), [&](const Launch& launch) {
         return std::none_of(next, launches.end(), [&](const Launch& other) {
-          return &other != &launch && nesting_.is_outside(launch, other);
+          return &other != &launch && ancestry_.is_outside(launch, other);
         });
       });
       if (innermost != launches.end()) std::rotate(next, innermost, innermost + 1);
@@ -169,66 +186,61 @@ class Judge {
   std::optional<Launch> overrule(const Launch& script, const Launches& launches) {
     Launch launch = launches.front();
     // Flux names no host, and gives all its ranks the same master, whether or not it is left over.
-    if (launch.kind == Launcher::kFlux && !launch.on_one_host && counts_the_same(script, launch)) {
+    if (launch.kind == kFlux && !launch.on_one_host && counts_the_same(script, launch)) {
       launch.root = script.root;
     }
-    if (nesting_.came_before(script, launch)) return launch;
+    if (ancestry_.came_before(script, launch)) return launch;
     if (!gives_a_place(script)) {
       return is_single(launch) && is_several(script) ? disputed(launch, script) : launch;
     }
     // Some of the workers that tasks start for themselves look like a copy, but for their master.
     const std::string& master = script.master.value;
-    launch.partial_evidence = {{"MASTER_PORT", read("MASTER_PORT").value}};
-    if (Address::from_literal(master) && !names_itself(master)) {
-      launch.partial_evidence["master's address"] = master;
-    } else {
-      launch.partial_evidence["master's name"] =
-          short_name(names_itself(master) ? local_hostname() : master);
-    }
+    const bool is_address = Address::from_literal(master) && !names_itself(master);
+    launch.partial_evidence["MASTER_PORT"] = environment_["MASTER_PORT"].value;
+    launch.partial_evidence[is_address ? "master's address" : "master's name"] =
+        is_address ? master : short_name(names_itself(master) ? local_hostname() : master);
     if (copies(script, launch)) return launch;
-    if (nesting_.started_with(script, launch)) {
+    if (ancestry_.started_with(script, launch)) {
       if (!is_larger(script.size, launch.size)) return launch;
       const bool is_one_worker =
-          launch.kind == Launcher::kSlurm && is_single(launch) && script.rank && script.job;
+          launch.kind == kSlurm && is_single(launch) && script.rank && script.job;
       return is_one_worker ? std::nullopt : std::optional(disputed(launch, script));
     }
-    const bool inside = nesting_.came_before(launch, script);
+    const bool inside = ancestry_.came_before(launch, script);
     const auto copied = [&](const Launch& other) { return copies(script, other); };
     if (!inside && std::ranges::any_of(launches, copied)) return launch;
     if (counts_the_same(script, launch)) return disputed(launch, script);
-    if (inside || !launch.size || launch.kind > Launcher::kScript) return std::nullopt;
+    if (inside || !launch.size || launch.kind > kScript) return std::nullopt;
     return is_single(script) ? launch : disputed(launch, script);
   }
 
   Launch confirm(Launch launch, std::span<const Launch> around) {
     // One process for each of run's ranks is still run's job.
-    if (is_single(launch) && !around.empty() && around.front().kind == Launcher::kRun) {
+    if (is_single(launch) && !around.empty() && around.front().kind == kRun) {
       return confirm(around.front(), around.subspan(1));
     }
     // A job of one always succeeds, so a wrong guess there would never show.
     for (const Launch& other : around) {
-      const bool risky = (is_single(launch) && is_several(other)) ||
-                         (launch.kind == Launcher::kRun && !agree(launch.size, other.size));
-      if (risky && (launch.kind == Launcher::kScript || !nesting_.is_outside(other, launch))) {
+      if (!is_single(launch) || !is_several(other)) continue;
+      if (launch.kind == kScript || !ancestry_.is_outside(other, launch)) {
         return disputed(launch, other);
       }
     }
     for (const Launch& other : told_.rank ? Launches() : unknown_launches(environment_)) {
       if (!is_several(other) || copies(other, launch)) continue;
-      if (!nesting_.was_added_inside(other.rank.source.c_str())) continue;
+      if (!ancestry_.was_added_inside(other.rank.source.c_str())) continue;
       launch.job = {};
       return disputed(launch, other);
     }
     if (is_single(launch) && !told_.size && std::ranges::none_of(around, is_several))
       suspect(launch);
-    if (launch.kind != Launcher::kRun && launch.kind != Launcher::kSlurm)
-      add_evidence(launch, around);
+    if (launch.kind != kRun && launch.kind != kSlurm) add_evidence(launch, around);
     return launch;
   }
 
   void suspect(Launch& launch) const {
     for (const std::string& sign : signs_of_others(environment_)) {
-      if (read(kRunVariable).value.find(digest(sign)) != std::string::npos) continue;
+      if (environment_[kRunVariable].has(digest(sign))) continue;
       launch.doubt = fmt::format("{} makes this a job of one process, but {} shows more",
                                  show(launch), printable(sign));
       launch.rank = launch.size = {};
@@ -238,16 +250,22 @@ class Judge {
 
   void add_evidence(Launch& launch, std::span<const Launch> around) {
     // A batch script may start workers on other hosts with ssh, and those lack its variables.
-    const bool is_flux = launch.kind == Launcher::kFlux;
-    (launch.on_one_host || is_flux ? launch.evidence : launch.partial_evidence)
-        .merge(batch_clues(environment_));
+    const bool is_flux = launch.kind == kFlux;
+    Clues& clues = launch.on_one_host || is_flux ? launch.evidence : launch.partial_evidence;
+    clues.merge(batch_clues(environment_));
     launch.evidence["namespace"] = pod_namespace(environment_);
-    // Flux gives every rank its submitter's variables, but their order shows on one host at most.
-    if (is_flux) {
-      for (const Launch& outer : around) launch.evidence[outer.launcher] = outer.job.value;
+    // Flux hides from its jobs the Slurm job that it runs in, but its broker still has that.
+    if (is_flux)
+      launch.partial_evidence["Flux's Slurm job"] = ancestry_.nearest("SLURM_JOB_ID").value;
+    if (is_named_afresh(launch) || launch.kind == kFramework) {
+      // Its ranks share the launches around it, so if one of those is in fact inside, unseen, they
+      // differ in that. But the higher rows may reach other hosts by a Slurm step or through PALS.
+      for (const Launch& outer : around) {
+        const bool may_carry = launch.kind < kPals && (outer.kind == kSlurm || outer.kind == kPals);
+        if (launch.on_one_host || !may_carry) clues[outer.launcher] = outer.job.value;
+      }
+      return;
     }
-    // So does a framework, whose name has a port that it holds.
-    if (is_named_afresh(launch) || launch.kind == Launcher::kFramework) return;
     if (around.empty() || may_span(launch, around.front())) return;
     // MPICH has no name, but passes the variables of the launch around it to every rank.
     for (const Launch& outer : around) {
@@ -260,16 +278,15 @@ class Judge {
   // As when a batch script runs srun once for each of its nodes, or for each worker.
   bool may_span(const Launch& launch, const Launch& outer) {
     if (launch.agents) return is_larger(launch.agents, outer.size);
-    if (outer.kind != Launcher::kSlurm || !is_larger(launch.size, outer.size)) return false;
-    return nesting_.started_with(launch, outer) ||
+    if (outer.kind != kSlurm || !is_larger(launch.size, outer.size)) return false;
+    return ancestry_.started_with(launch, outer) ||
            (!launch.on_one_host &&
-            disagree(read("SLURM_STEP_NODELIST"), read("SLURM_JOB_NODELIST")));
+            disagree(environment_["SLURM_STEP_NODELIST"], environment_["SLURM_JOB_NODELIST"]));
   }
 
   const Environment& environment_;
-  const ProcessTable& processes_;
   const Told& told_;
-  Nesting nesting_;
+  Ancestry ancestry_;
 };
 
 }  // namespace

@@ -3,13 +3,12 @@
 #pragma once
 
 #include "client/launch/ancestry.hpp"
-#include "client/launch/launcher.hpp"
 
 namespace rdzv {
 
 // What the user has said, by options or variables.
 struct Told {
-  Given rank, size, job;
+  Given rank, size, job, root, hosts, hostfile, network, step;
 };
 
 // The innermost launch, or one of the kind kNone. What is not certain is left empty, with the

@@ -8,45 +8,24 @@
 #include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
 #include "client/launch/own_variables.hpp"
-#include "client/launch/secret.hpp"
-#include "client/launch/torch.hpp"
-#include "client/launch/wording.hpp"
-#include "common/parse_error.hpp"
-#include "common/text.hpp"
 #include "proto/network_file.hpp"
 
 namespace rdzv {
 namespace {
 
-// What the user said about a job in one way: by options, or by variables.
-struct Layer {
-  Given rank, size, job, root, hosts, hostfile, network, step;
-};
-
-Layer from_options(const rdzv_options& options) {
-  const Wording words(options.caller);
-  const auto text = [&](const char* value, const char* name) {
-    return Given{value == nullptr ? "" : value, words.option(name)};
+// Ranks that meet at their master need not spell it alike. Its own host may call it localhost.
+Clues master_clues(const Launch& launch, const std::string& root) {
+  const std::string here = lower(local_hostname());
+  const std::string& given = launch.master.value;
+  const auto is_here = [&](const std::string& host) {
+    return names_itself(host) || short_name(host) == short_name(here);
   };
-  const auto number = [&](int64_t value, int64_t unset, const char* name) {
-    return Given{value == unset ? "" : std::to_string(value), words.option(name)};
-  };
-  return {number(options.rank, -1, "rank"), number(options.size, 0, "size"),
-          text(options.job, "job"),         text(options.root, "root"),
-          text(options.hosts, "hosts"),     text(options.hostfile, "hostfile"),
-          text(options.network, "network"), text(options.step, "step")};
-}
-
-// Those that `run` set are a launcher's word, and give way to a launcher inside it.
-Layer from_variables(const Environment& environment) {
-  const auto read = [&](const char* name) { return variable(environment, name); };
-  Layer all{read("RDMA_RENDEZVOUS_RANK"),    read("RDMA_RENDEZVOUS_SIZE"),
-            read("RDMA_RENDEZVOUS_JOB"),     read("RDMA_RENDEZVOUS_ROOT"),
-            read("RDMA_RENDEZVOUS_HOSTS"),   read("RDMA_RENDEZVOUS_HOSTFILE"),
-            read("RDMA_RENDEZVOUS_NETWORK"), read("RDMA_RENDEZVOUS_STEP")};
-  if (has_variables_of_run(environment)) all.rank = all.size = {};
-  if (read(kRunVariable) && all.job.value == "run") all.job = {};
-  return all;
+  const bool is_root = root.empty() || lower(given) == lower(root) ||
+                       (is_here(root) && (launch.on_one_host || is_here(given)));
+  const std::string spelt = names_itself(given) ? here : lower(given);
+  // Containers on one host may each be a master.
+  return {{"master", is_root ? "the root" : spelt},
+          {"MASTER_ADDR", launch.on_one_host ? given : ""}};
 }
 
 // A long value is known by its digest.
@@ -60,21 +39,16 @@ std::string evidence_of(Clues clues) {
   return write_evidence(clues);
 }
 
-Error invalid(std::string message) { return {RDZV_INVALID_ARGUMENT, std::move(message)}; }
-
-auto parse_given(const Given& given, auto parse, rdzv_code code = RDZV_INVALID_ARGUMENT) {
-  try {
-    return parse(given.value);
-  } catch (const ParseError& error) {
-    throw Error(code, fmt::format("{}: {}", given.source, error.what()));
-  }
+template <class... Values>
+Error invalid(fmt::format_string<Values...> text, Values&&... values) {
+  return {RDZV_INVALID_ARGUMENT, fmt::format(text, std::forward<Values>(values)...)};
 }
 
 uint64_t parse_count(std::string_view text) { return parse_number(text); }
 
 uint32_t parse_size(const Given& given) {
   const uint64_t size = parse_given(given, parse_count);
-  if (size == 0) throw invalid(fmt::format("{}: a job has at least one rank", given.source));
+  if (size == 0) throw invalid("{}: a job has at least one rank", given.source);
   if (size <= kLargestJob) return size;
   throw Error(
       RDZV_TOO_LARGE,
@@ -90,24 +64,8 @@ Rank parse_rank(const Given& given, uint32_t size, const std::string& size_sourc
 }
 
 Duration from_option(int64_t milliseconds, Duration unset, const std::string& option) {
-  if (milliseconds < 0) throw invalid(fmt::format("{} cannot be negative", option));
+  if (milliseconds < 0) throw invalid("{} cannot be negative", option);
   return milliseconds == 0 ? unset : from_ms(milliseconds);
-}
-
-// From a placement that is certain.
-void count_neighbours(JobPlan& plan, const std::vector<uint32_t>& host_of, Rank rank) {
-  if (rank >= host_of.size()) return;
-  const auto own = host_of.begin() + rank;
-  if (!plan.local_rank) plan.local_rank = std::count(host_of.begin(), own, *own);
-  if (!plan.local_size) plan.local_size = std::count(host_of.begin(), host_of.end(), *own);
-}
-
-// The file's ports are those of pairwise ranks, not of daemons.
-Placement place_network(const std::vector<HostPort>& hosts) {
-  std::vector<HostSlots> entries;
-  entries.reserve(hosts.size());
-  for (const HostPort& host : hosts) entries.push_back({{host.host}});
-  return place_in_order(entries, hosts.size());
 }
 
 class Planner {
@@ -116,9 +74,7 @@ class Planner {
           const ProcessTable& processes)
       : options_(options),
         environment_(environment),
-        words_(options.caller),
-        flags_(from_options(options)),
-        variables_(from_variables(environment)),
+        words_(Wording::of(options.caller)),
         told_(told_by(options, environment)),
         launch_(identify_launch(environment, processes, told_)),
         rank_(first_given({told_.rank, launch_.rank})) {}
@@ -128,166 +84,132 @@ class Planner {
       throw Error(RDZV_UNSUPPORTED, "the options have a flag that this release does not know");
     }
     plan_.socket = choose_socket(options_.socket, environment_);
-    plan_.timeout = timeout();
-    plan_.step = step().value;
+    const Given timeout = environment_["RDMA_RENDEZVOUS_TIMEOUT"];
+    plan_.timeout = from_option(options_.timeout_ms, kDefaultTimeout, words_.option("timeout"));
+    if (options_.timeout_ms == 0 && timeout) plan_.timeout = parse_given(timeout, parse_duration);
+    plan_.step = told_.step.value;
     plan_.digest = secret_digest(options_.secret, environment_);
     const bool as_mesh = (options_.flags & RDZV_NETWORK_AS_MESH) != 0;
-    const Given mesh_flag = first_given({flags_.job, flags_.root, flags_.hosts, flags_.hostfile});
-    const Given network =
-        mesh_flag && !as_mesh ? flags_.network : first_given({flags_.network, variables_.network});
-    if (!network) {
-      if (as_mesh) {
-        throw invalid(fmt::format("{} needs a network file; add {}", words_.mesh(),
-                                  words_.option("network", "FILE")));
-      }
-      plan_.member = mesh_rank();
-    } else if (mesh_flag && !as_mesh) {
-      throw invalid(
-          fmt::format("{} is for a mesh job, but {} gives a pairwise one; remove one of "
-                      "them, or add {}",
-                      mesh_flag.source, network.source, words_.mesh()));
+    Given size = first_given({told_.size, launch_.size});
+    Given job = first_given({told_.job, launch_.job});
+    std::vector<HostSlots> hosts;
+    NetworkFile network;
+    if (told_.network) {
+      network = read_network(as_mesh);
+      // The file's ports are those of pairwise ranks, not of daemons.
+      for (const HostPort& host : network.hosts) hosts.push_back({{host.host}});
+      size = {std::to_string(hosts.size()), printable(told_.network.value)};
+      // Ranks that are numbered by hand may come from several launches, so the file names the job.
+      if (!told_.job && (told_.rank || !rank_ || !as_mesh)) job = {network_job_name(network.hosts)};
+    } else if (as_mesh) {
+      throw invalid("{} needs a network file; add {}", words_.mesh,
+                    words_.option("network", "FILE"));
     } else {
-      add_network(network, as_mesh);
+      hosts = read_hosts(told_.hosts, told_.hostfile, &plan_.warnings);
+    }
+    require(static_cast<bool>(size), static_cast<bool>(job));
+
+    MeshRank member{.job = job.value, .size = parse_size(size)};
+    member.rank = parse_rank(rank_, member.size, size.source);
+    member.placement = placement(hosts, member);
+    add_local_rank(member);
+    if (told_.network) plan_.device = network.devices[member.rank];
+    if (told_.network && !as_mesh) {
+      add_pairwise(member, std::move(network));
+    } else {
+      add_root(member, hosts);
+      add_identity(member, job, told_.root || !hosts.empty());
+      plan_.member = std::move(member);
     }
     return std::move(plan_);
   }
 
  private:
-  Duration timeout() const {
-    const Given given = variable(environment_, "RDMA_RENDEZVOUS_TIMEOUT");
-    if (options_.timeout_ms == 0 && given) return parse_given(given, parse_duration);
-    return from_option(options_.timeout_ms, kDefaultTimeout, words_.option("timeout"));
-  }
-
-  Given step() const { return first_given({flags_.step, variables_.step}); }
-
   // Names everything that is lacking at once, so that one more try is enough.
   void require(bool size, bool job) const {
-    std::vector<std::string> words;
+    std::string lacking;
     std::vector<std::string> options;
     std::vector<std::string> variables;
-    const auto lack = [&](const char* word, const char* option, const char* name,
-                          const char* value) {
-      words.emplace_back(word);
-      options.push_back(words_.option(option, value));
-      variables.push_back(
-          fmt::format("{}RDMA_RENDEZVOUS_{}={}", launch_.setter.option, name, value));
+    size_t left = !job + !rank_ + !size;
+    if (left == 0) return;
+    const auto lack = [&](const char* word, const char* option, const char* setting) {
+      lacking.append(word).append(--left == 0 ? "" : left == 1 ? " or " : ", ");
+      options.push_back(words_.option(option, std::strchr(setting, '=') + 1));
+      variables.push_back(fmt::format("{}RDMA_RENDEZVOUS_{}", launch_.setter.option, setting));
     };
-    if (!job) lack("unique job name", "job", "JOB", "NAME");
-    if (!rank_) lack("rank", "rank", "RANK", "R");
-    if (!size) lack("size", "size", "SIZE", "N");
-    if (words.empty()) return;
-    const std::string last = words.back();
-    words.pop_back();
-    const std::string lacking =
-        words.empty() ? last : fmt::format("{} or {}", fmt::join(words, ", "), last);
+    if (!job) lack("unique job name", "job", "JOB=NAME");
+    if (!rank_) lack("rank", "rank", "RANK=R");
+    if (!size) lack("size", "size", "SIZE=N");
     const bool flags = words_.is_command_line();
     const std::string remedy =
         fmt::format("use: {} {} ({} {})", launch_.setter.command, fmt::join(variables, " "),
                     flags ? "the rdma-rendezvous command also takes" : "the program can also give",
                     fmt::join(options, flags ? " " : ", "));
     if (!launch_.doubt.empty()) {
-      throw invalid(fmt::format("there is no certain {}: {}. {} {}", lacking, launch_.doubt,
-                                rank_ && size ? "For a name that only this job's ranks have,"
-                                              : "Unset what is left over from another launch, or",
-                                remedy));
+      throw invalid("there is no certain {}: {}. {} {}", lacking, launch_.doubt,
+                    rank_ && size ? "For a name that only this job's ranks have,"
+                                  : "Unset what is left over from another launch, or",
+                    remedy);
     }
     if (launch_.kind != Launcher::kNone) {
-      throw invalid(fmt::format("{} (found by {}) gives no {}; {}", launch_.launcher, found_by(),
-                                lacking, remedy));
+      throw invalid("{} (found by {}) gives no {}; {}", launch_.launcher,
+                    first_given({launch_.rank, launch_.size}).source, lacking, remedy);
     }
-    if (variable(environment_, "SLURM_JOB_ID")) {
+    const char* cause =
+        environment_["SLURM_JOB_ID"]
+            ? ": this is a Slurm allocation but not a step in it. Start the program with srun"
+            : ", and no launcher was found. Start the program with srun, mpirun, torchrun or "
+              "\"rdma-rendezvous run -n N --\"";
+    throw invalid("there is no {}{}, or {}", lacking, cause, remedy);
+  }
+
+  // Beside a network file, only options can have said what this refuses.
+  NetworkFile read_network(bool as_mesh) const {
+    const Given other = first_given({told_.job, told_.root, told_.hosts, told_.hostfile});
+    if (other && !as_mesh) {
       throw invalid(
-          fmt::format("there is no {}: this is a Slurm allocation but not a step in it. "
-                      "Start the program with srun, or {}",
-                      lacking, remedy));
+          "{} is for a mesh job, but {} gives a pairwise one; remove one of them, or add {}",
+          other.source, told_.network.source, words_.mesh);
     }
-    throw invalid(
-        fmt::format("there is no {}, and no launcher was found. Start the program with "
-                    "srun, mpirun, torchrun or \"rdma-rendezvous run -n N --\", or {}",
-                    lacking, remedy));
+    if (const Given list = first_given({told_.hosts, told_.hostfile})) {
+      throw invalid("{} and a network file exclude each other; give one", list.source);
+    }
+    NetworkFile network = load_network_file(told_.network.value);
+    if (!told_.size || parse_size(told_.size) == network.hosts.size()) return network;
+    throw invalid("{} is {}, but {} has {} ranks", told_.size.source, told_.size.value,
+                  printable(told_.network.value), network.hosts.size());
   }
 
-  std::string found_by() const {
-    const bool script = launch_.kind == Launcher::kScript;
-    return script ? fmt::format("WORLD_SIZE={}", printable(launch_.size.value))
-                  : launch_.rank.source;
-  }
-
-  void add_network(const Given& path, bool as_mesh) {
-    NetworkFile network = load_network_file(path.value);
-    const uint32_t size = network.hosts.size();
-    const std::string file = printable(path.value);
-    if (flags_.size && parse_size(flags_.size) != size) {
-      throw invalid(fmt::format("{} is {}, but {} has {} ranks", flags_.size.source,
-                                flags_.size.value, file, size));
-    }
-    // Ranks that are numbered by hand may come from several launches, so the file names their job.
-    const Given job = first_given({told_.job, told_.rank ? Given{} : launch_.job});
-    require(true, !as_mesh || job || told_.rank || !rank_);
-    const Rank rank = parse_rank(rank_, size, file);
-    plan_.device = network.devices[rank];
-    const Placement placement = place_network(network.hosts);
-    add_local_rank(rank, size, placement);
-    if (as_mesh) {
-      if (const Given other = first_given({flags_.hosts, flags_.hostfile})) {
-        throw invalid(
-            fmt::format("{} and a network file exclude each other; give one", other.source));
-      }
-      const Given given = first_given({flags_.root, flags_.network ? Given{} : variables_.root});
-      MeshRank member{job ? job.value : network_job_name(network.hosts), rank, size};
-      member.root = choose_root(given ? given : Given{placement.hosts[0].host, file}, size);
-      member.placement = placement;
-      add_identity(member, job, true);
-      plan_.member = std::move(member);
-      return;
-    }
-    if (step()) throw pairwise_has_no_steps(step().source, words_);
-    if (!plan_.digest.empty()) {
-      throw Error(RDZV_UNSUPPORTED,
-                  fmt::format("the pairwise protocol cannot keep a job's secret. If every rank "
-                              "uses rdma-rendezvous, run the network file as a mesh job, with {}",
-                              words_.mesh()));
-    }
+  void add_pairwise(const MeshRank& member, NetworkFile network) {
+    if (told_.step)
+      throw pairwise_refusal("cannot carry the step from " + told_.step.source, words_);
+    if (!plan_.digest.empty()) throw pairwise_refusal("cannot keep a job's secret", words_);
     // A rank dials only the ranks above it.
-    for (Rank other = rank + 1; other < size; other++) {
-      read_host({network.hosts[other].host, fmt::format("{}, rank {}", file, other)});
+    const std::string& file = told_.network.value;
+    for (Rank other = member.rank + 1; other < member.size; other++) {
+      read_host({network.hosts[other].host, fmt::format("{}, rank {}", printable(file), other)});
     }
-    plan_.network_placement = placement;
+    plan_.network_placement = member.placement;
     if (!network.warning.empty()) plan_.warnings.push_back(network.warning);
-    const Duration delay =
-        from_option(options_.retry_delay_ms, kDefaultRetryDelay, words_.option("retry_delay"));
-    plan_.member = PairwiseRank{path.value, rank, std::move(network.hosts),
-                                static_cast<uint64_t>(to_ms(delay))};
+    const uint64_t delay = to_ms(
+        from_option(options_.retry_delay_ms, kDefaultRetryDelay, words_.option("retry_delay")));
+    plan_.member = PairwiseRank{file, member.rank, std::move(network.hosts), delay};
   }
 
-  MeshRank mesh_rank() {
-    const Given size = first_given({told_.size, launch_.size});
-    const Given job = first_given({told_.job, launch_.job});
-    const Layer& listed = flags_.hosts || flags_.hostfile ? flags_ : variables_;
-    const std::vector<HostSlots> hosts = read_hosts(listed.hosts, listed.hostfile, &plan_.warnings);
-    require(static_cast<bool>(size), static_cast<bool>(job));
-
-    MeshRank member{.job = job.value, .size = parse_size(size)};
-    member.rank = parse_rank(rank_, member.size, size.source);
-    Given root = first_given({flags_.root, &listed == &flags_ ? Given{} : variables_.root});
-    if (!root && !hosts.empty()) {
+  void add_root(MeshRank& member, const std::vector<HostSlots>& hosts) {
+    if (!told_.root && !hosts.empty()) {
       // Ranks on other hosts would take a first "localhost" for their own.
       const bool stays = launch_.on_one_host || member.size <= hosts[0].slots;
-      root = {(stays ? hosts[0].host : place_in_order(hosts, 0).hosts[0]).text(),
-              listed.hosts ? listed.hosts.source : printable(listed.hostfile.value)};
-    }
-    if (root) {
+      const Given file = first_given({told_.network, told_.hostfile});
+      member.root = choose_root({(stays ? hosts[0].host : place_in_order(hosts, 0).hosts[0]).text(),
+                                 file ? printable(file.value) : told_.hosts.source},
+                                member.size);
+    } else if (const Given root = first_given({told_.root, launch_.root})) {
       member.root = choose_root(root, member.size);
-    } else if (launch_.root) {
-      member.root = choose_root(launch_.root, member.size);
-    } else {
-      member.fallback = fallback(member.size);
+    } else if (is_launchers_job(member.size)) {
+      const bool stays = launch_.on_one_host || member.size == 1;
+      member.fallback = stays ? RootFallback::kLocal : RootFallback::kDefaultOnly;
     }
-    add_identity(member, job, static_cast<bool>(root));
-    member.placement = placement(hosts, member);
-    add_local_rank(member.rank, member.size, member.placement);
-    return member;
   }
 
   // The root's own host may call it localhost, and so may a job on one host.
@@ -297,10 +219,10 @@ class Planner {
     const bool is_launched = is_launchers_job(size) && is_named_afresh(launch_);
     if (is_launched && launch_.root) return {read_host(launch_.root).host, root.port};
     const std::string why = fmt::format(
-        "{} is {}, which every host takes for itself, so ranks on other hosts need the root's name",
+        "{} is {}, which every host takes for itself, so other hosts need the root's name there",
         given.source, printable(root.host));
     if (is_launched && launch_.local_rank.number() == 0U && launch_.rank.number() > 0U)
-      throw invalid(why);
+      throw invalid("{}", why);
     if (!launch_.on_one_host) plan_.advice = ". " + why;
     return root;
   }
@@ -308,7 +230,7 @@ class Planner {
   // What tells this call from others of its name. A name of the user's needs no evidence.
   void add_identity(MeshRank& member, const Given& job, bool root_is_given) {
     if (words_.is_command_line()) {
-      std::istringstream count(variable(environment_, kCommandVariable).value);
+      std::istringstream count(environment_[kCommandVariable].value);
       count >> member.command.number >> member.command.after_failure >> member.command.gave_up;
     }
     if (!is_named_for(job, launch_)) return;
@@ -320,13 +242,20 @@ class Planner {
     member.evidence = evidence_of(std::move(clues));
   }
 
-  void add_local_rank(Rank rank, uint32_t size, const Placement& placement) {
+  void add_local_rank(const MeshRank& member) {
+    const Rank rank = member.rank;
+    const uint32_t size = member.size;
     if (launch_.rank.number() == rank && is_launchers_job(size)) {
       plan_.launcher = launch_.launcher;
       plan_.local_rank = launch_.on_one_host ? rank : launch_.local_rank.number();
       plan_.local_size = launch_.on_one_host ? size : launch_.local_size.number();
     }
-    count_neighbours(plan_, size == 1 ? std::vector<uint32_t>{0} : placement.host_of, rank);
+    // Or else from a placement that is certain.
+    const std::vector<uint32_t> host_of = size == 1 ? std::vector{0U} : member.placement.host_of;
+    if (rank >= host_of.size()) return;
+    const auto own = host_of.begin() + rank;
+    if (!plan_.local_rank) plan_.local_rank = std::count(host_of.begin(), own, *own);
+    if (!plan_.local_size) plan_.local_size = std::count(host_of.begin(), host_of.end(), *own);
   }
 
   // Whether the job is the launcher's tasks, and not some other set of processes.
@@ -335,39 +264,31 @@ class Planner {
     return launch_.size ? launch_.size.number() == size : !told_.rank;
   }
 
-  RootFallback fallback(uint32_t size) const {
-    if (!is_launchers_job(size)) return RootFallback::kDefaultOrLocal;
-    return launch_.on_one_host || size == 1 ? RootFallback::kLocal : RootFallback::kDefaultOnly;
-  }
-
   Placement placement(const std::vector<HostSlots>& hosts, const MeshRank& member) const {
     const bool launchers_ranks = is_launchers_job(member.size) && !told_.rank;
-    if (launchers_ranks && (hosts.empty() || !launch_.placement.host_of.empty())) {
-      return launch_.placement;
-    }
+    const bool launcher_knows = hosts.empty() || !launch_.placement.host_of.empty();
+    if (launchers_ranks && launcher_knows && !told_.network) return launch_.placement;
     Placement expected = place_in_order(hosts, member.size);
-    if (belongs_elsewhere(expected, member.rank) ||
-        (launchers_ranks && launcher_contradicts(expected, member.rank))) {
-      expected.host_of.clear();
-    }
-    return expected;
-  }
-
-  bool launcher_contradicts(const Placement& expected, Rank rank) const {
     const std::vector<uint32_t>& host_of = expected.host_of;
-    if (host_of.empty() || expected.hosts.size() == 1) return false;
-    const auto neighbours = std::count(host_of.begin(), host_of.end(), host_of[rank]);
+    if (host_of.empty() || expected.hosts.size() == 1 || told_.network) return expected;
+    // A list is distrusted if this host, or else the launcher, contradicts it.
+    const std::string here = short_name(local_hostname());
+    const auto is_here = [&](const HostPort& host) { return short_name(host.host) == here; };
+    const uint32_t own = host_of[member.rank];
+    const bool is_elsewhere =
+        !is_here(expected.hosts[own]) && std::ranges::any_of(expected.hosts, is_here);
+    const Given neighbours{std::to_string(std::ranges::count(host_of, own))};
     // Open MPI adds up the lines of a host that repeats in a host file.
-    return launch_.on_one_host || launch_.remaps ||
-           (launch_.kind == Launcher::kOpenMpi && !std::ranges::is_sorted(host_of)) ||
-           (launch_.local_size && launch_.local_size.value != std::to_string(neighbours));
+    const bool merges = launch_.kind == Launcher::kOpenMpi && !std::ranges::is_sorted(host_of);
+    const bool differs =
+        merges || launch_.remaps || launch_.on_one_host || disagree(launch_.local_size, neighbours);
+    if (is_elsewhere || (launchers_ranks && differs)) expected.host_of.clear();
+    return expected;
   }
 
   const rdzv_options& options_;
   const Environment& environment_;
   const Wording words_;
-  const Layer flags_;
-  const Layer variables_;
   const Told told_;
   const Launch launch_;  // all empty if there is no launcher
   const Given rank_;
@@ -376,19 +297,9 @@ class Planner {
 
 }  // namespace
 
-Rank JobPlan::rank() const {
-  return std::visit([](const auto& either) { return either.rank; }, member);
-}
-
-uint32_t JobPlan::size() const {
-  const auto* mesh = std::get_if<MeshRank>(&member);
-  return mesh != nullptr ? mesh->size : std::get<PairwiseRank>(member).hosts.size();
-}
-
 JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes) {
-  const Environment current = without_stale_variables(environment);
-  return Planner(options, current, processes).plan();
+  return Planner(options, without_stale_variables(environment), processes).plan();
 }
 
 MeshRank root_of_launch(const Environment& environment) {
@@ -399,17 +310,44 @@ MeshRank root_of_launch(const Environment& environment) {
 }
 
 Told told_by(const rdzv_options& options, const Environment& environment) {
-  const Layer flags = from_options(options);
-  const Layer variables = from_variables(environment);
-  return {first_given({flags.rank, variables.rank}), first_given({flags.size, variables.size}),
-          first_given({flags.job, variables.job})};
+  const Wording words = Wording::of(options.caller);
+  const auto option = [&](const char* value, const char* name) {
+    return Given{value == nullptr ? "" : value, words.option(name)};
+  };
+  Told told{option(options.rank == -1 ? "" : std::to_string(options.rank).c_str(), "rank"),
+            option(options.size == 0 ? "" : std::to_string(options.size).c_str(), "size"),
+            option(options.job, "job"),
+            option(options.root, "root"),
+            option(options.hosts, "hosts"),
+            option(options.hostfile, "hostfile"),
+            option(options.network, "network"),
+            option(options.step, "step")};
+  const auto fill = [&](Given& given, const char* name, bool applies = true) {
+    if (!given && applies) given = environment[name];
+  };
+  // A variable gives way to whatever says the same in another way.
+  const bool as_mesh = (options.flags & RDZV_NETWORK_AS_MESH) != 0;
+  const bool lists_hosts = told.hosts || told.hostfile || told.network;
+  fill(told.network, "RDMA_RENDEZVOUS_NETWORK", as_mesh || !(lists_hosts || told.job || told.root));
+  const bool is_mesh = as_mesh || !told.network;
+  fill(told.root, "RDMA_RENDEZVOUS_ROOT", is_mesh && !lists_hosts);
+  fill(told.hosts, "RDMA_RENDEZVOUS_HOSTS", !told.network && !lists_hosts);
+  fill(told.hostfile, "RDMA_RENDEZVOUS_HOSTFILE", !told.network && !lists_hosts);
+  fill(told.step, "RDMA_RENDEZVOUS_STEP");
+  // Those that `run` set are a launcher's word, and give way to a launcher inside it.
+  const bool is_runs =
+      environment[kRunVariable] && environment["RDMA_RENDEZVOUS_JOB"].value == "run";
+  fill(told.job, "RDMA_RENDEZVOUS_JOB", is_mesh && !is_runs);
+  fill(told.rank, "RDMA_RENDEZVOUS_RANK", !has_variables_of_run(environment));
+  fill(told.size, "RDMA_RENDEZVOUS_SIZE", !has_variables_of_run(environment) && !told.network);
+  return told;
 }
 
-Error pairwise_has_no_steps(const std::string& source, const Wording& words) {
+Error pairwise_refusal(const std::string& what, const Wording& words) {
   return {RDZV_UNSUPPORTED,
-          fmt::format("{}: the pairwise protocol cannot carry a step's label. If every rank uses "
-                      "rdma-rendezvous, run the network file as a mesh job, with {}",
-                      source, words.mesh())};
+          fmt::format("the pairwise protocol {}. If every rank uses rdma-rendezvous, run the "
+                      "network file as a mesh job, with {}",
+                      what, words.mesh)};
 }
 
 std::string network_job_name(const std::vector<HostPort>& hosts) {

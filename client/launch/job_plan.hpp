@@ -2,12 +2,7 @@
 // precedence, into one complete description of this process's job.
 #pragma once
 
-#include <rdma_rendezvous/rendezvous.h>
-
-#include <optional>
-#include <string>
 #include <variant>
-#include <vector>
 
 #include "client/launch/identity.hpp"
 #include "client/launch/wording.hpp"
@@ -31,8 +26,13 @@ struct JobPlan {
   // The part of the evidence that every rank has, if the name alone may be another launch's too.
   std::string scope;
 
-  Rank rank() const;
-  uint32_t size() const;
+  Rank rank() const {
+    return std::visit([](const auto& either) { return either.rank; }, member);
+  }
+  uint32_t size() const {
+    const auto* mesh = std::get_if<MeshRank>(&member);
+    return mesh != nullptr ? mesh->size : std::get<PairwiseRank>(member).hosts.size();
+  }
 };
 
 // Throws Error.
@@ -48,8 +48,8 @@ Told told_by(const rdzv_options& options, const Environment& environment);
 // By this the command-line tool gives the library a CommandCount, as its three numbers.
 constexpr const char* kCommandVariable = "RDMA_RENDEZVOUS_COMMAND";
 
-// `source` is what gave the label.
-Error pairwise_has_no_steps(const std::string& source, const Wording& words);
+// `what` is such as "cannot keep a job's secret".
+Error pairwise_refusal(const std::string& what, const Wording& words);
 
 // The name of a mesh job that only its network file names.
 std::string network_job_name(const std::vector<HostPort>& hosts);

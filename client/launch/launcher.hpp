@@ -2,9 +2,6 @@
 // other, and docs/reference/launcher-variables.md has the rules.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "client/launch/environment.hpp"
 #include "proto/evidence.hpp"
 #include "proto/job.hpp"
@@ -41,6 +38,7 @@ struct Launch {
   Given node;                    // this host's number in the launch
   Given root;                    // only if the job may span hosts
   Setter setter;
+  const char* starter = nullptr;  // the parent of its processes, if we need to find it
   Given job;
   Given agents;  // torchrun: how many copies of it make up the launch
   Given master;  // torch's, at which alone `job` is unique
@@ -73,7 +71,5 @@ bool has_variables_of_run(const Environment& environment);
 
 // `exec --pmi` sets this to "RANK/SIZE" if PMI's variables are only there because of it.
 constexpr const char* kPmiVariable = "RDMA_RENDEZVOUS_PMI";
-
-bool fits_one_host(const Launch& launch);
 
 }  // namespace rdzv

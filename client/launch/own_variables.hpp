@@ -2,9 +2,6 @@
 // batch system inherits them. So they are marked, and there they count as unset.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "client/launch/environment.hpp"
 
 namespace rdzv {
@@ -20,6 +17,6 @@ bool is_own_variable(const Environment& environment, const char* name);
 
 // Those that we set in another batch job than this one.
 std::vector<const char*> stale_variables(const Environment& environment);
-Environment without_stale_variables(const Environment& environment);
+Environment without_stale_variables(Environment environment);
 
 }  // namespace rdzv

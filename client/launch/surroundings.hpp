@@ -1,4 +1,4 @@
-// What the variables show besides a launcher's. These go by how names end, so that they also hold
+// What the variables show besides a launcher's. Most go by how names end, so that they also hold
 // for systems that we have never heard of.
 #pragma once
 
@@ -8,6 +8,9 @@ namespace rdzv {
 
 // Which job of each batch system this is, with its array element and attempt.
 Clues batch_clues(const Environment& environment);
+
+// The variables that are set, of those that change whenever a job is submitted.
+std::vector<const char*> submissions(const Environment& environment);
 
 // Of this process's pod. Empty outside Kubernetes.
 std::string pod_namespace(const Environment& environment);

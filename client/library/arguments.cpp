@@ -84,7 +84,7 @@ local::Call each_call(const Participant& job, const rdzv_part* parts, size_t cou
     throw Error(RDZV_UNSUPPORTED,
                 fmt::format("the pairwise protocol has no per-peer exchange. If every rank uses "
                             "rdma-rendezvous, run the network file as a mesh job ({})",
-                            job.words().mesh()));
+                            job.words().mesh));
   }
   if (count > 0) require_pointer(parts, "parts");
   const std::span given(parts, count);

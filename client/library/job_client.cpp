@@ -20,7 +20,7 @@ Ticket new_ticket() {
 }
 
 Participant::Caller caller_of(const rdzv_options& options) {
-  Participant::Caller caller{Wording(options.caller), new_ticket};
+  Participant::Caller caller{Wording::of(options.caller), new_ticket};
   if (options.on_notice == nullptr) return caller;
   caller.notify = [handler = options.on_notice, context = options.context](
                       rdzv_notice notice, const std::string& text) {
@@ -190,7 +190,7 @@ void JobClient::require_owner() const {
   if (getpid() == owner_) return;
   throw Error(RDZV_INVALID_ARGUMENT,
               fmt::format("{} belongs to process {}; a forked child may only {}",
-                          participant_.title(), owner_, participant_.words().leave()));
+                          participant_.title(), owner_, participant_.words().leave));
 }
 
 LossWatch& JobClient::loss_watch() {

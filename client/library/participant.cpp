@@ -39,14 +39,15 @@ void Participant::notify(rdzv_notice notice, const std::string& text) const {
 }
 
 void Participant::set_step(std::string label) {
-  if (is_pairwise() && !label.empty()) throw pairwise_has_no_steps("step " + quote(label), words());
+  if (is_pairwise() && !label.empty())
+    throw pairwise_refusal("cannot carry the step " + quote(label), words());
   step_ = std::move(label);
 }
 
 void Participant::require_no_call() const {
   if (!calling_) return;
   throw Error(RDZV_INVALID_ARGUMENT,
-              fmt::format("another call of this job is under way. {}", words().finish_the_call()));
+              fmt::format("another call of this job is under way. {}", words().finish_the_call));
 }
 
 void Participant::start(local::Call request, Duration timeout, Time now) {
@@ -209,7 +210,7 @@ Error Participant::explain(Error error) const {
     replace("the same root", advice);
   }
   if (is_pairwise()) {
-    replace("the mesh protocol", fmt::format("the mesh protocol ({})", words().mesh()));
+    replace("the mesh protocol", fmt::format("the mesh protocol ({})", words().mesh));
   }
   if (error.code == RDZV_TIMEOUT && !ever_committed_) message += plan_.advice;
   return error;

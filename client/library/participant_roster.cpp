@@ -56,7 +56,7 @@ std::shared_ptr<const Place> Participant::require_place(const char* what) const 
     throw Error(RDZV_UNSUPPORTED,
                 fmt::format("the pairwise protocol has no {}. If every rank uses rdma-rendezvous, "
                             "run the network file as a mesh job ({})",
-                            what, words().mesh()));
+                            what, words().mesh));
   }
   throw Error(RDZV_INVALID_ARGUMENT,
               fmt::format("{} has no members until its first call has completed, so make one "

@@ -17,4 +17,4 @@ set_tests_properties(launchers.slurm PROPERTIES LABELS rig TIMEOUT 600 SKIP_RETU
 add_executable(expand-hosts expand_hosts.cpp)
 target_link_libraries(expand-hosts PRIVATE rdzv_proto)
 
-# test_intel_mpi.py and test_torchrun.py are run by hand, as their first lines say.
+# test_intel_mpi.py and the tests that need PyTorch are run by hand, as their first lines say.

@@ -46,6 +46,22 @@ TEST_CASE("launches with one master and port differ in the launch around them") 
   CHECK(what_parts(kTorch + pod, kTorch + pod + " JOBSET_UID=v") == "JobSet");
 }
 
+TEST_CASE("launches that nest against the usual order, unseen, differ in the one that is inside") {
+  CHECK(what_parts(kOpenMpi + kSlurm, kOpenMpi + kSlurm + " SLURM_STEP_ID=4") == "Slurm");
+  CHECK(what_parts(kIntel + kFlux, kIntel + kFlux + " FLUX_JOB_ID=f2") == "Flux");
+  CHECK(what_parts(kPals + kSlurm, kPals + kSlurm + " SLURM_STEP_ID=4") == "Slurm");
+  const std::string wide = kOpenMpi + " OMPI_COMM_WORLD_LOCAL_SIZE=1";
+  CHECK(what_parts(wide + kIntel, wide + kIntel + " I_MPI_HYDRA_UUID=2") == "Intel MPI");
+  // This is also how mpirun looks when it reaches other hosts by a step of its own.
+  CHECK(what_parts(wide + kSlurm, wide + kSlurm + " SLURM_STEP_ID=4").empty());
+}
+
+TEST_CASE("Flux's jobs with one id differ in their instance, as far as it shows") {
+  const std::string job = kFlux + " FLUX_URI=local://";
+  CHECK(what_parts(job + "/run/flux/local", job + "/tmp/flux-a/local-1") == "Flux instance");
+  CHECK(what_parts(job + "/tmp/flux-b/local-0", job + "/tmp/flux-a/local-1").empty());
+}
+
 TEST_CASE("a launch that is spread over several steps is one") {
   CHECK(what_parts(kOneTask + kTorch, kOneTask + kTorch + " SLURM_STEP_ID=4").empty());
   const std::string part = kOneTask + kMaster + " SLURM_JOB_NODELIST=n[1-2] RANK=0 WORLD_SIZE=2";
@@ -57,11 +73,32 @@ TEST_CASE("a launch that is spread over several steps is one") {
 
 TEST_CASE("every batch system's job and array element is evidence, which some ranks may lack") {
   const std::string worker = kMaster + " RANK=0 WORLD_SIZE=4 ";
-  for (const std::string name :
-       {"SLURM_JOB_ID", "PBS_JOBID", "PBS_ARRAYID", "PBS_ARRAY_INDEX", "LSB_JOBID", "LSB_JOBINDEX",
-        "JOB_ID", "SGE_TASK_ID", "OAR_JOB_ID", "COBALT_JOBID", "PJM_JOBID", "PJM_BULKNUM",
-        "AWS_BATCH_JOB_ID", "AWS_BATCH_JOB_ATTEMPT", "_CONDOR_SCRATCH_DIR", "RAY_JOB_ID",
-        "NOVEL_JOB_ID"}) {
+  for (const std::string name : {"SLURM_JOB_ID",
+                                 "PBS_JOBID",
+                                 "PBS_ARRAYID",
+                                 "PBS_ARRAY_INDEX",
+                                 "LSB_JOBID",
+                                 "LSB_JOBINDEX",
+                                 "JOB_ID",
+                                 "SGE_TASK_ID",
+                                 "OAR_JOB_ID",
+                                 "COBALT_JOBID",
+                                 "PJM_JOBID",
+                                 "PJM_BULKNUM",
+                                 "AWS_BATCH_JOB_ID",
+                                 "AWS_BATCH_JOB_ATTEMPT",
+                                 "_CONDOR_SCRATCH_DIR",
+                                 "RAY_JOB_ID",
+                                 "NOVEL_JOB_ID",
+                                 "PJM_SUBJOBID",
+                                 "FLUX_ENCLOSING_ID",
+                                 "LOADL_STEP_ID",
+                                 "_CONDOR_REMOTE_SPOOL_DIR",
+                                 "AZ_BATCH_JOB_ID",
+                                 "AZ_BATCH_TASK_ID",
+                                 "AZUREML_RUN_ID",
+                                 "BATCH_JOB_UID",
+                                 "TRAINING_JOB_NAME"}) {
     const std::string in_job = worker + name;
     CHECK(what_parts(in_job + "=7", in_job + "=8") == name);
     CHECK(what_parts(in_job + "=7", worker).empty());
@@ -229,6 +266,10 @@ TEST_CASE("what exec set counts only in the batch job that it was set in") {
   CHECK(outcome(kSlurm + own + " SLURM_JOB_ID=11") == "j 0/2 at a:20000");
   CHECK(outcome(own) == "j 0/2 at a:20000");
   CHECK(outcome(kSlurm + own) == outcome(kSlurm));
+  for (const char* batch : {" FLUX_ENCLOSING_ID=f1", " LOADL_STEP_ID=n.7.0", " PBS_JOBID=7"}) {
+    CHECK(outcome(kOpenMpi + own + batch) == outcome(kOpenMpi));
+  }
+  CHECK(outcome(own + " JOB_ID=mine") == "j 0/2 at a:20000");
   CHECK(plan(kSlurm + own).socket == kDefaultSocket);
   CHECK(outcome(kSlurm + own +
                 " RDMA_RENDEZVOUS_ROOT=b RDMA_RENDEZVOUS_JOB=k RDMA_RENDEZVOUS_SIZE=3") ==

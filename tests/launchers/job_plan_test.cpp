@@ -231,7 +231,8 @@ TEST_CASE("a step comes from an option or a variable, and a pairwise job refuses
   CHECK(plan(labelled, [](rdzv_options& options) { options.step = "o"; }).step == "o");
   const MemoryFile file(kNetwork);
   const std::string network = labelled + " RDMA_RENDEZVOUS_NETWORK=" + file.path();
-  CHECK(outcome(network).starts_with("unsupported: RDMA_RENDEZVOUS_STEP: the pairwise protocol"));
+  CHECK(outcome(network).starts_with(
+      "unsupported: the pairwise protocol cannot carry the step from RDMA_RENDEZVOUS_STEP"));
   CHECK(plan(network, as_mesh).step == "v");
 }
 

@@ -182,6 +182,8 @@ TEST_CASE("Intel MPI and Cray PALS name their launches") {
   const std::string pals = "pals-5a2ecfa0-c99b-47f4-ae07-636da6dcc07e 5/8 at (default)";
   CHECK(outcome(kPals) == pals);
   CHECK(outcome(kPals + " PALS_RANKID=") == pals);
+  // MPICH's proxy has HYDI_CONTROL_FD only on the host of mpiexec.
+  CHECK(says(outcome(kPals + kMpich + " HYDI_CONTROL_FD= PALS_RANKID=2"), "MPICH"));
   CHECK(says(outcome(kPals + " PMI_RANK= PMI_SIZE="), "mpiexec --env RDMA_RENDEZVOUS_SIZE=N"));
   CHECK(outcome(kPals + " PMI_RANK= PMI_SIZE= RDMA_RENDEZVOUS_SIZE=8") == pals);
 }

@@ -189,9 +189,10 @@ bool can_be_told(const Scenario& scenario) {
     const bool nameless =
         outer == Starter::kMpich || (outer == Starter::kIntel && has_outside(i - 1, outer));
     if (nameless && is_torch(starter) && starter != Starter::kTorchrun) return false;
-    // Hydra passes Intel's id on, and only on mpiexec's own host does that show.
+    // Intel's variables may come back, by way of another host, to the one whose proxy set them.
     const bool hydra = is_hydra(starter);
-    if (hydra && all[i].hosts > 1 && has_outside(i, Starter::kIntel)) return false;
+    const bool directly = outer == Starter::kIntel && !scenario.left_over;
+    if (hydra && all[i].hosts > 1 && has_outside(i, Starter::kIntel) && !directly) return false;
     // With no name of its own, a second Hydra may give a process just what the first gave it.
     const auto twin = [&](const Level& level) {
       return is_hydra(level.starter) && level.size == all[i].size;

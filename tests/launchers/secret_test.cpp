@@ -1,8 +1,8 @@
-#include "client/launch/secret.hpp"
+#include "client/launch/digest.hpp"
 
 #include <doctest/doctest.h>
 
-#include "client/launch/sha256.hpp"
+#include "client/launch/digest.hpp"
 #include "planning.hpp"
 
 using namespace rdzv;

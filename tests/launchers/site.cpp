@@ -11,6 +11,8 @@ namespace {
 
 using std::to_string;
 
+constexpr const char* kProxyHost = "HYDRA_BSTRAP_LOCALHOST";
+
 void set(Variables& variables, const Variables& settings) {
   for (const auto& [name, value] : settings) variables[name] = value;
 }
@@ -191,8 +193,12 @@ Group Site::launch(Starter starter, pid_t from, uint32_t size, uint32_t hosts) {
   Group ranks;
   for (uint32_t node = 0; node < hosts; node++) {
     const bool here = !has_service && node == 0;
-    const std::string host = has_service ? "n" + to_string(node) : "m" + to_string(node);
+    // A launcher does not use ssh for its own host, so the others have other names.
+    const std::string host = has_service ? "n" + to_string(node) : at(from).host + "m";
     const pid_t helper = here ? fork(from, helper_of(starter)) : add({0, helper_of(starter), host});
+    Variables& helpers = processes_.at(helper - 1).variables;
+    helpers["PATH"] = "/bin";
+    if (starter == Starter::kIntel) helpers[kProxyHost] = at(helper).host;
     const uint32_t count = size / hosts + (node < size % hosts ? 1 : 0);
     for (uint32_t local = 0; local < count; local++) {
       const Seat seat{to_string(ranks.size()), to_string(size), to_string(local), to_string(count),
@@ -200,6 +206,7 @@ Group Site::launch(Starter starter, pid_t from, uint32_t size, uint32_t hosts) {
       // Only Open MPI leaves the other variables behind.
       Variables variables = starter == Starter::kOpenMpi ? Variables() : inherited;
       set(variables, settings_of(starter, seat, id, hosts, inherited));
+      if (starter == Starter::kIntel) variables.emplace(kProxyHost, at(helper).host);
       if (starter == Starter::kSrun) variables["SLURM_TASK_PID"] = to_string(processes_.size() + 1);
       if (starter == Starter::kRun) {
         variables[kRunVariable] = run_variable({local, size, local, size}, environment_of(from));

@@ -37,6 +37,24 @@ def test_two_hosts_need_only_a_root(cluster, mpiexec):
     assert answers(launch) == [[[0, "a"], [1, "b"]]] * 2
 
 
+@pytest.mark.parametrize("inner", ["Intel", "MPICH"])
+def test_one_launch_inside_another_is_refused_on_other_hosts_too(cluster, mpiexec, inner):
+    a, _ = cluster.daemons("a", "b")
+    start = {
+        "Intel": [mpiexec, "-ppn", "1", "-bootstrap", "ssh", "-bootstrap-exec"],
+        "MPICH": ["mpiexec.hydra", "-launcher", "ssh", "-launcher-exec"],
+    }[inner]
+    ranks = ["-hosts", "a,b", "-n", "2", "sh", "-c", f"{EXCHANGE}; test $? = 2"]
+    errors = answers(a.spawn(mpiexec, "-n", "2", *start, remote_shell(cluster), *ranks))
+    assert ["I_MPI_HYDRA_UUID" in error["message"] for error in errors] == [True] * 4
+
+
+def test_a_rank_that_cannot_read_its_proxys_variables_is_not_refused(cluster, mpiexec):
+    (a,) = cluster.daemons("a")
+    launch = a.spawn(mpiexec, "-n", "2", "unshare", "-r", "sh", "-c", EXCHANGE)
+    assert answers(launch) == [[[0, "a"], [1, "a"]]] * 2
+
+
 def test_one_launch_inside_another_is_refused(cluster, mpiexec):
     (a,) = cluster.daemons("a")
     twice = [mpiexec, "-n", "2"] * 2

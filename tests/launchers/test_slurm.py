@@ -188,6 +188,14 @@ def test_srun_inside_mpirun_wins():
     assert answers(outer) == vectors("n1 n2 n3")
 
 
+def test_steps_inside_mpirun_do_not_meet_as_its_ranks_where_proc_is_hidden():
+    hidden = "unshare --pid --fork --mount-proc rdma-rendezvous barrier --json --timeout 2s"
+    outer = spawn(*MPIRUN.split(), "-n", "2", "sh", "-c", f"srun -n1 -w n1 {hidden}; true")
+    for error in answers(outer):
+        assert error["error"] == "timeout"
+    assert "as another launch, whose Slurm is" in outer.out
+
+
 AS_TORCH = "export RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS MASTER_ADDR=n1 MASTER_PORT=29500"
 WORKERS = "export WORLD_SIZE=4 MASTER_ADDR=n1 MASTER_PORT=29500; for i in 0 1; do"
 TWO_JOBS = {

@@ -103,6 +103,20 @@ def test_jobs_of_one_name_in_two_kubernetes_namespaces_are_two_jobs(cluster: Clu
     assert results(first + rest) == [["b", "b"], ["c", "c"]] * 2
 
 
+def test_flux_instances_in_two_slurm_jobs_give_one_id_to_two_jobs(cluster: Cluster) -> None:
+    """The outer shell stands for Flux's broker, which hides Slurm's variables from its jobs."""
+    hosts = cluster.daemons("a", "b")
+
+    def task(rank: int, job: int) -> Process:
+        env = {"FLUX_JOB_ID": "f1", "FLUX_JOB_SIZE": 2, "FLUX_TASK_RANK": rank, "SLURM_JOB_ID": job}
+        script = f"env -u SLURM_JOB_ID rdma-rendezvous exchange --root a --data {job}; exit $?"
+        return hosts[rank].spawn("sh", "-c", script, env=env)
+
+    first = [task(0, 7), task(1, 8)]
+    wait_for_missing(hosts[0], [0], [1])
+    assert results([*first, task(1, 7), task(0, 8)]) == [[7, 7], [8, 8]] * 2
+
+
 @pytest.mark.parametrize("start", [["exec", "--private"], ["exec", "--torch"]], ids=str)
 def test_the_jobs_that_exec_makes_stay_apart_too(cluster: Cluster, start: list[str]) -> None:
     (a,) = cluster.daemons("a")

@@ -18,7 +18,7 @@ Script with_pid(World& world, Script script) {
 Participant new_participant(World& world, LocalLink& link, const Script& script) {
   JobPlan plan{.member = script.member, .step = script.step, .digest = script.digest};
   if (script.local_size != 0) plan.local_size = script.local_size;
-  Participant::Caller caller{Wording(RDZV_CALLER_PYTHON), [&world] { return world.random(); }};
+  Participant::Caller caller{Wording::of(RDZV_CALLER_PYTHON), [&world] { return world.random(); }};
   if (script.pid % 2 == 0) caller.notify = [](rdzv_notice, const std::string&) {};
   return {link, std::move(plan), std::move(caller), script.enters};
 }

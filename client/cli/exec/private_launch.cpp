@@ -14,7 +14,6 @@
 #include "client/cli/exec/present_root.hpp"
 #include "client/cli/query.hpp"
 #include "client/launch/digest.hpp"
-#include "client/launch/sha256.hpp"
 #include "common/text.hpp"
 
 namespace rdzv::cli {

@@ -9,7 +9,7 @@
 #include "client/cli/job_options.hpp"
 #include "client/cli/run/pmix_server.hpp"
 #include "client/cli/run/supervisor.hpp"
-#include "client/launch/secret.hpp"
+#include "client/launch/digest.hpp"
 #include "common/text.hpp"
 #include "proto/settings.hpp"
 

@@ -14,8 +14,8 @@
 #include "client/cli/output.hpp"
 #include "client/cli/run/output_relay.hpp"
 #include "client/cli/run/pmix_server.hpp"
+#include "client/launch/digest.hpp"
 #include "client/launch/launcher.hpp"
-#include "client/launch/secret.hpp"
 #include "client/link/daemon_link.hpp"
 #include "common/text.hpp"
 

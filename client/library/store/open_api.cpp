@@ -1,10 +1,10 @@
 // The C functions of store.h that open and close a store.
 #include <cstdlib>
 
+#include "client/launch/digest.hpp"
 #include "client/launch/hosts.hpp"
 #include "client/launch/job_plan.hpp"
 #include "client/launch/own_variables.hpp"
-#include "client/launch/secret.hpp"
 #include "client/library/store/boundary.hpp"
 
 namespace rdzv::store {

@@ -1,6 +1,6 @@
 #include "client/verbs/choice/messages.hpp"
 
-#include "client/launch/sha256.hpp"
+#include "client/launch/digest.hpp"
 
 namespace rdzv::verbs {
 namespace {

@@ -1,10 +1,11 @@
-#include "client/launch/sha256.hpp"
+#include "client/launch/digest.hpp"
 
 #include <fmt/core.h>
 
 #include <array>
 #include <bit>
-#include <cstdint>
+
+#include "proto/job.hpp"
 
 namespace rdzv {
 namespace {
@@ -50,6 +51,12 @@ void compress(State& state, std::string_view block) {
 
 }  // namespace
 
+std::string digest(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
+}
+
 std::string sha256(std::string_view bytes) {
   std::string padded(bytes);
   padded += '\x80';
@@ -64,6 +71,20 @@ std::string sha256(std::string_view bytes) {
   std::string digits;
   for (const uint32_t word : state) digits += fmt::format("{:08x}", word);
   return digits;
+}
+
+std::string secret_digest(const char* option, const Environment& environment) {
+  const char* given = option != nullptr ? option : environment.get(kSecretVariable);
+  if (given == nullptr) return "";
+  // A secret often passes through a file, which adds a line end for some ranks and not for others.
+  const std::string_view secret = trim(given);
+  // Elsewhere empty means unset. Here that would leave open a job that was meant to be closed.
+  if (secret.empty()) {
+    throw Error(RDZV_INVALID_ARGUMENT,
+                fmt::format("{} is empty. Give a secret, or leave it unset to have none",
+                            option != nullptr ? "the secret" : kSecretVariable));
+  }
+  return sha256(fmt::format("rdma-rendezvous secret\n{}", secret)).substr(0, kDigestLength);
 }
 
 }  // namespace rdzv
