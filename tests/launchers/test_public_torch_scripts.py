@@ -49,7 +49,6 @@ def answers(step):
 
 
 def test_two_trainings_follow_the_ddp_tutorial_with_one_rdzv_id(torchrun, tmp_path):
-    """Their rendezvous have a port each, but nothing in the workers' variables shows that."""
     (tmp_path / "train.py").write_text(TRAINING)
     gate = spawn("flock", tmp_path / "gate", "sh", "-c", "echo closed; cat")
     gate.wait_for_output("closed")
@@ -57,7 +56,7 @@ def test_two_trainings_follow_the_ddp_tutorial_with_one_rdzv_id(torchrun, tmp_pa
     def train(tag):
         options = "--nnodes 2 --nproc_per_node 1 --rdzv_id 2024 --rdzv_backend c10d --rdzv_endpoint"
         step = ["srun", "-N2", "-w", "n[1-2]", torchrun, *options.split(), f"n1:{29500 + tag}"]
-        # Older releases of PyTorch give the workers the same MASTER_PORT in every training.
+        # Where torchrun gives both the same port, their names are the same.
         worker = ["--no-python", "env", "MASTER_PORT=29500", "/usr/bin/python3"]
         script = [tmp_path / "train.py", tmp_path / "gate"]
         return spawn(*step, *worker, *script, TAG=str(tag), **MODULE)

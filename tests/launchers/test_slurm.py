@@ -190,9 +190,9 @@ def test_srun_inside_mpirun_wins():
 
 def test_steps_inside_mpirun_do_not_meet_as_its_ranks_where_proc_is_hidden():
     hidden = "unshare --pid --fork --mount-proc rdma-rendezvous barrier --json --timeout 2s"
-    outer = spawn(*MPIRUN.split(), "-n", "2", "sh", "-c", f"srun -n1 -w n1 {hidden}; true")
-    for error in answers(outer):
-        assert error["error"] == "timeout"
+    rank = f"srun --overlap -n1 {hidden}; true"
+    outer = spawn("salloc", "-w", "n1", *MPIRUN.split(), "-n", "2", "sh", "-c", rank)
+    assert [error["error"] for error in answers(outer)] == ["timeout"] * 2
     assert "as another launch, whose Slurm is" in outer.out
 
 
