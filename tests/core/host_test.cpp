@@ -26,11 +26,12 @@ struct AtAHost {
                           .size = size,
                           .root = {"10.0.0." + std::to_string(root.self.id)}};
     const local::Call call{.timeout_ms = 1000, .parts = {{rank, Kind::kBytes, Bytes("x")}}};
-    std::string bytes;
-    for (const local::Request& request :
-         std::vector<local::Request>{local::Hello{}, local::JoinMesh{member, 10 + rank}, call}) {
-      bytes += local::encode(request).flatten();
-    }
+    connect(rank, {local::JoinMesh{member, 10 + rank}, call});
+  }
+
+  void connect(Rank rank, const std::vector<local::Request>& requests) {
+    std::string bytes = local::encode(local::Hello{}).flatten();
+    for (const local::Request& request : requests) bytes += local::encode(request).flatten();
     network.deliver(host, event::ClientAccepted{connection(rank), kUser, 100 + rank});
     network.deliver(host, event::Received{connection(rank)}, bytes);
   }
@@ -77,6 +78,39 @@ TEST_CASE_FIXTURE(AtAHost, "a call past its deadline gets no more time when its 
   network.run_for(100ms);
   CHECK(turns_of<local::Committed>().size() == 1);
   CHECK(turns_of<local::Failure>().size() == 1);
+}
+
+// Its vote may have helped a successor to a quorum, so no other may count on its absence.
+TEST_CASE_FIXTURE(AtAHost, "a rank that goes after it has committed does not abstain") {
+  const Roster roster{
+      .id = 5,
+      .job = "train",
+      .size = 3,
+      .root = other.daemon(),
+      .hosts = {{host.daemon(), 0, {0, 1}, {100, 101}}, {other.daemon(), 0, {2}, {102}}}};
+  Roster successor = roster;
+  successor.id = 6;
+  const local::Call commit{.operation = Operation::kShrink,
+                           .timeout_ms = 10'000,
+                           .commitment = {{successor.id, encode_roster(successor)}}};
+  connect(0, {local::Rejoin{roster, 0, 1, true}, commit});
+  connect(1, {local::Rejoin{roster, 1, 1, true}});
+  network.run_for(500ms);
+  SUBCASE("when it leaves") {
+    for (const Rank rank : {0, 1}) {
+      network.deliver(host, event::Received{connection(rank)},
+                      local::encode(local::Leave{}).flatten());
+    }
+  }
+  SUBCASE("when it dies") {
+    for (const Rank rank : {0, 1}) network.deliver(host, event::Closed{connection(rank)});
+  }
+  network.run_for(500ms);
+  const std::vector<mesh::HostState> reports = other.all<mesh::HostState>();
+  REQUIRE(!reports.empty());
+  CHECK(reports.back().ranks.at(0).committed == successor.id);
+  CHECK(reports.back().losses.left.count() + reports.back().losses.died.count() == 2);
+  CHECK(reports.back().abstained == RankSet{1});
 }
 
 }  // namespace
