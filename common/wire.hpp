@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -44,6 +45,11 @@ struct Length {
   }
 };
 
+inline void append_number(Length& length, uint64_t value) {
+  length.total += (static_cast<unsigned>(std::bit_width(value | 1)) + 6) / 7;
+}
+void append_number(Rope& out, uint64_t value);
+
 template <class Sink>
 class Writer {
  public:
@@ -52,13 +58,7 @@ class Writer {
   void operator()(const auto&... values) { (write(values), ...); }
 
  private:
-  void number(uint64_t value) {
-    value < 0x80 ? sink_.append(static_cast<char>(value)) : long_number(value);
-  }
-  [[gnu::noinline]] void long_number(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) sink_.append(static_cast<char>(value | 0x80));
-    sink_.append(static_cast<char>(value));
-  }
+  void number(uint64_t value) { append_number(sink_, value); }
   void sized(const auto& bytes) {
     number(bytes.size());
     sink_.append(bytes);

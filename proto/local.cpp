@@ -22,6 +22,10 @@ Tagged tag(const Request& request, RequestId id) {
 Rope answer_frame(RequestId id, Rope frame) {
   Answer answer{id};
   size_t length_left = sizeof(uint32_t);
+  if (frame.shared().empty() && frame.size() < Rope::kWorthSharing) {
+    frame.for_each([&](std::string_view all) { answer.reply.append(all.substr(length_left)); });
+    return encode_frame(answer);
+  }
   for (const Bytes& piece : std::move(frame).pieces()) {
     answer.reply.append(piece.slice(std::exchange(length_left, 0)));
   }

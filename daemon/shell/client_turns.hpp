@@ -2,8 +2,8 @@
 // user has had its share waits in that user's line, unwatched, and is served in a later turn.
 #pragma once
 
-#include <deque>
 #include <functional>
+#include <list>
 #include <map>
 
 #include "daemon/core/runtime/events.hpp"
@@ -43,7 +43,7 @@ class ClientTurns {
 
   struct User {
     Duration taken{};
-    std::deque<Handle> line;
+    std::list<Handle> line;
   };
 
   static void timed(User& user, const std::function<void()>& work) {

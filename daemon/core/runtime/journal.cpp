@@ -10,6 +10,7 @@ namespace {
 // A file is drafted anew once it holds this much more than one and a half times its records.
 constexpr uint64_t kStaleAllowed = 256 << 10;
 constexpr uint64_t kChangeOverhead = 8;
+constexpr size_t kUsualTurn = 512;
 constexpr Duration kDraftAgain = 10s;
 // A file with no records stays this long, so that one short job after another need not make it
 // anew.
@@ -72,6 +73,7 @@ void Journal::Book::count(const Rope& record, bool adds) {
 }
 
 void Journal::Book::note(journal::RecordId id, const Rope& record) {
+  if (file && file->unwritten.size() == 0) file->unwritten.reserve(kUsualTurn);
   if (file) journal::append_change(file->unwritten, id, record);
   if (draft) journal::append_change(draft->unwritten, id, record);
   touch();

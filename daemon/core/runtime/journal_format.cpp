@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <utility>
 
 #include "common/wire.hpp"
 
@@ -55,19 +56,17 @@ void read_changes(std::string_view rest, Contents& contents) {
 }  // namespace
 
 void Checksum::add(std::string_view bytes) {
-  const char* at = bytes.data();
-  for (const char* const end = at + bytes.size(); at < end;) {
-    if (length_ % 8 == 0 && end - at >= 8) {
-      sum_ = mix(sum_, word_at(at));
-      at += 8;
-      length_ += 8;
-      continue;
-    }
-    unfinished_word_ |= uint64_t{static_cast<uint8_t>(*at++)} << length_ % 8 * 8;
-    if (++length_ % 8 != 0) continue;
-    sum_ = mix(sum_, unfinished_word_);
-    unfinished_word_ = 0;
-  }
+  const auto add_byte = [&] {
+    unfinished_word_ |= uint64_t{static_cast<uint8_t>(bytes.front())} << length_ % 8 * 8;
+    bytes.remove_prefix(1);
+    if (++length_ % 8 == 0) sum_ = mix(sum_, std::exchange(unfinished_word_, 0));
+  };
+  while (!bytes.empty() && length_ % 8 != 0) add_byte();
+  uint64_t sum = sum_;
+  length_ += bytes.size() / 8 * 8;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) sum = mix(sum, word_at(bytes.data()));
+  sum_ = sum;
+  while (!bytes.empty()) add_byte();
 }
 
 uint64_t Checksum::value(uint64_t more) const {

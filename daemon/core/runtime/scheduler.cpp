@@ -21,7 +21,7 @@ void Scheduler::settle() {
 
 void Scheduler::run_turn() {
   settle();
-  std::deque<Lane*> tired;
+  std::vector<Lane*> tired;
   for (wake_due(); !own_.ready.empty() || !lanes_with_work_.empty(); wake_due()) {
     if (!own_.ready.empty()) {
       run_first(own_);
@@ -38,7 +38,7 @@ void Scheduler::run_turn() {
       run_first(lane);
     }
   }
-  lanes_with_work_.swap(tired);
+  lanes_with_work_.assign(tired.begin(), tired.end());
   turn_++;
   own_.spent = 0;
   for (auto& [uid, lane] : lanes_) lane.spent = 0;

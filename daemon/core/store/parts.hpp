@@ -11,6 +11,15 @@
 
 namespace rdzv::store {
 
+// Takes the messages that this daemon sends to itself as they are.
+class Loopback {
+ public:
+  virtual void take_own(Uid uid, Message message) = 0;
+
+ protected:
+  ~Loopback() = default;
+};
+
 struct Parts {
   Scheduler& scheduler;
   Io& io;
@@ -19,6 +28,7 @@ struct Parts {
   Peers& peers;
   History& history;
   Journal& journal;
+  Loopback& loopback;
 
   uint64_t largest_values() const {
     return std::min<uint64_t>(self.settings.max_payload, kLargestValues);

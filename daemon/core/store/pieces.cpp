@@ -17,6 +17,16 @@ void send_in_pieces(const Parts& parts, mesh::DaemonId to, Uid uid, Rope message
   }
 }
 
+// It is queued with those that were encoded, so they stay in order.
+void send_to_self(const Parts& parts, Uid uid, Message message) {
+  if (const auto* forward = std::get_if<Forward>(&message)) {
+    parts.ledger.charge(uid, forward->request);
+  }
+  parts.scheduler.post([&loopback = parts.loopback, uid, message = std::move(message)]() mutable {
+    loopback.take_own(uid, std::move(message));
+  });
+}
+
 std::optional<Bytes> Assembler::add(mesh::DaemonId from, const mesh::StoreData& piece) {
   const std::pair key(from, piece.uid);
   if (!piece.last) {

@@ -8,6 +8,8 @@
 namespace rdzv::store {
 
 void send_in_pieces(const Parts& parts, mesh::DaemonId to, Uid uid, Rope message);
+// The same for a Forward or a Return to this very daemon, with no encoding.
+void send_to_self(const Parts& parts, Uid uid, Message message);
 
 // Puts the pieces together again. Those of one user from one peer come in order.
 class Assembler {

@@ -324,8 +324,14 @@ void RootedStore::send(HostId to, Message message) {
   if (found == hosts_.end()) return;
   const Host& host = found->second;
   std::visit([&](auto& each) { each.header = {host.session, id_}; }, message);
+  const bool at_once = outbox_.empty() && !task_.tired();
+  if (const auto* answer = std::get_if<Return>(&message);
+      answer != nullptr && at_once && host.daemon == parts_.self.id) {
+    task_.spend(kEffortPerMessage + answer->reply.size() * kEffortPerByte);
+    return send_to_self(parts_, name_.uid, std::move(message));
+  }
   Rope bytes = encode(message);
-  if (outbox_.empty() && !task_.tired()) {
+  if (at_once) {
     task_.spend(kEffortPerMessage + bytes.size() * kEffortPerByte);
     return send_in_pieces(parts_, host.daemon, name_.uid, std::move(bytes));
   }

@@ -24,8 +24,13 @@ void unlist(auto& index, const auto& key, uint64_t id) {
 
 }  // namespace
 
-struct StoreService::Stores {
+struct StoreService::Stores final : store::Loopback {
   using SessionKey = std::pair<store::Name, std::string>;  // with the root, as it was named
+
+  Stores(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& to_roots, History& history,
+         Journal& journal)
+      : parts{net.scheduler, net.io, net.self, ledger, peers, history, journal, *this},
+        routes(to_roots) {}
 
   std::optional<Error> check_new(const store::Name& name, bool returns) const;
   void open(const store::Open& open, SharedRequest request, uint32_t pid);
@@ -36,6 +41,9 @@ struct StoreService::Stores {
   store::RootedStore& add_rooted(const store::Name& name, store::StoreId id);
   void compare_namesakes(const store::Name& name);
   void take(mesh::DaemonId from, Uid uid, store::Message message, size_t bytes);
+  void take_own(Uid uid, store::Message message) override {
+    take(parts.self.id, uid, std::move(message), 0);
+  }
   template <class Record>
   void recall_into_stores();
   void send(mesh::DaemonId to, Uid uid, const store::Message& message) const {
@@ -209,8 +217,7 @@ void StoreService::Stores::take(mesh::DaemonId from, Uid uid, store::Message mes
 
 StoreService::StoreService(const Surroundings& net, Ledger& ledger, Peers& peers, Routes& routes,
                            History& history, Journal& journal)
-    : stores_(
-          new Stores{{net.scheduler, net.io, net.self, ledger, peers, history, journal}, routes}) {}
+    : stores_(std::make_unique<Stores>(net, ledger, peers, routes, history, journal)) {}
 
 StoreService::~StoreService() = default;
 

@@ -297,6 +297,9 @@ void Session::vouch() {
 
 void Session::send(Message message) {
   std::visit([&](auto& each) { each.header = {number(), store_}; }, message);
+  if (root_ == parts_.self.id && std::holds_alternative<Forward>(message)) {
+    return send_to_self(parts_, name().uid, std::move(message));
+  }
   send_in_pieces(parts_, root_, name().uid, encode(message));
 }
 

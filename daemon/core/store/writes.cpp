@@ -160,7 +160,7 @@ void Writes::attempt(Id id) {
 }
 
 const Item* Writes::owned_by_another(const Pending& pending) {
-  if (pending.write.edit == Edit::kRelease) return nullptr;
+  if (pending.write.edit == Edit::kRelease || owners_.empty()) return nullptr;
   for (const Item& item : pending.write.items) {
     const Record* record = with_.table.find(item.key);
     if (record == nullptr || record->owner == 0) continue;
@@ -173,6 +173,7 @@ const Item* Writes::owned_by_another(const Pending& pending) {
 bool Writes::changes_nothing(const Pending& pending) {
   const Write& write = pending.write;
   if (write.items.size() != 1 || pending.caller.second == 0) return write.items.empty();
+  if (write.edit == Edit::kSet) return false;
   const Record* record = with_.table.find(write.items[0].key);
   if (record != nullptr && is_orphan(*record)) return false;
   switch (write.edit) {
@@ -193,7 +194,7 @@ bool Writes::changes_nothing(const Pending& pending) {
 Entries Writes::apply(const Pending& pending) {
   const Write& write = pending.write;
   for (const Item& item : write.items) {
-    const Record* record = with_.table.find(item.key);
+    const Record* record = owners_.empty() ? nullptr : with_.table.find(item.key);
     if (record != nullptr && is_orphan(*record)) settle(item.key);
   }
   const Revision before = with_.table.revision();
@@ -215,7 +216,7 @@ Entries Writes::apply(const Pending& pending) {
 Entry Writes::apply(const Pending& pending, const Item& item) {
   const Write& write = pending.write;
   const OwnerId caller = pending.caller.first;
-  const Record* record = with_.table.find(item.key);
+  const Record* record = write.edit == Edit::kSet ? nullptr : with_.table.find(item.key);
   const bool computes = write.edit == Edit::kAdd || write.edit == Edit::kAppend;
   Value value = computes ? value_after(write, record, parts_) : item.value;
   if (!changes_nothing(pending)) {
