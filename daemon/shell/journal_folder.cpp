@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <stdexcept>
 
@@ -25,6 +26,13 @@ constexpr size_t kMostOpen = 4;
 constexpr uint64_t kFreedAtOnce = 16 << 20;
 constexpr uint64_t kCheckRoomEvery = 256 << 10;
 constexpr std::string_view kDraftSuffix = ".new";
+
+// Whether one instruction stores 16 bytes, so that a crash cannot come between their halves.
+#if defined(__SSE2__) || defined(__aarch64__)
+constexpr bool kHasWideStore = true;
+#else
+constexpr bool kHasWideStore = false;
+#endif
 
 std::string file_name(JournalFiles::Name name) {
   return fmt::format("{}{}", name.uid, name.draft ? kDraftSuffix : "");
@@ -143,6 +151,26 @@ std::string JournalFolder::write(Name name, uint64_t offset, const Rope& bytes) 
   return error == 0 ? "" : fmt::format("{}: {}", printable(path_), errno_text(error));
 }
 
+// A mapping saves a system call in every turn. It cannot fault: the header's page is in use
+// already, and the write just before has shown that the file reaches past it.
+std::string JournalFolder::commit(Name name, const std::string& header) {
+  using Wide [[gnu::vector_size(16)]] = uint64_t;
+  constexpr size_t kAt = journal::kHeaderSize - sizeof(Wide);
+  OpenFile& file = open_.at(name);
+  if (kHasWideStore && !file.header) {
+    void* const start = mmap(nullptr, journal::kHeaderSize, PROT_READ | PROT_WRITE, MAP_SHARED,
+                             file.descriptor.get(), 0);
+    if (start != MAP_FAILED) file.header.reset(static_cast<char*>(start));
+  }
+  if (!file.header) return JournalFiles::commit(name, header);
+  Wide words{};
+  std::memcpy(&words, &header[kAt], sizeof words);
+  *reinterpret_cast<volatile Wide*>(file.header.get() + kAt) = words;
+  return "";
+}
+
+void JournalFolder::Unmap::operator()(char* header) const { munmap(header, journal::kHeaderSize); }
+
 std::string JournalFolder::adopt_draft(Uid uid) {
   discard({uid, false});
   open_.erase({uid, true});
@@ -163,11 +191,12 @@ void JournalFolder::remove(Name name) {
 }
 
 int JournalFolder::descriptor_of(Name name, bool create) {
-  if (const auto found = open_.find(name); found != open_.end()) return found->second.get();
+  if (const auto found = open_.find(name); found != open_.end())
+    return found->second.descriptor.get();
   if (open_.size() >= kMostOpen) open_.clear();
   const int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | (create ? O_CREAT : 0);
   const int file = openat(folder_.get(), file_name(name).c_str(), flags, 0600);
-  if (file >= 0) open_[name].reset(file);
+  if (file >= 0) open_[name].descriptor.reset(file);
   return file;
 }
 
@@ -176,7 +205,7 @@ void JournalFolder::discard(Name name) {
   struct stat facts {};
   if (fstat(descriptor_of(name, false), &facts) == 0 &&
       static_cast<uint64_t>(facts.st_size) > kFreedAtOnce && discarded_.size() < kMostOpen) {
-    discarded_.emplace_back(std::move(open_.at(name)), facts.st_size);
+    discarded_.emplace_back(std::move(open_.at(name).descriptor), facts.st_size);
     shrinking_.set(1ms);
   }
   open_.erase(name);

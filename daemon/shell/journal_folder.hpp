@@ -28,10 +28,19 @@ class JournalFolder final : public JournalFiles {
 
   void read_all(const std::function<void(Uid, std::string_view)>& take) override;
   std::string write(Name name, uint64_t offset, const Rope& bytes) override;
+  std::string commit(Name name, const std::string& header) override;
   std::string adopt_draft(Uid uid) override;
   void remove(Name name) override;
 
  private:
+  struct Unmap {
+    void operator()(char* header) const;
+  };
+  struct OpenFile {
+    Fd descriptor;
+    std::unique_ptr<char, Unmap> header;  // mapped at the first commit
+  };
+
   // -1 with errno set on failure.
   int descriptor_of(Name name, bool create);
   void discard(Name name);
@@ -39,7 +48,7 @@ class JournalFolder final : public JournalFiles {
 
   const std::string path_;
   Fd folder_;
-  std::map<Name, Fd> open_;
+  std::map<Name, OpenFile> open_;
   std::list<std::pair<Fd, uint64_t>> discarded_;  // large files, which are freed in slices
   LoopTimer shrinking_;
 };

@@ -88,3 +88,15 @@ def test_a_folder_that_is_not_safe_is_refused(cluster):
     ):
         refused = a.spawn(DAEMON, "--config=/dev/null", "--socket", a.socket, "--journal", folder)
         assert cause in refused.expect(1).err
+
+
+def test_a_journal_that_is_emptied_under_its_daemon_stops_nothing(cluster):
+    (a,) = cluster.daemons("a", peer_timeout="1s")
+    for count in 1, 2:
+        assert store(a, "add", "n", 1).json() == count
+    for file in a.daemon.journal().iterdir():
+        file.write_bytes(b"")
+    assert store(a, "add", "n", 1).json() == 3
+    a.daemon.restart()
+    assert store(a, "list", "--json").json() == {}
+    assert "cannot use the journal of uid" in a.daemon.log

@@ -126,14 +126,15 @@ std::string Journal::Book::write(File& to, bool is_draft, bool whole) const {
   to.unwritten = {};
   if (changes.size() == 0 && before != 0) return "";
   changes.for_each([&](std::string_view piece) { to.written.add(piece); });
-  Rope header(journal::header(to.written, whole));
-  std::string problem;
+  const JournalFiles::Name name{uid, is_draft};
+  const std::string header = journal::header(to.written, whole);
   if (before == 0) {
-    header.append(changes);
-  } else {
-    problem = owner.files_->write({uid, is_draft}, journal::kHeaderSize + before, changes);
+    Rope all(header);
+    all.append(changes);
+    return owner.files_->write(name, 0, all);
   }
-  return problem.empty() ? owner.files_->write({uid, is_draft}, 0, header) : problem;
+  const std::string problem = owner.files_->write(name, journal::kHeaderSize + before, changes);
+  return problem.empty() ? owner.files_->commit(name, header) : problem;
 }
 
 void Journal::Book::give_up(const std::string& problem) {

@@ -36,8 +36,12 @@ class JournalFiles {
   virtual ~JournalFiles() = default;
   // Gives each user's file, and removes the drafts.
   virtual void read_all(const std::function<void(Uid, std::string_view)>& take) = 0;
-  // These two give the problem, if there is one. The first makes the file if need be.
+  // These three give the problem, if there is one. The first makes the file if need be.
   virtual std::string write(Name name, uint64_t offset, const Rope& bytes) = 0;
+  // Changes the length and the checksum in a file's header, as one, after a write to that file.
+  virtual std::string commit(Name name, const std::string& header) {
+    return write(name, 0, Rope(header));
+  }
   virtual std::string adopt_draft(Uid uid) = 0;
   virtual void remove(Name name) = 0;
 };
