@@ -60,9 +60,9 @@ void check_nccl_variables(Diagnoses& report) {
 
 // The variables that listing the ports does not judge.
 void check_site_defaults(const verbs::HostPorts& ports, Diagnoses& report) {
-  for (const verbs::DeviceName& name : ports.wish().devices) {
+  for (const verbs::DeviceName& name : ports.spec().devices) {
     const auto usable = [&](const verbs::Port& port) {
-      return verbs::is_named(port, name) && verbs::choose_gid(port, ports.wish()).problem.empty();
+      return verbs::is_named(port, name) && verbs::choose_gid(port, ports.spec()).problem.empty();
     };
     if (ports.all().empty() || std::ranges::any_of(ports.all(), usable)) continue;
     report.push_back(
@@ -96,7 +96,7 @@ std::string nearest_gpus(const verbs::Port& port, const std::vector<verbs::Gpu>&
 std::string why_passed_over(const verbs::HostPorts& ports, const verbs::Choice& choice,
                             size_t gpus) {
   const verbs::Port& port = *choice.port;
-  if (const auto& names = ports.wish().devices; !names.empty()) {
+  if (const auto& names = ports.spec().devices; !names.empty()) {
     const auto names_it = [&](const auto& name) { return verbs::is_named(port, name); };
     return std::ranges::any_of(names, names_it) ? "" : "RDMA_RENDEZVOUS_DEVICE leaves it out";
   }
@@ -121,10 +121,10 @@ std::string why_passed_over(const verbs::HostPorts& ports, const verbs::Choice& 
 void check_ports(const verbs::HostPorts& ports, const std::vector<verbs::Gpu>& gpus,
                  size_t visible_gpus, Diagnoses& report) {
   const bool any_usable = std::ranges::any_of(ports.all(), [&](const verbs::Port& port) {
-    return verbs::choose_gid(port, ports.wish()).problem.empty();
+    return verbs::choose_gid(port, ports.spec()).problem.empty();
   });
   for (const verbs::Port& port : ports.all()) {
-    const verbs::Choice choice = verbs::choose_gid(port, ports.wish());
+    const verbs::Choice choice = verbs::choose_gid(port, ports.spec());
     std::string message =
         fmt::format("{} port {} is {}", port.device, port.number, verbs::state_name(port.state));
     if (!choice.problem.empty()) {
@@ -149,7 +149,7 @@ void check_neighbours(const verbs::HostPorts& ports, Diagnoses& report) {
   constexpr unsigned kMostBits = 32;
   std::map<bool, uint64_t> room;  // by whether it is IPv4
   for (const verbs::Port& port : ports.all()) {
-    const verbs::Choice choice = verbs::choose_gid(port, ports.wish());
+    const verbs::Choice choice = verbs::choose_gid(port, ports.spec());
     if (!choice.problem.empty() || choice.gid.link == RDZV_VERBS_INFINIBAND ||
         choice.gid.prefix == 0)
       continue;
@@ -201,10 +201,10 @@ void check_rdma(Diagnoses& report) {
   const std::vector<verbs::Gpu> visible = verbs::visible_gpus(gpus, secure_getenv);
   std::optional<verbs::HostPorts> ports;
   try {
-    const verbs::Wish wish = verbs::read_wish(RDZV_VERBS_OPTIONS_INIT, nullptr);
-    verbs::Wish any_device = wish;
+    const verbs::PortSpec spec = verbs::read_spec(RDZV_VERBS_OPTIONS_INIT, nullptr);
+    verbs::PortSpec any_device = spec;
     any_device.devices.clear();
-    ports.emplace(verbs::all_ports(any_device), wish, visible);
+    ports.emplace(verbs::all_ports(any_device), spec, visible);
   } catch (const Error& error) {
     report.push_back({"rdma", Verdict::kFailed, "the RDMA ports cannot be listed", error.message});
     return check_memlock(true, report);

@@ -106,14 +106,14 @@ rdzv_code rdzv_verbs_list_ports(const rdzv_verbs_options* options, rdzv_verbs_po
                                 rdzv_error** error) {
   return guard(error, [&] {
     *required(ports, "ports") = nullptr;
-    verbs::Wish wish = verbs::read_wish(verbs::read_options(options), nullptr);
-    wish.devices.clear();
+    verbs::PortSpec spec = verbs::read_spec(verbs::read_options(options), nullptr);
+    spec.devices.clear();
     auto list = std::make_unique<rdzv_verbs_ports>();
-    list->ports = verbs::all_ports(wish);
+    list->ports = verbs::all_ports(spec);
     for (verbs::Port& port : list->ports) port.context.reset();
     list->entries.reserve(list->ports.size());  // each points into itself, so none may move
     for (const verbs::Port& port : list->ports) {
-      const verbs::Choice choice = verbs::choose_gid(port, wish);
+      const verbs::Choice choice = verbs::choose_gid(port, spec);
       auto& entry = list->entries.emplace_back();
       if (choice.gid.address != rdzv::Address{}) entry.gid = choice.gid.address.host();
       entry.problem = choice.problem;

@@ -124,16 +124,16 @@ Gid to_gid(const ibv_gid_entry& entry) {
 }
 
 // Each entry may cost a command to the firmware, and a table has up to 128.
-std::vector<uint16_t> read_pkeys(ibv_context* context, uint8_t port, const PartitionWish& wish) {
+std::vector<uint16_t> read_pkeys(ibv_context* context, uint8_t port, const PartitionSpec& spec) {
   std::vector<uint16_t> pkeys;
   for (__be16 key = 0; ibv_query_pkey(context, port, static_cast<int>(pkeys.size()), &key) == 0;) {
     pkeys.push_back(be16toh(key));
-    if (settles(wish, pkeys.size() - 1, pkeys.back())) break;
+    if (settles(spec, pkeys.size() - 1, pkeys.back())) break;
   }
   return pkeys;
 }
 
-std::vector<Port> query_ports(const std::shared_ptr<ibv_context>& open, const PartitionWish& wish) {
+std::vector<Port> query_ports(const std::shared_ptr<ibv_context>& open, const PartitionSpec& spec) {
   ibv_context* const context = open.get();
   const ibv_device_attr device = query_device(context);
   std::vector<Port> ports;
@@ -151,7 +151,7 @@ std::vector<Port> query_ports(const std::shared_ptr<ibv_context>& open, const Pa
     port.needs_grh = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
     port.lid = attributes.lid;
     port.sm_lid = attributes.sm_lid;
-    if (port.state == IBV_PORT_ACTIVE) port.pkeys = read_pkeys(context, number, wish);
+    if (port.state == IBV_PORT_ACTIVE) port.pkeys = read_pkeys(context, number, spec);
     port.mtu = 128U << attributes.active_mtu;
     port.read_depth = std::min({device.max_qp_rd_atom, device.max_qp_init_rd_atom, UINT8_MAX});
     if (context->device->transport_type != IBV_TRANSPORT_IB) {
@@ -197,14 +197,14 @@ std::vector<Port> query_all(const std::vector<std::string>& devices,
   return ports;
 }
 
-std::vector<Port> query_ports(const DeviceList& list, const Wish& wish) {
+std::vector<Port> query_ports(const DeviceList& list, const PortSpec& spec) {
   std::vector<std::string> names;
   for (ibv_device* device : list.devices()) names.emplace_back(ibv_get_device_name(device));
   return query_all(names, [&](size_t index) -> std::vector<Port> {
-    const bool wanted = wish.devices.empty() ||
-                        std::ranges::count(wish.devices, names[index], &DeviceName::device) != 0;
+    const bool wanted = spec.devices.empty() ||
+                        std::ranges::count(spec.devices, names[index], &DeviceName::device) != 0;
     if (!wanted) return {{.device = names[index]}};  // slow to open, and only its name is needed
-    return query_ports(open_context(list.devices()[index]), wish.partition);
+    return query_ports(open_context(list.devices()[index]), spec.partition);
   });
 }
 
@@ -218,21 +218,21 @@ Device with_domain(std::shared_ptr<ibv_context> context) {
 
 }  // namespace
 
-std::vector<Port> all_ports(const Wish& wish) { return query_ports(DeviceList(), wish); }
+std::vector<Port> all_ports(const PortSpec& spec) { return query_ports(DeviceList(), spec); }
 
-std::vector<Port> required_ports(const Wish& wish) {
+std::vector<Port> required_ports(const PortSpec& spec) {
   const DeviceList list;
   if (list.devices().empty()) throw Error(RDZV_VERBS, list.why_empty());
-  return query_ports(list, wish);
+  return query_ports(list, spec);
 }
 
-std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish) {
+std::vector<Port> ports_of(ibv_context* context, const PartitionSpec& spec) {
   const std::shared_ptr<ibv_context> borrowed(context, [](ibv_context*) {});
   return query_all({ibv_get_device_name(context->device)},
-                   [&](size_t) { return query_ports(borrowed, wish); });
+                   [&](size_t) { return query_ports(borrowed, spec); });
 }
 
-std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionWish& wish) {
+std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionSpec& spec) {
   std::vector<std::string> names;
   std::vector<const Port*> firsts;
   for (const Port& port : ports) {
@@ -242,7 +242,7 @@ std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionW
   }
   return query_all(names, [&](size_t index) {
     const Port& port = *firsts[index];
-    return port.context ? query_ports(port.context, wish) : std::vector{port};
+    return port.context ? query_ports(port.context, spec) : std::vector{port};
   });
 }
 
@@ -263,8 +263,8 @@ uint32_t find_gid_index(ibv_context* context, const Endpoint& endpoint) {
   return endpoint.gid_index;
 }
 
-Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish) {
-  Partition partition = choose_partition(read_pkeys(context, port, wish), wish);
+Partition find_partition(ibv_context* context, uint8_t port, const PartitionSpec& spec) {
+  Partition partition = choose_partition(read_pkeys(context, port, spec), spec);
   if (partition.problem.empty()) return partition;
   throw Error(RDZV_VERBS,
               fmt::format("{}:{} cannot be used: {}", ibv_get_device_name(context->device), port,

@@ -27,20 +27,20 @@ struct Device {
   Owned<ibv_pd> pd;
 };
 
-// Of every device, in the order of their names. They keep it open. A device that the wish leaves
+// Of every device, in the order of their names. They keep it open. A device that the spec leaves
 // out has only its name.
-std::vector<Port> all_ports(const Wish& wish);
+std::vector<Port> all_ports(const PortSpec& spec);
 // The same, but a host with no device is an error.
-std::vector<Port> required_ports(const Wish& wish);
+std::vector<Port> required_ports(const PortSpec& spec);
 // Of a device that is open already, and stays its owner's.
-std::vector<Port> ports_of(ibv_context* context, const PartitionWish& wish);
+std::vector<Port> ports_of(ibv_context* context, const PartitionSpec& spec);
 // The same ports as they are now.
-std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionWish& wish);
+std::vector<Port> queried_again(const std::vector<Port>& ports, const PartitionSpec& spec);
 
 // The index that the endpoint's GID has now. An address that is removed and added gets another.
 uint32_t find_gid_index(ibv_context* context, const Endpoint& endpoint);
 // The entry of that port's table of partition keys.
-Partition find_partition(ibv_context* context, uint8_t port, const PartitionWish& wish);
+Partition find_partition(ibv_context* context, uint8_t port, const PartitionSpec& spec);
 
 Device open_device(const std::string& name);
 // A new protection domain on that port's device.

@@ -56,9 +56,9 @@ class Connector {
     GivenRegions::of(options).check_addresses();
     Selection::Request request = Selection::Request::of(job_, options);
     for (size_t i = 0; i < options.peer_count; i++) times_named_[options.peers[i]]++;
-    mesh_.wish = read_wish(options, job_);
+    mesh_.spec = read_spec(options, job_);
     request.ports =
-        &ports_.emplace(HostPorts::find(mesh_.wish, pd_ == nullptr ? nullptr : pd_->context,
+        &ports_.emplace(HostPorts::find(mesh_.spec, pd_ == nullptr ? nullptr : pd_->context,
                                         request.position.value_or(mesh_.rank)));
     return request;
   }

@@ -25,7 +25,7 @@ struct Mesh {
   Rank rank = 0;
   uint32_t size = 0;
   uint32_t round = 0;  // the job's, when it was made, which tells it from the job's other meshes
-  Wish wish;
+  PortSpec spec;
   std::vector<std::unique_ptr<Rail>> rails;
   std::vector<Rank> peers;
   std::map<Rank, std::vector<Connection>> connections;  // each peer's take turns on the rails

@@ -42,22 +42,22 @@ uint32_t position_in(const rdzv_job* job) {
 // Those that the queue pair may use.
 HostPorts ports_for(const rdzv_job* job, ibv_qp& qp, const rdzv_verbs_options& options) {
   const std::string device = ibv_get_device_name(qp.context->device);
-  Wish wish = narrowed_to(device, read_wish(options, job), position_in(job));
+  PortSpec spec = narrowed_to(device, read_spec(options, job), position_in(job));
   if (const std::optional<ibv_qp_attr> set = callers_settings(qp)) {
-    if (wish.devices.empty() || wish.devices[0].port == 0) {
-      wish.devices = {{device, set->port_num}};
-      wish.device_source = "the queue pair";
+    if (spec.devices.empty() || spec.devices[0].port == 0) {
+      spec.devices = {{device, set->port_num}};
+      spec.device_source = "the queue pair";
     }
-    if (!wish.partition.index && !wish.partition.key) wish.partition.index = set->pkey_index;
+    if (!spec.partition.index && !spec.partition.key) spec.partition.index = set->pkey_index;
   }
-  return HostPorts::find(wish, qp.context);
+  return HostPorts::find(spec, qp.context);
 }
 
 }  // namespace
 
 OpenDevice open_best(const rdzv_job* job, const rdzv_verbs_options* given) {
   const rdzv_verbs_options options = read_options(given);
-  const HostPorts ports = HostPorts::find(read_wish(options, job));
+  const HostPorts ports = HostPorts::find(read_spec(options, job));
   const Choice& choice = ports.best(position_in(job));
   return std::make_unique<rdzv_verbs_device>(
       choice, read_tuning(options),
@@ -72,7 +72,7 @@ std::vector<OpenDevice> choose_devices(rdzv_job* job, const rdzv_verbs_options* 
     const rdzv_verbs_options options = read_options(given);
     request = Selection::Request::of(job, options);
     request.shape = {.rails = request.shape.rails};
-    request.ports = &ports.emplace(HostPorts::find(read_wish(options, job)));
+    request.ports = &ports.emplace(HostPorts::find(read_spec(options, job)));
   });
   const std::vector<Chosen> chosen = Selection(collective, request).choose_for(job);
   std::vector<OpenDevice> devices;

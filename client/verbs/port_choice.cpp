@@ -20,11 +20,11 @@ bool is_blank(const Gid& gid) {
 }
 
 // An index is nearly always meant for RoCE, and a site's may have been meant for other adapters.
-bool index_holds(const Port& port, const Wish& wish) {
-  if (!wish.gid_index) return false;
-  if (port.ethernet && !wish.gid_index_of_site) return true;
+bool index_holds(const Port& port, const PortSpec& spec) {
+  if (!spec.gid_index) return false;
+  if (port.ethernet && !spec.gid_index_of_site) return true;
   return std::ranges::any_of(
-      port.gids, [&](const Gid& gid) { return gid.index == *wish.gid_index && !is_blank(gid); });
+      port.gids, [&](const Gid& gid) { return gid.index == *spec.gid_index && !is_blank(gid); });
 }
 
 std::string list_gids(const Port& port) {
@@ -38,16 +38,16 @@ std::string list_gids(const Port& port) {
   return entries.empty() ? "it has none" : fmt::to_string(fmt::join(entries, ", "));
 }
 
-std::string no_gid_problem(const Port& port, const Wish& wish) {
+std::string no_gid_problem(const Port& port, const PortSpec& spec) {
   if (!port.gids.empty() && std::ranges::all_of(port.gids, &Gid::foreign)) {
     return "none of its GIDs is an address of this network namespace. Give the container an "
            "interface on that port, such as a macvlan or a virtual function, or the host's network";
   }
   const char* own = std::ranges::any_of(port.gids, &Gid::foreign) ? " of its own" : "";
-  if (index_holds(port, wish))
-    return fmt::format("it has no GID {}{} ({})", *wish.gid_index, own, list_gids(port));
-  if (wish.subnet)
-    return fmt::format("it has no GID{} in {} ({})", own, wish.subnet_text, list_gids(port));
+  if (index_holds(port, spec))
+    return fmt::format("it has no GID {}{} ({})", *spec.gid_index, own, list_gids(port));
+  if (spec.subnet)
+    return fmt::format("it has no GID{} in {} ({})", own, spec.subnet_text, list_gids(port));
   return "it has no GID. Give its network interface an IP address";
 }
 
@@ -71,29 +71,29 @@ bool is_named(const Port& port, const DeviceName& name) {
          (name.port == 0 || port.number == 0 || port.number == name.port);
 }
 
-bool settles(const PartitionWish& wish, uint16_t index, uint16_t key) {
+bool settles(const PartitionSpec& spec, uint16_t index, uint16_t key) {
   if (partition_of(key) == 0) return false;
-  if (wish.index) return index == *wish.index;
-  return is_full_member(key) && (!wish.key || partition_of(key) == partition_of(*wish.key));
+  if (spec.index) return index == *spec.index;
+  return is_full_member(key) && (!spec.key || partition_of(key) == partition_of(*spec.key));
 }
 
-Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionWish& wish) {
+Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionSpec& spec) {
   // A limited member will do if there is no full one: it can still talk to a full member.
   for (const uint16_t overlooked : {0, 0x8000}) {
     for (size_t index = 0; index < pkeys.size(); index++) {
-      if (settles(wish, index, pkeys[index] | overlooked))
+      if (settles(spec, index, pkeys[index] | overlooked))
         return {static_cast<uint16_t>(index), pkeys[index]};
     }
   }
-  if (!wish.index && !wish.key) return {};
+  if (!spec.index && !spec.key) return {};
   return {
       .problem =
-          wish.index
-              ? fmt::format("it has no partition key at index {} ({})", *wish.index,
+          spec.index
+              ? fmt::format("it has no partition key at index {} ({})", *spec.index,
                             list_pkeys(pkeys))
               : fmt::format(
                     "it has no partition key {:#06x} ({}). The subnet manager decides which it has",
-                    *wish.key, list_pkeys(pkeys))};
+                    *spec.key, list_pkeys(pkeys))};
 }
 
 const char* state_name(ibv_port_state state) {
@@ -122,23 +122,23 @@ std::string state_problem(const Port& port) {
                      port.ethernet ? "that its network interface is up" : "the switch");
 }
 
-std::vector<Choice> usable_addresses(const Port& port, const Wish& wish) {
-  const bool by_index = index_holds(port, wish);
+std::vector<Choice> usable_addresses(const Port& port, const PortSpec& spec) {
+  const bool by_index = index_holds(port, spec);
   std::vector<Gid> gids = port.gids;
   std::erase_if(gids, [&](const Gid& gid) {
     if (is_blank(gid) || gid.foreign) return true;
-    return by_index ? gid.index != wish.gid_index
-                    : wish.subnet && !wish.subnet->contains(gid.address);
+    return by_index ? gid.index != spec.gid_index
+                    : spec.subnet && !spec.subnet->contains(gid.address);
   });
   std::ranges::sort(gids, {}, [](const Gid& gid) {
     return std::tuple(gid.index > UINT8_MAX, preference(gid), gid.index);
   });
   Choice best{.port = &port,
               .gid = {.link = port.ethernet ? RDZV_VERBS_ROCE_V2 : RDZV_VERBS_INFINIBAND},
-              .partition = choose_partition(port.pkeys, wish.partition),
+              .partition = choose_partition(port.pkeys, spec.partition),
               .problem = state_problem(port)};
   if (!gids.empty()) best.gid = gids[0];
-  if (gids.empty() && best.problem.empty()) best.problem = no_gid_problem(port, wish);
+  if (gids.empty() && best.problem.empty()) best.problem = no_gid_problem(port, spec);
   if (best.gid.index > UINT8_MAX && best.problem.empty()) {
     best.problem =
         fmt::format("its GID {} is past the last that verbs can use, 255", best.gid.index);
@@ -152,15 +152,17 @@ std::vector<Choice> usable_addresses(const Port& port, const Wish& wish) {
   return choices;
 }
 
-Choice choose_gid(const Port& port, const Wish& wish) { return usable_addresses(port, wish)[0]; }
+Choice choose_gid(const Port& port, const PortSpec& spec) {
+  return usable_addresses(port, spec)[0];
+}
 
-Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank) {
-  std::vector<DeviceName>& list = wish.devices;
-  if (list.empty()) return wish;
+PortSpec narrowed_to(const std::string& device, PortSpec spec, uint32_t local_rank) {
+  std::vector<DeviceName>& list = spec.devices;
+  if (list.empty()) return spec;
   std::rotate(list.begin(), list.begin() + local_rank % list.size(), list.end());
   std::erase_if(list, [&](const DeviceName& name) { return name.device != device; });
   if (!list.empty()) list.resize(1);
-  return wish;
+  return spec;
 }
 
 Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::string& host) {

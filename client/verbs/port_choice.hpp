@@ -62,19 +62,19 @@ std::string port_name(const Port& port);
 bool is_named(const Port& port, const DeviceName& name);
 
 // Whether this entry of the table is the one wanted, so that the rest need not be read.
-bool settles(const PartitionWish& wish, uint16_t index, uint16_t key);
-Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionWish& wish);
+bool settles(const PartitionSpec& spec, uint16_t index, uint16_t key);
+Partition choose_partition(const std::vector<uint16_t>& pkeys, const PartitionSpec& spec);
 
-// The port's addresses that the wish allows, the best first. If there is none, a single one says
+// The port's addresses that the spec allows, the best first. If there is none, a single one says
 // why.
-std::vector<Choice> usable_addresses(const Port& port, const Wish& wish);
+std::vector<Choice> usable_addresses(const Port& port, const PortSpec& spec);
 // The first of those.
-Choice choose_gid(const Port& port, const Wish& wish);
+Choice choose_gid(const Port& port, const PortSpec& spec);
 // Why the port itself is of no use, whatever its addresses; or "".
 std::string state_problem(const Port& port);
 
-// The wish of a rank whose device is already decided. A wish for another device is dropped.
-Wish narrowed_to(const std::string& device, Wish wish, uint32_t local_rank);
+// The spec of a rank whose device is already decided. A spec for another device is dropped.
+PortSpec narrowed_to(const std::string& device, PortSpec spec, uint32_t local_rank);
 
 // What the endpoints of all queue pairs on that port have in common.
 Endpoint port_endpoint(const Choice& choice, const Tuning& tuning, const std::string& host);

@@ -71,9 +71,9 @@ class Mender {
   // the endpoint at which it answers pings, or a blank one if probing is off.
   Endpoint refresh(Rail& rail) {
     const Endpoint old = rail.port();
-    Wish wish = mesh_.wish;
-    wish.devices = {{old.device, old.port}};
-    const HostPorts ports = HostPorts::find(wish, rail.pd()->context);
+    PortSpec spec = mesh_.spec;
+    spec.devices = {{old.device, old.port}};
+    const HostPorts ports = HostPorts::find(spec, rail.pd()->context);
     const Choice* same = ports.find(old);
     const Choice& choice = same != nullptr ? *same : ports.best(0);
     rail.update(choice);

@@ -137,17 +137,17 @@ rdzv_verbs_options read_options(const rdzv_verbs_options* given) {
   return options;
 }
 
-Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
-               const Variables& variables) {
+PortSpec read_spec(const rdzv_verbs_options& options, const std::string& ibdev,
+                   const Variables& variables) {
   const auto variable = [&](const char* name) { return given(variables(name), name); };
-  Wish wish;
+  PortSpec spec;
   parse_first({given(options.device, "the option device"),
                {ibdev, "the network file's ibdev"},
                variable("RDMA_RENDEZVOUS_DEVICE")},
               [&](const Given& list) {
-                wish.device_source = list.source;
+                spec.device_source = list.source;
                 for (const std::string_view name : split(list.text, ',')) {
-                  wish.devices.push_back(parse_device(trim(name)));
+                  spec.devices.push_back(parse_device(trim(name)));
                 }
               });
 
@@ -158,30 +158,30 @@ Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
   if (index.text.empty() && subnet.text.empty()) {
     index = variable("RDMA_RENDEZVOUS_GID_INDEX");
     subnet = variable("RDMA_RENDEZVOUS_GID_SUBNET");
-    wish.gid_index_of_site = true;
+    spec.gid_index_of_site = true;
   }
-  parse_first({index}, [&](const Given& g) { wish.gid_index = parse_number(g.text, UINT8_MAX); });
-  parse_first({subnet}, [&](const Given& g) { wish.subnet = Subnet::parse(g.text); });
-  wish.subnet_text = trim(subnet.text);
-  wish.partition = read_partition(options, variables);
-  if (options.gpu != nullptr) wish.gpu = options.gpu;
-  return wish;
+  parse_first({index}, [&](const Given& g) { spec.gid_index = parse_number(g.text, UINT8_MAX); });
+  parse_first({subnet}, [&](const Given& g) { spec.subnet = Subnet::parse(g.text); });
+  spec.subnet_text = trim(subnet.text);
+  spec.partition = read_partition(options, variables);
+  if (options.gpu != nullptr) spec.gpu = options.gpu;
+  return spec;
 }
 
-PartitionWish read_partition(const rdzv_verbs_options& options, const Variables& variables) {
-  PartitionWish wish;
+PartitionSpec read_partition(const rdzv_verbs_options& options, const Variables& variables) {
+  PartitionSpec spec;
   if (options.pkey_index != -1) {
-    take(wish.index.emplace(), options.pkey_index, "pkey_index");
-    return wish;
+    take(spec.index.emplace(), options.pkey_index, "pkey_index");
+    return spec;
   }
   parse_first({{options.pkey == 0 ? "" : fmt::format("{:#x}", options.pkey), "the option pkey"},
                given(variables("RDMA_RENDEZVOUS_PKEY"), "RDMA_RENDEZVOUS_PKEY")},
-              [&](const Given& key) { wish.key = parse_pkey(key.text); });
-  return wish;
+              [&](const Given& key) { spec.key = parse_pkey(key.text); });
+  return spec;
 }
 
-Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job) {
-  return read_wish(options, job == nullptr ? "" : rdzv_job_device(job), secure_getenv);
+PortSpec read_spec(const rdzv_verbs_options& options, const rdzv_job* job) {
+  return read_spec(options, job == nullptr ? "" : rdzv_job_device(job), secure_getenv);
 }
 
 std::optional<uint32_t> launchers_local_rank(const rdzv_job* job) {

@@ -22,20 +22,20 @@ struct DeviceName {
 };
 
 // An index wins over a key. With neither, the first full member is wanted.
-struct PartitionWish {
+struct PartitionSpec {
   std::optional<uint16_t> index;
   std::optional<uint16_t> key;
 };
 
 // Which port, GID and partition are wanted. What is empty is chosen.
-struct Wish {
+struct PortSpec {
   std::vector<DeviceName> devices;
   std::string device_source;  // who asked for those, for messages
   std::optional<unsigned> gid_index;
   bool gid_index_of_site = false;  // from the variable, which may have been meant for other ports
   std::optional<Subnet> subnet;
   std::string subnet_text;
-  PartitionWish partition;
+  PartitionSpec partition;
   std::string gpu;  // a PCI address
 };
 
@@ -90,16 +90,16 @@ uint16_t parse_pkey(std::string_view text);
 // The caller's struct, which may be shorter or longer, at this library's size. It may be null.
 rdzv_verbs_options read_options(const rdzv_verbs_options* given);
 // `ibdev` is the network file's, or empty.
-Wish read_wish(const rdzv_verbs_options& options, const std::string& ibdev,
-               const Variables& variables);
-PartitionWish read_partition(const rdzv_verbs_options& options,
+PortSpec read_spec(const rdzv_verbs_options& options, const std::string& ibdev,
+                   const Variables& variables);
+PartitionSpec read_partition(const rdzv_verbs_options& options,
                              const Variables& variables = secure_getenv);
 Tuning read_tuning(const rdzv_verbs_options& options, const Variables& variables = secure_getenv);
 Shape read_shape(const rdzv_verbs_options& options);
 ibv_qp_cap read_capacity(const rdzv_verbs_options& options);
 
 // With the job's "ibdev" and this process's variables. `job` may be null.
-Wish read_wish(const rdzv_verbs_options& options, const rdzv_job* job);
+PortSpec read_spec(const rdzv_verbs_options& options, const rdzv_job* job);
 
 // This process's position on its host, if that is known yet. `job` may be null.
 std::optional<uint32_t> launchers_local_rank(const rdzv_job* job);

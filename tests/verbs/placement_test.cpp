@@ -173,8 +173,8 @@ TEST_CASE("at 16,384 ranks a port tries 39 others, and a rank receives under 4 M
                             .lid = 40'000,
                             .pkey = 0xffff});
   }
-  const Greeting greeting{host_key_of("n"), list_key_of(list), {{"2777888888777"}, false, 7}};
-  fields::Members members = to_members(greeting);
+  const RankProfile profile{host_key_of("n"), list_key_of(list), {{"2777888888777"}, false, 7}};
+  fields::Members members = to_members(profile);
   members.emplace_back(kMarker, "2");
   const auto in_table = [](const std::string& text) {
     return 16 + table_layout::padded(text.size());
@@ -185,13 +185,13 @@ TEST_CASE("at 16,384 ranks a port tries 39 others, and a rank receives under 4 M
   MESSAGE("bytes: ", kHosts * for_each_host);
 }
 
-TEST_CASE("a greeting and a list of ports read back the same") {
-  const Greeting greeting{
+TEST_CASE("a profile and a list of ports read back the same") {
+  const RankProfile profile{
       host_key_of("n"), list_key_of({}), {{"0-", "-0"}, true, 5}, {{1, 2}}, true, false,
       {2, 3, true}};
-  const std::string text = json::object(to_members(greeting));
-  CHECK(json::object(to_members(parse_greeting(json::parse(text), 3))) == text);
-  CHECK_THROWS_AS(parse_greeting(json::parse(text), 2), ParseError);
+  const std::string text = json::object(to_members(profile));
+  CHECK(json::object(to_members(parse_profile(json::parse(text), 3))) == text);
+  CHECK_THROWS_AS(parse_profile(json::parse(text), 2), ParseError);
 
   PortList list = Site().cluster().lists[1];
   list.unusable = "its state is DOWN";

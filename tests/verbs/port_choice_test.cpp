@@ -32,8 +32,8 @@ Port fabric(const char* device, unsigned number, uint16_t lid, ibv_port_state st
 }
 
 // The port of a process that has no peer to ask.
-std::string alone(const std::vector<Port>& ports, const Wish& wish, uint32_t position = 0) {
-  return port_name(*HostPorts(ports, wish).best(position).port);
+std::string alone(const std::vector<Port>& ports, const PortSpec& spec, uint32_t position = 0) {
+  return port_name(*HostPorts(ports, spec).best(position).port);
 }
 
 TEST_CASE("the routable IPv4 entry of RoCE v2 wins in every order of the table") {
@@ -167,11 +167,11 @@ TEST_CASE("a rank takes the entry of a list by its local rank, even one that is 
   const std::vector<Port> ports{fabric("a", 1, 1, IBV_PORT_ACTIVE),
                                 fabric("b", 1, 2, IBV_PORT_DOWN),
                                 fabric("c", 1, 3, IBV_PORT_ACTIVE)};
-  const Wish wish{{{"c"}, {"a"}, {"b"}}};
-  CHECK(alone(ports, wish, 0) == "c:1");
-  CHECK(alone(ports, wish, 4) == "a:1");
-  check_mentions(error_of([&] { alone(ports, wish, 2); }).message, "b:1 cannot be used");
-  const Wish both_ports{{{"a", 1}, {"b", 1}, {"a", 2}}};
+  const PortSpec spec{{{"c"}, {"a"}, {"b"}}};
+  CHECK(alone(ports, spec, 0) == "c:1");
+  CHECK(alone(ports, spec, 4) == "a:1");
+  check_mentions(error_of([&] { alone(ports, spec, 2); }).message, "b:1 cannot be used");
+  const PortSpec both_ports{{{"a", 1}, {"b", 1}, {"a", 2}}};
   CHECK(narrowed_to("a", both_ports, 2).devices == std::vector<DeviceName>{{"a", 2}});
   CHECK(narrowed_to("c", both_ports, 2).devices.empty());
 }

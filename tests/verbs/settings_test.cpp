@@ -15,19 +15,19 @@ Variables looking_in(const std::map<std::string, const char*>& variables) {
   return [=](const char* name) { return variables.contains(name) ? variables.at(name) : nullptr; };
 }
 
-Wish wish(const rdzv_verbs_options& options, const std::string& ibdev,
-          const std::map<std::string, const char*>& variables) {
-  return read_wish(options, ibdev, looking_in(variables));
+PortSpec spec(const rdzv_verbs_options& options, const std::string& ibdev,
+              const std::map<std::string, const char*>& variables) {
+  return read_spec(options, ibdev, looking_in(variables));
 }
 
 TEST_CASE("the device comes from the option, then the network file, then the variable") {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   const std::map<std::string, const char*> variables{{"RDMA_RENDEZVOUS_DEVICE", "variable:2"}};
-  CHECK(wish(options, "", {}).devices.empty());
-  CHECK(wish(options, "", variables).devices == Names{{"variable", 2}});
-  CHECK(wish(options, "file", variables).devices == Names{{"file"}});
+  CHECK(spec(options, "", {}).devices.empty());
+  CHECK(spec(options, "", variables).devices == Names{{"variable", 2}});
+  CHECK(spec(options, "file", variables).devices == Names{{"file"}});
   options.device = "a, b:2,a";
-  CHECK(wish(options, "file", variables).devices == Names{{"a"}, {"b", 2}, {"a"}});
+  CHECK(spec(options, "file", variables).devices == Names{{"a"}, {"b", 2}, {"a"}});
 }
 
 TEST_CASE("a site's defaults hold unless an option is given, even an option of 0") {
@@ -37,15 +37,15 @@ TEST_CASE("a site's defaults hold unless an option is given, even an option of 0
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
   CHECK(read_tuning(options, looking_in(site)).traffic_class == 106);
   CHECK(read_tuning(options, looking_in(site)).service_level == 3);
-  CHECK(wish(options, "", site).partition.key == 0x8001);
+  CHECK(spec(options, "", site).partition.key == 0x8001);
   options.traffic_class = options.service_level = 0;
   options.pkey = 2;
   CHECK(read_tuning(options, looking_in(site)).traffic_class == 0);
   CHECK(read_tuning(options, looking_in(site)).service_level == 0);
-  CHECK(wish(options, "", site).partition.key == 2);
+  CHECK(spec(options, "", site).partition.key == 2);
   options.pkey_index = 0;
-  CHECK(wish(options, "", site).partition.index == 0);
-  CHECK_FALSE(wish(options, "", site).partition.key);
+  CHECK(spec(options, "", site).partition.index == 0);
+  CHECK_FALSE(spec(options, "", site).partition.key);
 }
 
 TEST_CASE("shorter options are read without what lies past their end") {
@@ -65,9 +65,9 @@ TEST_CASE("too many rails and an unknown flag are refused") {
 
 TEST_CASE("a subnet in the options is not overruled by an index in the environment") {
   rdzv_verbs_options options = RDZV_VERBS_OPTIONS_INIT;
-  CHECK(wish(options, "", {{"RDMA_RENDEZVOUS_GID_INDEX", "3"}}).gid_index == 3U);
+  CHECK(spec(options, "", {{"RDMA_RENDEZVOUS_GID_INDEX", "3"}}).gid_index == 3U);
   options.gid_subnet = "10.0.0.0/8";
-  CHECK_FALSE(wish(options, "", {{"RDMA_RENDEZVOUS_GID_INDEX", "3"}}).gid_index);
+  CHECK_FALSE(spec(options, "", {{"RDMA_RENDEZVOUS_GID_INDEX", "3"}}).gid_index);
 }
 
 TEST_CASE("a bad variable is refused by name") {
@@ -84,7 +84,7 @@ TEST_CASE("a bad variable is refused by name") {
                             {"RDMA_RENDEZVOUS_PKEY", "0x"},
                             {"RDMA_RENDEZVOUS_PKEY", "0x18001"}}) {
     const Error error = error_of([&] {
-      wish(options, "", {{entry.first, entry.second}});
+      spec(options, "", {{entry.first, entry.second}});
       read_tuning(options, looking_in({{entry.first, entry.second}}));
     });
     CHECK(error.code == RDZV_INVALID_ARGUMENT);

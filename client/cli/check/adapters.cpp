@@ -47,9 +47,9 @@ Adapters::Adapters(const rdzv_job* job, const rdzv_verbs_options& options)
   try {
     tuning_ = verbs::read_tuning(options);
     tuning_.answer_timeout = kAnswerTimeout;
-    wish_ = verbs::read_wish(options, job);
+    spec_ = verbs::read_spec(options, job);
     const bool by_flag = options.device != nullptr && *options.device != '\0';
-    if (by_flag) wish_.device_source = "--device";
+    if (by_flag) spec_.device_source = "--device";
     take_stock(by_flag);
   } catch (const Error& error) {
     inventory_.problem = error.message;
@@ -80,28 +80,28 @@ uint32_t Adapters::slot_of(const verbs::Choice& choice) const {
 }
 
 void Adapters::take_stock(bool by_flag) {
-  verbs::Wish any_device = wish_;
+  verbs::PortSpec any_device = spec_;
   any_device.devices.clear();
   const verbs::HostPorts& all = all_.emplace(verbs::HostPorts::find(any_device));
   for (const verbs::Port& port : all.all()) {
-    const verbs::Choice choice = verbs::choose_gid(port, wish_);
+    const verbs::Choice choice = verbs::choose_gid(port, spec_);
     inventory_.ports.push_back(facts_of(choice, tuning_, inventory_.host));
     pkey_indexes_.push_back(choice.partition.index);
   }
-  for (const verbs::DeviceName& name : wish_.devices) {
+  for (const verbs::DeviceName& name : spec_.devices) {
     if (slot_of(name) < inventory_.ports.size()) continue;
     add_absent(name, fmt::format("{} names it, but it is not there. Check the name, and look for "
                                  "the adapter in lspci and dmesg",
-                                 wish_.device_source));
+                                 spec_.device_source));
   }
   for (PortFacts& facts : inventory_.ports) {
-    facts.required = by_flag && std::ranges::any_of(wish_.devices, [&](const auto& name) {
+    facts.required = by_flag && std::ranges::any_of(spec_.devices, [&](const auto& name) {
                        return has_name(facts, name);
                      });
     facts.wanted = facts.required || !by_flag;
   }
-  inventory_.listed = !wish_.devices.empty();
-  find_problem(inventory_.listed ? listed_.emplace(all.all(), wish_) : all, std::nullopt);
+  inventory_.listed = !spec_.devices.empty();
+  find_problem(inventory_.listed ? listed_.emplace(all.all(), spec_) : all, std::nullopt);
 }
 
 // The culprits are all the ports that a job could have meant.
@@ -113,9 +113,9 @@ void Adapters::find_problem(const verbs::HostPorts& allowed, std::optional<uint3
     std::vector<uint32_t>& culprits = inventory_.culprits;
     culprits.resize(inventory_.listed ? 0 : inventory_.ports.size());
     std::iota(culprits.begin(), culprits.end(), 0);
-    for (size_t entry = 0; entry < wish_.devices.size(); entry++) {
-      if (!position || entry == *position % wish_.devices.size())
-        culprits.push_back(slot_of(wish_.devices[entry]));
+    for (size_t entry = 0; entry < spec_.devices.size(); entry++) {
+      if (!position || entry == *position % spec_.devices.size())
+        culprits.push_back(slot_of(spec_.devices[entry]));
     }
   }
 }
@@ -163,7 +163,7 @@ void Adapters::find_fabrics(verbs::Collective& collective, Duration patience) {
     std::erase_if(ports, [&](const verbs::Port& port) {
       return !inventory_.ports[slot_of(verbs::DeviceName{port.device, port.number})].wanted;
     });
-    wanted.emplace(std::move(ports), all_->wish());
+    wanted.emplace(std::move(ports), all_->spec());
   }
   verbs::Selection selection(collective, request(wanted ? &*wanted : nullptr, patience));
   note_fabrics(selection, collective.rank());

@@ -49,7 +49,7 @@ class Adapters {
   Inventory inventory_;
   int failure_status_ = 1;
   verbs::Tuning tuning_;
-  verbs::Wish wish_;
+  verbs::PortSpec spec_;
   std::optional<uint32_t> position_;
   std::optional<verbs::HostPorts> all_;     // whatever the list of devices says
   std::optional<verbs::HostPorts> listed_;  // if there is a list

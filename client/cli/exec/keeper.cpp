@@ -102,9 +102,9 @@ class Keeper {
     deadline_ = monotonic_now() + launch_.timeout();
     for (Duration pause = 2ms;; pause = std::min(2 * pause, kLongestKeeperPause)) {
       accept_tasks();
-      if (!tasks_.empty() && !greeting_) attempt([this] { look_for_root(); });
+      if (!tasks_.empty() && !daemon_info_) attempt([this] { look_for_root(); });
       if (tasks_.empty() && !is_needed()) return;
-      const bool settled = greeting_ && !tasks_.empty();
+      const bool settled = daemon_info_ && !tasks_.empty();
       if (!wait(settled ? kLongestDuration : pause)) return;
     }
   }
@@ -181,13 +181,13 @@ class Keeper {
     }
   }
 
-  void settle(const Greeting& greeting) {
-    greeting_ = encoded(greeting);
+  void settle(const DaemonInfo& daemon_info) {
+    daemon_info_ = encoded(daemon_info);
     for (const Fd& task : tasks_) greet(task);
   }
 
   void greet(const Fd& task) const {
-    if (greeting_) send(task.get(), greeting_->data(), greeting_->size(), MSG_NOSIGNAL);
+    if (daemon_info_) send(task.get(), daemon_info_->data(), daemon_info_->size(), MSG_NOSIGNAL);
   }
 
   void accept_tasks() {
@@ -253,8 +253,8 @@ class Keeper {
   std::optional<SocketDirectory> directory_;
   std::string socket_;
   OwnDaemon daemon_;
-  std::optional<std::string> greeting_;  // encoded
-  Time deadline_;                        // for finding the root
+  std::optional<std::string> daemon_info_;  // encoded
+  Time deadline_;                           // for finding the root
   PrivateLaunch::Absence absence_;
   Linger linger_ = Linger::kNot;
   Time linger_until_;

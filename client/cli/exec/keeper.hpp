@@ -1,9 +1,10 @@
 // The process that owns a launch's private daemon on one host.
 //
 // The host's first task forks it, and every task connects to it. It starts the daemon, finds the
-// root, and sends each task a Greeting. When the last task has gone, however it went, it stops the
-// daemon and removes its directory. It is in a session of its own, so it outlives tasks that are
-// killed. If it is killed too, the daemon dies with it, and the next keeper removes the directory.
+// root, and sends each task a DaemonInfo. When the last task has gone, however it went, it stops
+// the daemon and removes its directory. It is in a session of its own, so it outlives tasks that
+// are killed. If it is killed too, the daemon dies with it, and the next keeper removes the
+// directory.
 #pragma once
 
 #include <string>
@@ -14,7 +15,7 @@
 namespace rdzv::cli {
 
 // The keeper's one message to a task.
-struct Greeting {
+struct DaemonInfo {
   std::string socket;  // the daemon's; empty if there is an error instead
   HostPort root;       // empty if a newcomer started the keeper, which then looks for none
   Error error;

@@ -79,7 +79,7 @@ void PrivateDaemon::await_keeper() {
   while (closed[0].revents == 0) waiter_.wait(closed);
 }
 
-std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) {
+std::optional<DaemonInfo> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) {
   keeper_ = connect_to_keeper(launch, keeper_process_);
   std::vector<pollfd> watched{{keeper_.get(), POLLIN}};
   while (watched[0].revents == 0) waiter_.wait(watched);
@@ -87,7 +87,7 @@ std::optional<Greeting> PrivateDaemon::meet_keeper(const PrivateLaunch& launch) 
   if (size <= 0) return std::nullopt;
   std::string bytes(size, '\0');
   recv(keeper_.get(), bytes.data(), bytes.size(), 0);
-  return decoded<Greeting>(std::move(bytes));
+  return decoded<DaemonInfo>(std::move(bytes));
 }
 
 HostPort PrivateDaemon::await_root(const PrivateLaunch& launch, const std::string& socket) {
@@ -108,16 +108,16 @@ void PrivateDaemon::open(const PrivateLaunch& launch, rdma_rendezvous::Options& 
                                              local_hostname()));
   };
   const PrivateLaunch::RootNote note(launch);
-  std::optional<Greeting> greeting;
-  for (int i = 0; i < kMostKeepers && !greeting; i++) greeting = meet_keeper(launch);
-  if (!greeting) throw lost();
-  if (greeting->socket.empty()) throw Error(greeting->error);
+  std::optional<DaemonInfo> daemon_info;
+  for (int i = 0; i < kMostKeepers && !daemon_info; i++) daemon_info = meet_keeper(launch);
+  if (!daemon_info) throw lost();
+  if (daemon_info->socket.empty()) throw Error(daemon_info->error);
   options.job = launch.tasks_job();
-  options.socket = greeting->socket;
+  options.socket = daemon_info->socket;
   is_newcomer_ = launch.is_newcomer();
   // The keeper's root is the one that the launch began with.
-  const bool must_look = is_newcomer_ || greeting->root.host.empty();
-  options.root = (must_look ? await_root(launch, greeting->socket) : greeting->root).text();
+  const bool must_look = is_newcomer_ || daemon_info->root.host.empty();
+  options.root = (must_look ? await_root(launch, daemon_info->socket) : daemon_info->root).text();
   if (!launch.has_other_tasks()) return;
   rdma_rendezvous::Job& tasks = tasks_.emplace(options);
   try {

@@ -38,7 +38,7 @@ class PrivateDaemon {
   pid_t keeper_process() const { return keeper_process_; }
 
  private:
-  std::optional<Greeting> meet_keeper(const PrivateLaunch& launch);
+  std::optional<DaemonInfo> meet_keeper(const PrivateLaunch& launch);
   HostPort await_root(const PrivateLaunch& launch, const std::string& socket);
   void await_keeper();
 

@@ -63,11 +63,11 @@ class Dialer {
   void set_lists(const std::string& reply, PortList own) {
     try {
       const json::Value theirs = json::parse(reply);
-      Greeting greeting = parse_greeting(theirs, 2);
-      probing_ = side_.tuning().probe && greeting.probe;
+      RankProfile profile = parse_profile(theirs, 2);
+      probing_ = side_.tuning().probe && profile.probe;
       if (probing_) prober_.open(side_.ports(), own);
       cluster_ = {};
-      cluster_.add_rank("listener", "", std::move(greeting.preference), std::vector<Rank>());
+      cluster_.add_rank("listener", "", std::move(profile.preference), std::vector<Rank>());
       cluster_.add_rank("dialer", "", side_.ports().preference(side_.position()->value(), 1),
                         std::vector{kListener});
       cluster_.lists = {parse_port_list(fields::required(theirs, "list")), std::move(own)};

@@ -83,10 +83,10 @@ std::string Listener::reply_to(const json::Value& question) {
     prober_->open(side_.ports(), list);
   }
   fields::Members members =
-      to_members(Greeting{.host_key = host_key_of(""),
-                          .list_key = list_key_of({}),
-                          .preference = side_.ports().preference(side_.position()->value(), 1),
-                          .probe = side_.tuning().probe});
+      to_members(RankProfile{.host_key = host_key_of(""),
+                             .list_key = list_key_of({}),
+                             .preference = side_.ports().preference(side_.position()->value(), 1),
+                             .probe = side_.tuning().probe});
   members.emplace_back("list", to_json(list));
   return json::object(members);
 }

@@ -34,7 +34,7 @@ Side::Side(ibv_pd* pd, const rdzv_verbs_options* given, std::shared_ptr<const Po
       settings_(settings_for_peers(given, pd)),
       regions_(GivenRegions::of(settings_.options).all_in(pd)),
       position_(std::move(position)),
-      ports_(HostPorts::find(read_wish(settings_.options, nullptr),
+      ports_(HostPorts::find(read_spec(settings_.options, nullptr),
                              pd == nullptr ? nullptr : pd->context, position_->value())) {
   ports_.require(position_->value(), 1);
 }

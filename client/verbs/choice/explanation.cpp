@@ -182,8 +182,8 @@ std::string why_taken(const HostPorts& ports, const Port& taken, uint32_t positi
   const std::string name =
       taken.rate_mbps == 0 ? port_name(taken)
                            : fmt::format("{} ({})", port_name(taken), format_rate(taken.rate_mbps));
-  if (!ports.wish().devices.empty())
-    return fmt::format("{} is named by {}", name, ports.wish().device_source);
+  if (!ports.spec().devices.empty())
+    return fmt::format("{} is named by {}", name, ports.spec().device_source);
   const unsigned distance = ports.distance(taken, position);
   const Gpu* gpu = ports.gpu(position);
   if (gpu == nullptr) {
@@ -227,7 +227,7 @@ std::string passed_over(const Cluster& cluster, const std::vector<Probe>& probes
   return fmt::format("{} ({}) was passed over{}: {}", port_name(best), format_rate(best.rate_mbps),
                      rest.empty() ? "" : fmt::format(" (as were {})", fmt::join(rest, ", ")),
                      listed == list.ports.end()
-                         ? choose_gid(best, ports.wish()).problem
+                         ? choose_gid(best, ports.spec()).problem
                          : why_not(cluster, probes, rank, listed - list.ports.begin()));
 }
 

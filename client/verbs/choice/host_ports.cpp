@@ -30,12 +30,12 @@ std::string cannot_be_used(const Choice& choice) {
 
 }  // namespace
 
-HostPorts::HostPorts(std::vector<Port> ports, Wish wish, std::vector<Gpu> gpus)
-    : ports_(std::move(ports)), wish_(std::move(wish)), gpus_(std::move(gpus)) {
+HostPorts::HostPorts(std::vector<Port> ports, PortSpec spec, std::vector<Gpu> gpus)
+    : ports_(std::move(ports)), spec_(std::move(spec)), gpus_(std::move(gpus)) {
   for (const Port& port : ports_) {
     const auto names_it = [&](const DeviceName& name) { return is_named(port, name); };
-    if (!wish_.devices.empty() && std::ranges::none_of(wish_.devices, names_it)) continue;
-    const std::vector<Choice> addresses = usable_addresses(port, wish_);
+    if (!spec_.devices.empty() && std::ranges::none_of(spec_.devices, names_it)) continue;
+    const std::vector<Choice> addresses = usable_addresses(port, spec_);
     if (addresses[0].problem.empty()) {
       usable_.push_back(without_surplus(addresses));
     } else {
@@ -44,20 +44,20 @@ HostPorts::HostPorts(std::vector<Port> ports, Wish wish, std::vector<Gpu> gpus)
   }
 }
 
-HostPorts HostPorts::find(Wish wish, ibv_context* only, uint32_t position) {
-  if (only != nullptr) wish = narrowed_to(ibv_get_device_name(only->device), wish, position);
-  std::vector<Port> ports = only != nullptr ? ports_of(only, wish.partition) : required_ports(wish);
+HostPorts HostPorts::find(PortSpec spec, ibv_context* only, uint32_t position) {
+  if (only != nullptr) spec = narrowed_to(ibv_get_device_name(only->device), spec, position);
+  std::vector<Port> ports = only != nullptr ? ports_of(only, spec.partition) : required_ports(spec);
   std::vector<Gpu> gpus;
-  if (!wish.gpu.empty()) {
-    gpus = {gpu_at(wish.gpu)};
-  } else if (only == nullptr && wish.devices.empty()) {
+  if (!spec.gpu.empty()) {
+    gpus = {gpu_at(spec.gpu)};
+  } else if (only == nullptr && spec.devices.empty()) {
     gpus = visible_gpus(host_gpus(), secure_getenv);
   }
-  return {std::move(ports), std::move(wish), std::move(gpus)};
+  return {std::move(ports), std::move(spec), std::move(gpus)};
 }
 
 HostPorts HostPorts::refreshed() const {
-  return {queried_again(ports_, wish_.partition), wish_, gpus_};
+  return {queried_again(ports_, spec_.partition), spec_, gpus_};
 }
 
 const Gpu* HostPorts::gpu(uint32_t position) const {
@@ -91,7 +91,7 @@ std::string HostPorts::problem_of(const DeviceName& name) const {
   }
   if (!words.empty()) return fmt::to_string(fmt::join(words, "; "));
   for (const Port& port : ports_) words.push_back(port_name(port));
-  return fmt::format("{} asks for the RDMA device {}, but there is only {}", wish_.device_source,
+  return fmt::format("{} asks for the RDMA device {}, but there is only {}", spec_.device_source,
                      quote(port_name({.device = name.device, .number = name.port})),
                      fmt::join(words, ", "));
 }
@@ -113,7 +113,7 @@ std::string HostPorts::unusable() const {
 }
 
 void HostPorts::require(std::optional<uint32_t> position, size_t rails) const {
-  const std::vector<DeviceName>& names = wish_.devices;
+  const std::vector<DeviceName>& names = spec_.devices;
   std::vector<std::string> words;
   if (names.empty() && usable_.empty()) throw Error(RDZV_VERBS, unusable());
   if (usable_.empty()) {
@@ -124,7 +124,7 @@ void HostPorts::require(std::optional<uint32_t> position, size_t rails) const {
     for (const auto& addresses : usable_) words.push_back(port_name(*addresses[0].port));
     throw Error(RDZV_VERBS,
                 fmt::format("the option rails is {}, but {} only {}{}{}", rails,
-                            names.empty() ? "this host has" : wish_.device_source + " names",
+                            names.empty() ? "this host has" : spec_.device_source + " names",
                             fmt::join(words, " "), unusable_.empty() ? "" : "; ", unusable()));
   }
   if (!position || names.empty()) return;
@@ -135,7 +135,7 @@ void HostPorts::require(std::optional<uint32_t> position, size_t rails) const {
 }
 
 Preference HostPorts::preference(std::optional<uint32_t> position, size_t rails) const {
-  const std::vector<DeviceName>& names = wish_.devices;
+  const std::vector<DeviceName>& names = spec_.devices;
   Preference preference{.named = !names.empty(), .position = position};
   if (usable_.empty()) return preference;
   std::vector<std::string>& rows = preference.rows;
@@ -172,7 +172,7 @@ PortList HostPorts::list(const Filter& wanted) const {
     }
   }
   // A port that the user's network or GID leaves out is idle on purpose.
-  if (wish_.subnet || (wish_.gid_index && !wish_.gid_index_of_site)) return list;
+  if (spec_.subnet || (spec_.gid_index && !spec_.gid_index_of_site)) return list;
   for (const Choice& choice : unusable_) {
     if (choice.port->fault.empty())
       list.idle_rate_mbps = std::max(list.idle_rate_mbps, choice.port->rate_mbps);

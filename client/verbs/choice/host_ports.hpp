@@ -15,10 +15,10 @@ namespace rdzv::verbs {
 class HostPorts {
  public:
   // Pure. `gpus` are those that the process may have, by its position.
-  HostPorts(std::vector<Port> ports, Wish wish, std::vector<Gpu> gpus = {});
+  HostPorts(std::vector<Port> ports, PortSpec spec, std::vector<Gpu> gpus = {});
   // Asks this host's devices, or only that open one, for which `position` picks a list's entry.
   // Throws Error if there is no device at all.
-  static HostPorts find(Wish wish, ibv_context* only = nullptr, uint32_t position = 0);
+  static HostPorts find(PortSpec spec, ibv_context* only = nullptr, uint32_t position = 0);
 
   HostPorts(HostPorts&&) = default;
   HostPorts& operator=(HostPorts&&) = default;
@@ -27,7 +27,7 @@ class HostPorts {
   HostPorts refreshed() const;
 
   const std::vector<Port>& all() const { return ports_; }
-  const Wish& wish() const { return wish_; }
+  const PortSpec& spec() const { return spec_; }
   // Null if there is none.
   const Gpu* gpu(uint32_t position) const;
   unsigned distance(const Port& port, uint32_t position) const;
@@ -57,7 +57,7 @@ class HostPorts {
   std::string problem_of(const DeviceName& name) const;
 
   std::vector<Port> ports_;
-  Wish wish_;
+  PortSpec spec_;
   std::vector<Gpu> gpus_;
   std::vector<std::vector<Choice>> usable_;  // these two point into ports_
   std::vector<Choice> unusable_;

@@ -67,9 +67,9 @@ std::string host_key_of(std::string_view identity) { return short_hash(identity,
 
 std::string list_key_of(const PortList& list) { return short_hash(to_json(list), kListKeySize); }
 
-Members to_members(const Greeting& greeting) {
-  const Preference& preference = greeting.preference;
-  std::vector<std::string> me{json::string(greeting.host_key + greeting.list_key),
+Members to_members(const RankProfile& profile) {
+  const Preference& preference = profile.preference;
+  std::vector<std::string> me{json::string(profile.host_key + profile.list_key),
                               preference.position ? to_string(*preference.position) : "null"};
   for (const std::string& row : preference.rows) me.push_back(json::string(row));
   Members members{{"me", json::array(me)}};
@@ -77,37 +77,37 @@ Members to_members(const Greeting& greeting) {
     if (unusual) members.emplace_back(key, std::move(value));
   };
   add_if(preference.named, "named", "true");
-  add_if(greeting.names_peers, "peers", greeting.peers ? json::numbers(*greeting.peers) : "true");
-  add_if(!greeting.probe, "no_probe", "true");
-  add_if(greeting.shape.rails != 1, "rails", to_string(greeting.shape.rails));
-  add_if(greeting.shape.queue_pairs != 1, "qps", to_string(greeting.shape.queue_pairs));
-  add_if(greeting.shape.prove, "prove", "true");
+  add_if(profile.names_peers, "peers", profile.peers ? json::numbers(*profile.peers) : "true");
+  add_if(!profile.probe, "no_probe", "true");
+  add_if(profile.shape.rails != 1, "rails", to_string(profile.shape.rails));
+  add_if(profile.shape.queue_pairs != 1, "qps", to_string(profile.shape.queue_pairs));
+  add_if(profile.shape.prove, "prove", "true");
   return members;
 }
 
-Greeting parse_greeting(const json::Value& object, uint32_t job_size) {
+RankProfile parse_profile(const json::Value& object, uint32_t job_size) {
   const json::Value& me = required(object, "me");
   const std::string& keys = value_at(me, 0).string;
-  if (keys.size() != kHostKeySize + kListKeySize) throw ParseError("a greeting has no host");
-  Greeting greeting{.host_key = keys.substr(0, kHostKeySize),
-                    .list_key = keys.substr(kHostKeySize),
-                    .preference = {.named = flag(object, "named")},
-                    .probe = !flag(object, "no_probe"),
-                    .shape = {static_cast<uint32_t>(number(object, "rails", kMostRails, 1)),
-                              static_cast<uint32_t>(number(object, "qps", kMostQueuePairs, 1)),
-                              flag(object, "prove")}};
+  if (keys.size() != kHostKeySize + kListKeySize) throw ParseError("a profile has no host");
+  RankProfile profile{.host_key = keys.substr(0, kHostKeySize),
+                      .list_key = keys.substr(kHostKeySize),
+                      .preference = {.named = flag(object, "named")},
+                      .probe = !flag(object, "no_probe"),
+                      .shape = {static_cast<uint32_t>(number(object, "rails", kMostRails, 1)),
+                                static_cast<uint32_t>(number(object, "qps", kMostQueuePairs, 1)),
+                                flag(object, "prove")}};
   if (value_at(me, 1).type != json::Type::kNull)
-    greeting.preference.position = number_at(me, 1, UINT32_MAX);
+    profile.preference.position = number_at(me, 1, UINT32_MAX);
   for (size_t i = 2; i < me.children.size(); i++)
-    greeting.preference.rows.push_back(me.children[i].string);
+    profile.preference.rows.push_back(me.children[i].string);
   const json::Value* peers = member(object, "peers");
-  greeting.names_peers = peers != nullptr;
+  profile.names_peers = peers != nullptr;
   if (peers != nullptr && peers->type == json::Type::kArray) {
-    std::vector<Rank>& list = greeting.peers.emplace();
+    std::vector<Rank>& list = profile.peers.emplace();
     for (const json::Value& peer : peers->children)
       list.push_back(parse_number(peer.raw, job_size - 1));
   }
-  return greeting;
+  return profile;
 }
 
 std::string to_json(const PortList& list) {

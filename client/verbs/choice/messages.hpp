@@ -1,4 +1,4 @@
-// The JSON of a greeting and of a list of ports. Every rank gets every greeting and every list, so
+// The JSON of a profile and of a list of ports. Every rank gets every profile and every list, so
 // they are terse. The readers throw ParseError.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace rdzv::verbs {
 
-struct Greeting {
+struct RankProfile {
   std::string host_key;  // these two are digests, of fixed lengths
   std::string list_key;
   Preference preference;
@@ -21,8 +21,8 @@ struct Greeting {
 std::string host_key_of(std::string_view identity);
 std::string list_key_of(const PortList& list);
 
-fields::Members to_members(const Greeting& greeting);
-Greeting parse_greeting(const json::Value& object, uint32_t job_size);
+fields::Members to_members(const RankProfile& profile);
+RankProfile parse_profile(const json::Value& object, uint32_t job_size);
 
 std::string to_json(const PortList& list);
 PortList parse_port_list(const json::Value& array);

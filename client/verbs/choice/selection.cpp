@@ -12,8 +12,8 @@ namespace {
 
 constexpr const char* kNothing = "0";
 
-// Every rank gets every greeting, so a longer list is left out, and counts as all ranks.
-size_t most_peers_in_greeting(uint32_t size) { return std::max<size_t>(64, 100'000 / size); }
+// Every rank gets every profile, so a longer list is left out, and counts as all ranks.
+size_t most_peers_in_profile(uint32_t size) { return std::max<size_t>(64, 100'000 / size); }
 
 // Containers on different machines may have one name.
 std::string host_identity() {
@@ -22,19 +22,19 @@ std::string host_identity() {
   return local_hostname() + " " + boot;
 }
 
-Greeting greeting_of(const Selection::Request& request, uint32_t size) {
-  Greeting greeting{.host_key = host_key_of(host_identity()),
-                    .list_key = list_key_of({}),
-                    .names_peers = request.peers.has_value(),
-                    .probe = request.tuning.probe,
-                    .shape = request.shape};
-  if (request.peers && request.peers->size() <= most_peers_in_greeting(size))
-    greeting.peers = request.peers;
-  if (request.ports == nullptr) return greeting;
-  greeting.list_key =
+RankProfile profile_of(const Selection::Request& request, uint32_t size) {
+  RankProfile profile{.host_key = host_key_of(host_identity()),
+                      .list_key = list_key_of({}),
+                      .names_peers = request.peers.has_value(),
+                      .probe = request.tuning.probe,
+                      .shape = request.shape};
+  if (request.peers && request.peers->size() <= most_peers_in_profile(size))
+    profile.peers = request.peers;
+  if (request.ports == nullptr) return profile;
+  profile.list_key =
       list_key_of(request.ports->list([](uint32_t, bool, AddressKind) { return true; }));
-  greeting.preference = request.ports->preference(request.position, request.shape.rails);
-  return greeting;
+  profile.preference = request.ports->preference(request.position, request.shape.rails);
+  return profile;
 }
 
 std::string shape_text(const Shape& shape) {
@@ -74,16 +74,16 @@ Selection::Selection(Collective& collective, Request request)
   collective_.attempt([&] {
     if (request_.ports != nullptr && !request_.may_go_without)
       request_.ports->require(request_.position, request_.shape.rails);
-    mine = collective_.marked(to_members(greeting_of(request_, collective_.size())));
+    mine = collective_.marked(to_members(profile_of(request_, collective_.size())));
   });
   std::vector<Shape> shapes;
   collective_.tell_all(mine, [&](Rank, const json::Value& message) {
-    Greeting greeting = parse_greeting(message, collective_.size());
-    shapes.push_back(greeting.shape);
-    names_peers_.push_back(greeting.names_peers);
-    probing_ = probing_ && greeting.probe;
-    cluster_.add_rank(greeting.host_key, greeting.list_key, std::move(greeting.preference),
-                      std::move(greeting.peers));
+    RankProfile profile = parse_profile(message, collective_.size());
+    shapes.push_back(profile.shape);
+    names_peers_.push_back(profile.names_peers);
+    probing_ = probing_ && profile.probe;
+    cluster_.add_rank(profile.host_key, profile.list_key, std::move(profile.preference),
+                      std::move(profile.peers));
   });
   compare_shapes(shapes);
   cluster_.rails = request_.shape.rails;

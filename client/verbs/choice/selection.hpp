@@ -1,6 +1,6 @@
 // The exchanges in which the ranks of a job choose their ports. All go to every rank:
 //
-//   1. greeting  its host, how it likes each port, and whom it must reach
+//   1. profile   its host, how it likes each port, and whom it must reach
 //   2. lists     from one rank of each host: the ports, and the addresses that are likely to be
 //   used
 //   3. results   from the same ranks, once they have probed those addresses
