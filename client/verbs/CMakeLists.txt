@@ -11,6 +11,7 @@ target_link_libraries(rdzv_verbs PUBLIC rdzv_proto rdzv_launch rdma_rendezvous P
 rdzv_compile_together(rdzv_verbs)
 
 add_library(rdzv_verbs_api OBJECT api.cpp by_name/api.cpp)
+rdzv_compile_together(rdzv_verbs_api)
 target_link_libraries(rdzv_verbs_api PRIVATE rdzv_verbs)
 
 rdzv_public_library(rdma_rendezvous_verbs ALIAS verbs PARTS rdzv_verbs_api rdzv_verbs)

@@ -5,6 +5,7 @@ rdzv_add_pytest(test_key_file.py)
 rdzv_add_pytest(test_released.py test_python.py LABELS once)
 
 add_executable(record-tests configuration_test.cpp messages_test.cpp store_messages_test.cpp)
+rdzv_compile_together(record-tests)
 target_link_libraries(record-tests PRIVATE rdzv_proto rdzv_verbs rdzv_doctest)
 add_test(NAME abi.records COMMAND record-tests)
 

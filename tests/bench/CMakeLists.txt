@@ -7,6 +7,7 @@ endif()
 add_library(rdzv_bench STATIC drivers/accounting.cpp drivers/gate.cpp drivers/hosts.cpp
   drivers/launcher.cpp drivers/local_socket.cpp drivers/payload.cpp drivers/process.cpp
   drivers/usage.cpp)
+rdzv_compile_together(rdzv_bench)
 target_include_directories(rdzv_bench PUBLIC ${PROJECT_SOURCE_DIR})
 
 add_custom_target(bench)

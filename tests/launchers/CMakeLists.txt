@@ -1,5 +1,6 @@
 add_executable(launch-tests job_plan_test.cpp launcher_test.cpp identity_test.cpp
   nesting_test.cpp secret_test.cpp site.cpp)
+rdzv_compile_together(launch-tests)
 target_link_libraries(launch-tests PRIVATE rdzv_launch rdzv_doctest)
 add_test(NAME launchers.plan COMMAND launch-tests)
 

@@ -5,6 +5,7 @@ target_link_libraries(rdzv_simulation PUBLIC rdzv_core rdzv_participant)
 
 # A program that runs seeds, but for its scenarios.
 add_library(rdzv_seeds OBJECT cluster.cpp referee.cpp simulate.cpp)
+rdzv_compile_together(rdzv_seeds)
 target_link_libraries(rdzv_seeds PUBLIC rdzv_simulation)
 add_subdirectory(garbage)
 add_subdirectory(store)
@@ -14,6 +15,7 @@ rdzv_compile_together(rdzv-simulate)
 target_link_libraries(rdzv-simulate PRIVATE rdzv_seeds rdzv_simulation)
 
 add_executable(rdzv-simulate-scale costs.cpp scale.cpp)
+rdzv_compile_together(rdzv-simulate-scale)
 target_link_libraries(rdzv-simulate-scale PRIVATE rdzv_simulation rdzv_shell)
 
 if(RDZV_SANITIZE)

@@ -1,11 +1,13 @@
 add_executable(verbs-unit-tests attributes_test.cpp compare_test.cpp
   endpoint_test.cpp gpus_test.cpp placement_test.cpp port_choice_test.cpp settings_test.cpp)
+rdzv_compile_together(verbs-unit-tests)
 target_link_libraries(verbs-unit-tests PRIVATE rdzv_verbs rdma_rendezvous_verbs rdzv_doctest)
 add_test(NAME verbs.unit COMMAND verbs-unit-tests)
 
 add_library(rdzv_made_up STATIC check/made_up.cpp)
 target_link_libraries(rdzv_made_up PUBLIC rdzv_check)
 add_executable(check-unit-tests check/report_test.cpp check/verdicts_test.cpp)
+rdzv_compile_together(check-unit-tests)
 target_link_libraries(check-unit-tests PRIVATE rdzv_made_up rdzv_doctest)
 add_test(NAME verbs.check COMMAND check-unit-tests --test-suite-exclude=large)
 add_test(NAME verbs.check_large COMMAND check-unit-tests --test-suite=large)

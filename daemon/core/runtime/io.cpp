@@ -1,12 +1,18 @@
 #include "daemon/core/runtime/io.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/overloaded.hpp"
 
 namespace rdzv {
 
 Io::Io(const Self& self) : self_(self) { metrics_.latency.resize(kLatencyBounds.size() + 1); }
+
+// These are not inline, because every file that asks for an action would compile them again.
+Io::~Io() = default;
+void Io::perform(Action&& action) { actions_.push_back(std::move(action)); }
+std::vector<Action> Io::take_actions() { return std::exchange(actions_, {}); }
 
 void Io::route(const Event& event) {
   const auto to = [&](Handle handle, auto deliver) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "daemon/core/runtime/events.hpp"
@@ -27,14 +26,15 @@ class Handler {
 class Io {
  public:
   explicit Io(const Self& self);
+  ~Io();
 
   Handle new_handle() { return last_handle_ += 2; }
   // Passes over the events that concern no handle of the core's.
   void route(const Event& event);
 
-  void perform(Action action) { actions_.push_back(std::move(action)); }
+  void perform(Action&& action);
   void log(LogLevel level, std::string_view topic, std::string text);
-  std::vector<Action> take_actions() { return std::exchange(actions_, {}); }
+  std::vector<Action> take_actions();
 
   Metrics& metrics() { return metrics_; }
   void count_refusal(std::string_view cause) { count(metrics_.refusals, cause); }

@@ -1,4 +1,5 @@
 add_executable(rdzv-simulate-garbage garbler.cpp scenarios.cpp)
+rdzv_compile_together(rdzv-simulate-garbage)
 target_link_libraries(rdzv-simulate-garbage PRIVATE rdzv_seeds rdzv_simulation)
 
 if(RDZV_SANITIZE)

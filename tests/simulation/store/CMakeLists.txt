@@ -1,4 +1,5 @@
 add_executable(rdzv-simulate-store model.cpp scenarios.cpp stranger.cpp user.cpp)
+rdzv_compile_together(rdzv-simulate-store)
 target_link_libraries(rdzv-simulate-store PRIVATE rdzv_seeds rdzv_simulation)
 
 if(RDZV_SANITIZE)
