@@ -17,7 +17,7 @@ step = 0
 def train(job: rdzv.Job) -> rdzv.Job | None:
     """Returns a larger job if newcomers have come, and None at the end."""
     global step
-    # Shorter than the job's timeout, so that no rank is evicted while it waits for another.
+    # How long the others wait for a hung rank. They evict it after the job's timeout.
     timeout = timedelta(seconds=job.timeout / 2)
     rdma_rendezvous.torch.init_process_group(job, "gloo", timeout=timeout)
     steps = job.exchange(step)  # the rank that is furthest has the state for all

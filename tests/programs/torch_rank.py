@@ -86,6 +86,7 @@ def go_on() -> object:
     dist.init_process_group("gloo", init_method=URL)
     job = rdma_rendezvous.torch.job()
     assert (job.rank, job.size) == (dist.get_rank(), dist.get_world_size())
+    assert job.timeout == 2 * dist.constants.default_pg_timeout.total_seconds()
     job.barrier()
     if job.rank == 0:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -93,9 +94,10 @@ def go_on() -> object:
     dist.destroy_process_group()
     job = rdma_rendezvous.torch.job().shrink()
     seen: list[object] = [job.previous_ranks]
-    for _ in range(2):
-        rdma_rendezvous.torch.init_process_group(job, "gloo")
-        assert rdma_rendezvous.torch.job() is job
+    job.timeout = 100
+    for seconds, expected in (40, 100), (60, 120):
+        rdma_rendezvous.torch.init_process_group(job, "gloo", timeout=timedelta(seconds=seconds))
+        assert rdma_rendezvous.torch.job() is job and job.timeout == expected
         seen.append(total())
         dist.destroy_process_group()
     return seen

@@ -182,7 +182,7 @@ def _is_default_groups(store: Store) -> bool:
     return inner is store
 
 
-def _open_store(member: rdma_rendezvous.Job) -> tuple[stores.Store, Store]:
+def _open_store(member: rdma_rendezvous.Job, timeout: timedelta) -> tuple[stores.Store, Store]:
     """Also lets go of the stores and the jobs of process groups that have gone."""
     handle = member.store()
     for earlier, (_, group) in list(_open.items()):
@@ -190,9 +190,13 @@ def _open_store(member: rdma_rendezvous.Job) -> tuple[stores.Store, Store]:
             del _open[earlier]
             earlier.close()
     _open[handle] = member, None
+    # Ranks that wait for a hung one must be out of that collective before a shrink evicts anyone.
+    member.timeout = max(member.timeout, 2 * _seconds(timeout))
     # The Store is kept for good, and must not keep the handle and its descriptor. A job may serve
     # one group after another, so each has keys of its own.
-    return handle, Store(weakref.proxy(handle), f"torch/{member.rounds}/")
+    store = Store(weakref.proxy(handle), f"torch/{member.rounds}/")
+    store.set_timeout(timeout)
+    return handle, store
 
 
 def _rendezvous(
@@ -200,9 +204,8 @@ def _rendezvous(
 ) -> Iterator[tuple[Store, int, int]]:
     with _as_torch_errors(), contextlib.ExitStack() as opening:
         member = opening.enter_context(_join(url, timeout))
-        handle, store = _open_store(member)
+        handle, store = _open_store(member, timeout)
         opening.pop_all()
-    store.set_timeout(timeout)
     is_exiting = sys.is_finalizing  # by then, this module's names have gone
     try:
         yield store, member.rank, member.size
@@ -213,8 +216,8 @@ def _rendezvous(
 
 
 def job() -> rdma_rendezvous.Job:
-    """The job of the latest initialisation, also once its process group is destroyed. One that
-    `init_method` made has PyTorch's timeout."""
+    """The job of the latest initialisation, also once its process group is destroyed. Its timeout
+    is at least twice the group's."""
     if not _open:
         raise RuntimeError(f'no process group was initialised with init_method="{_SCHEME}://"')
     return next(reversed(_open.values()))[0]
@@ -226,8 +229,7 @@ def init_process_group(
     """Makes the ranks of `job` PyTorch's default process group, as after a shrink or a grow. It is
     a collective call of that job. `options` are those of torch.distributed.init_process_group."""
     job.barrier()
-    handle, store = _open_store(job)
-    store.set_timeout(options.get("timeout") or dist.constants.default_pg_timeout)
+    handle, store = _open_store(job, options.get("timeout") or dist.constants.default_pg_timeout)
     try:
         dist.init_process_group(backend, store=store, rank=job.rank, world_size=job.size, **options)
     except BaseException:
