@@ -9,6 +9,7 @@ option(RDZV_INSTALL "Add rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(RDZV_TESTS "Build the tests, if the programs are built" ${PROJECT_IS_TOP_LEVEL})
 option(RDZV_SELF_CONTAINED "Compile in fmt and the C++ runtime" OFF)
 option(RDZV_WERROR "Treat warnings as errors" OFF)
+option(RDZV_UNITY "Compile the sources of each part as one, which is much faster" ON)
 set(RDZV_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -78,12 +79,12 @@ if(RDZV_PROGRAMS)
 endif()
 
 # Compiles a target's sources as one, which saves reading their headers again and again. Those that
-# follow the target stay apart. Lint takes them all one by one.
+# follow the target stay apart. Lint takes them all one by one, so a missing include still shows.
 function(rdzv_compile_together target)
   foreach(source IN LISTS ARGN)
     set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endforeach()
-  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  if(RDZV_UNITY)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     if(fmt_VERSION VERSION_LESS 9) # whose format.h cannot follow a use of its core.h
       target_compile_options(${target} PRIVATE "SHELL:-include fmt/format.h")
@@ -120,25 +121,3 @@ if(RDZV_PROGRAMS AND RDZV_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-
-# A third of the build's time would go into reading these again and again. Lint does without them,
-# so a missing include still shows.
-function(rdzv_precompile folder)
-  set(headers algorithm chrono fmt/core.h functional map memory optional set string unordered_map
-    variant vector)
-  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
-  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-  foreach(target ${targets})
-    get_target_property(sources ${target} SOURCES)
-    list(LENGTH sources count)
-    get_target_property(together ${target} UNITY_BUILD)
-    if(count GREATER 4 AND NOT together)
-      target_precompile_headers(${target} PRIVATE ${headers})
-    endif()
-  endforeach()
-  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
-  foreach(child ${children})
-    rdzv_precompile(${child})
-  endforeach()
-endfunction()
-rdzv_precompile(${PROJECT_SOURCE_DIR})

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(rdma-rendezvous ${sources})
+rdzv_compile_together(rdma-rendezvous parser.cpp)
 add_subdirectory(check)
 add_subdirectory(exec)
 add_subdirectory(report)

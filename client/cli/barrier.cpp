@@ -13,14 +13,14 @@ int barrier(const JobOptions& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, JobOptions& arguments) {
+void declare_barrier(Parser& parser, JobOptions& arguments) {
   parser.describe("Wait until every rank of a job has arrived",
                   "  rdma-rendezvous barrier --job train --rank 0 --size 2 --root node1\n"
                   "  srun rdma-rendezvous barrier --timeout 5m");
   declare_job_options(parser, arguments);
 }
 
-const Registration kRegistration("barrier", declare, barrier);
+const Registration kBarrier("barrier", declare_barrier, barrier);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -16,7 +16,7 @@
 namespace rdzv::cli {
 namespace {
 
-struct Arguments : FleetOptions {
+struct CancelArguments : FleetOptions {
   std::string name;
   std::optional<Uid> uid;
   std::string reason;
@@ -25,7 +25,7 @@ struct Arguments : FleetOptions {
 };
 
 using Statuses = std::vector<HostAnswer<local::StatusReply>>;
-using Answers = std::vector<HostAnswer<local::Cancelled>>;
+using Cancellations = std::vector<HostAnswer<local::Cancelled>>;
 
 // A failed job is live while ranks stay in it, as they do to shrink it.
 bool is_live(const JobStatus& job) {
@@ -34,7 +34,7 @@ bool is_live(const JobStatus& job) {
 
 // Those that the caller may see. Failed ones count if no other has the name, since a root lists
 // them without their ranks.
-std::vector<JobStatus> find_jobs(const Arguments& arguments, const Statuses& statuses) {
+std::vector<JobStatus> find_jobs(const CancelArguments& arguments, const Statuses& statuses) {
   std::vector<JobStatus> jobs;
   for (const auto& answer : statuses) {
     std::ranges::copy_if(answer.reply.status.jobs, std::back_inserter(jobs), [&](const auto& job) {
@@ -46,7 +46,7 @@ std::vector<JobStatus> find_jobs(const Arguments& arguments, const Statuses& sta
 }
 
 // From the listing, since in a user namespace the daemon knows the caller by another uid.
-Uid choose_owner(const Arguments& arguments, const std::vector<JobStatus>& jobs) {
+Uid choose_owner(const CancelArguments& arguments, const std::vector<JobStatus>& jobs) {
   if (arguments.uid) return *arguments.uid;
   std::set<Uid> owners;
   for (const JobStatus& job : jobs) owners.insert(job.uid);
@@ -57,7 +57,7 @@ Uid choose_owner(const Arguments& arguments, const std::vector<JobStatus>& jobs)
                           fmt::join(owners, ", "), quote(arguments.name)));
 }
 
-Error nothing_cancelled(const Arguments& arguments, const local::Cancel& request,
+Error nothing_cancelled(const CancelArguments& arguments, const local::Cancel& request,
                         const std::vector<JobStatus>& jobs) {
   const bool gave_secret = !digest_of(request.job).empty();
   for (const JobStatus& job : jobs) {
@@ -74,7 +74,7 @@ Error nothing_cancelled(const Arguments& arguments, const local::Cancel& request
                           : "this host. Give --hosts, with its root or one of its hosts")};
 }
 
-void print_as_text(const Answers& answers, std::optional<Rank> rank) {
+void print_as_text(const Cancellations& answers, std::optional<Rank> rank) {
   const std::string what = rank ? fmt::format("Evicted rank {} from", *rank) : "Cancelled";
   for (const auto& answer : answers) {
     for (const JobStatus& job : answer.reply.jobs) {
@@ -84,7 +84,7 @@ void print_as_text(const Answers& answers, std::optional<Rank> rank) {
   }
 }
 
-void print_as_json(const Answers& answers) {
+void print_as_json(const Cancellations& answers) {
   std::vector<std::string> cancelled;
   std::vector<std::string> unanswered;
   for (const auto& answer : answers) {
@@ -101,7 +101,7 @@ void print_as_json(const Answers& answers) {
 }
 
 // Why the job may live on somewhere.
-std::vector<std::string> list_doubts(const Answers& answers) {
+std::vector<std::string> list_doubts(const Cancellations& answers) {
   std::vector<std::string> doubts;
   uint64_t ranks_told = 0;
   const JobStatus* cut_off = nullptr;
@@ -121,16 +121,16 @@ std::vector<std::string> list_doubts(const Answers& answers) {
 
 // Only one host may do it. By the time that a second heard of it, the job might have shrunk, and
 // the number be another rank's.
-Answers evict(const Arguments& arguments, const local::Cancel& job, Rank rank,
-              const Statuses& statuses) {
+Cancellations evict(const CancelArguments& arguments, const local::Cancel& job, Rank rank,
+                    const Statuses& statuses) {
   local::EvictRanks request{job};
   request.ranks = {rank};
-  Answers silent;
+  Cancellations silent;
   for (const auto& status : statuses) {
     if (status.error) silent.push_back({status.host, status.error});
     if (std::ranges::count(status.reply.status.jobs, arguments.name, &JobStatus::name) == 0)
       continue;
-    Answers answers = ask(arguments.only(status.host), request);
+    Cancellations answers = ask(arguments.only(status.host), request);
     if (const auto& error = answers.at(0).error) {
       throw Error(error->code, fmt::format("{}: {}", status.host, error->message));
     }
@@ -139,13 +139,14 @@ Answers evict(const Arguments& arguments, const local::Cancel& job, Rank rank,
   return silent;
 }
 
-int cancel(const Arguments& arguments) {
+int cancel(const CancelArguments& arguments) {
   const std::string job = name_with_secret(arguments.name, digest_for(arguments.secret));
   const Statuses statuses = ask(arguments, local::GetStatus{});
   const std::vector<JobStatus> jobs = find_jobs(arguments, statuses);
   const local::Cancel request{job, choose_owner(arguments, jobs), arguments.reason};
-  const Answers answers = arguments.rank ? evict(arguments, request, *arguments.rank, statuses)
-                                         : ask(arguments, request);
+  const Cancellations answers = arguments.rank
+                                    ? evict(arguments, request, *arguments.rank, statuses)
+                                    : ask(arguments, request);
 
   if (std::ranges::all_of(answers, [](const auto& each) { return each.reply.jobs.empty(); })) {
     for (const auto& answer : answers) {
@@ -162,7 +163,7 @@ int cancel(const Arguments& arguments) {
   return doubts.empty() ? 0 : 1;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_cancel(Parser& parser, CancelArguments& arguments) {
   parser.describe("End a job on all its hosts, and tell its ranks who did it",
                   "  rdma-rendezvous cancel train\n"
                   "  rdma-rendezvous cancel train --rank 3 --reason 'its GPU hangs'\n"
@@ -184,7 +185,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_fleet_options(parser, arguments);
 }
 
-const Registration kRegistration("cancel", declare, cancel);
+const Registration kCancel("cancel", declare_cancel, cancel);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -17,14 +17,14 @@
 namespace rdzv::cli {
 namespace {
 
-struct Entry {
+struct RankCount {
   uint64_t key = 0;
   int64_t used = 0;
   CommandCounts::Count count;
 };
 
 // A key belongs in one bucket, which is a page of the file.
-using Bucket = std::array<Entry, 128>;
+using Bucket = std::array<RankCount, 128>;
 constexpr uint64_t kBuckets = 128;
 
 Error cannot_count(const std::string& cause) {
@@ -79,16 +79,16 @@ CommandCounts::CommandCounts(uint64_t key) : key_(key), file_(open_counts()) {}
 // Only this rank writes its own entry, so reading needs no lock.
 CommandCounts::Count CommandCounts::read() const {
   const Bucket bucket = read_bucket(file_, key_);
-  const auto* found = std::ranges::find(bucket, key_, &Entry::key);
+  const auto* found = std::ranges::find(bucket, key_, &RankCount::key);
   return found == bucket.end() ? Count{} : found->count;
 }
 
 void CommandCounts::write(const Count& count) const {
   lock(file_, key_, F_WRLCK);
   const Bucket bucket = read_bucket(file_, key_);
-  const auto* place = std::ranges::find(bucket, key_, &Entry::key);
-  if (place == bucket.end()) place = std::ranges::min_element(bucket, {}, &Entry::used);
-  const Entry entry{key_, std::time(nullptr), count};
+  const auto* place = std::ranges::find(bucket, key_, &RankCount::key);
+  if (place == bucket.end()) place = std::ranges::min_element(bucket, {}, &RankCount::used);
+  const RankCount entry{key_, std::time(nullptr), count};
   const off_t offset =
       offset_of(key_) + (place - bucket.begin()) * static_cast<off_t>(sizeof entry);
   if (pwrite(file_.get(), &entry, sizeof entry, offset) != sizeof entry)

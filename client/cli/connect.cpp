@@ -9,11 +9,11 @@
 namespace rdzv::cli {
 namespace {
 
-struct Arguments : StoreOptions {
+struct ConnectArguments : StoreOptions {
   std::string name;
 };
 
-int accept_one(const Arguments& arguments) {
+int accept_one(const ConnectArguments& arguments) {
   const rdma_rendezvous::Value value = read_value(arguments);
   rdma_rendezvous::Store store = open_store(arguments);
   const Time deadline = monotonic_now() + store.timeout();
@@ -38,26 +38,26 @@ int accept_one(const Arguments& arguments) {
   }
 }
 
-int connect_once(const Arguments& arguments) {
+int connect_once(const ConnectArguments& arguments) {
   const rdma_rendezvous::Value value = read_value(arguments);
   print(value_json(open_store(arguments).connect(arguments.name, value).value()) + '\n');
   return 0;
 }
 
-void declare_name(Parser& parser, Arguments& arguments) {
+void declare_name(Parser& parser, ConnectArguments& arguments) {
   parser.text({"name", "NAME", "The listener's name, which is a key of the store", true},
               arguments.name);
   declare_store_options(parser, arguments);
 }
 
-void declare_accept(Parser& parser, Arguments& arguments) {
+void declare_accept(Parser& parser, ConnectArguments& arguments) {
   parser.describe(
       "Listen under a name, swap payloads with the first to connect, and print theirs",
       R"(  rdma-rendezvous accept servers/a --data '{"qpn":17}' --store cache --root node1)");
   declare_name(parser, arguments);
 }
 
-void declare_connect(Parser& parser, Arguments& arguments) {
+void declare_connect(Parser& parser, ConnectArguments& arguments) {
   parser.describe(
       "Swap payloads with whoever listens under a name, and print theirs",
       R"(  rdma-rendezvous connect servers/a --data '{"qpn":18}' --store cache --root node1)");

@@ -23,7 +23,7 @@ constexpr const char* kStartTheDaemon =
     "Run \"systemctl restart rdma-rendezvousd\", and \"journalctl -u rdma-rendezvousd\" if that "
     "fails. For a daemon of your own, give --socket or set RDMA_RENDEZVOUS_SOCKET.";
 
-struct Arguments : DaemonOptions {
+struct DoctorArguments : DaemonOptions {
   std::vector<std::string> hosts;
   std::string hostfile;
   bool strict = false;
@@ -31,7 +31,7 @@ struct Arguments : DaemonOptions {
   std::chrono::milliseconds timeout = kDefaultPatience;
 };
 
-std::vector<HostPort> read_given_hosts(const Arguments& arguments) {
+std::vector<HostPort> read_given_hosts(const DoctorArguments& arguments) {
   const std::string list = fmt::format("{}", fmt::join(arguments.hosts, ","));
   const Given file{arguments.hostfile, "--hostfile"};
   return place_in_order(read_hosts({list, "the list of hosts"}, file), 0).hosts;
@@ -44,7 +44,7 @@ Diagnosis failure(std::string check, const std::string& text, const char* fallba
           end == std::string::npos ? fallback_remedy : text.substr(end + 2)};
 }
 
-std::optional<Status> check_daemon(const Arguments& arguments, Duration patience,
+std::optional<Status> check_daemon(const DoctorArguments& arguments, Duration patience,
                                    Diagnoses& report) {
   try {
     Status status =
@@ -73,7 +73,7 @@ std::optional<Status> check_daemon(const Arguments& arguments, Duration patience
 }
 
 // As many answers as hosts.
-std::vector<HostStatus> probe(const Arguments& arguments, const std::vector<HostPort>& hosts,
+std::vector<HostStatus> probe(const DoctorArguments& arguments, const std::vector<HostPort>& hosts,
                               Duration patience) {
   const local::Probe request{hosts, static_cast<uint64_t>(to_ms(patience))};
   // The patience is for each host, and a daemon that is short of descriptors asks two at a time.
@@ -112,8 +112,8 @@ Diagnosis judge_host(const HostPort& host, const HostStatus& answer) {
   return diagnosis;
 }
 
-void check_hosts(const Arguments& arguments, const std::vector<HostPort>& hosts, Duration patience,
-                 Diagnoses& report) {
+void check_hosts(const DoctorArguments& arguments, const std::vector<HostPort>& hosts,
+                 Duration patience, Diagnoses& report) {
   for (auto first = hosts.begin(); first != hosts.end();) {
     const auto last = first + std::min<ptrdiff_t>(kHostsInOneRequest, hosts.end() - first);
     for (const HostStatus& answer : probe(arguments, {first, last}, patience)) {
@@ -162,7 +162,7 @@ void print_json(const Diagnoses& report, bool ready) {
   print(json::object({{"ok", ready ? "true" : "false"}, {"checks", json::array(checks)}}) + '\n');
 }
 
-int doctor(const Arguments& arguments) {
+int doctor(const DoctorArguments& arguments) {
   const Duration patience = arguments.timeout;
   std::vector<HostPort> hosts = read_given_hosts(arguments);
 
@@ -197,7 +197,7 @@ int doctor(const Arguments& arguments) {
   return ready ? 0 : 1;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_doctor(Parser& parser, DoctorArguments& arguments) {
   parser.describe("Check that this node is ready, and that other hosts' daemons answer",
                   "  rdma-rendezvous doctor --require key,rdma\n"
                   "  rdma-rendezvous doctor --strict 'node[01-16]'");
@@ -212,7 +212,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration("doctor", declare, doctor);
+const Registration kDoctorCommand("doctor", declare_doctor, doctor);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -57,7 +57,7 @@ void print_assignments(const std::vector<Setting>& settings) {
   }
 }
 
-void print_json(const std::vector<Setting>& settings) {
+void print_settings_json(const std::vector<Setting>& settings) {
   std::vector<std::pair<std::string_view, std::string>> members;
   for (const auto& [key, value, is_number] : settings) {
     const std::string text = is_number ? value : json::string(value);
@@ -69,18 +69,18 @@ void print_json(const std::vector<Setting>& settings) {
 int env(const JobOptions& arguments) {
   const JobPlan plan = plan_job(library_options(arguments).to_c(), ::getenv);
   for (const std::string& warning : plan.warnings) say("warning: " + warning);
-  (arguments.json ? print_json : print_assignments)(list_settings(plan));
+  (arguments.json ? print_settings_json : print_assignments)(list_settings(plan));
   return 0;
 }
 
-void declare(Parser& parser, JobOptions& arguments) {
+void declare_env(Parser& parser, JobOptions& arguments) {
   parser.describe("Print this process's job, rank and size, as shell assignments",
                   "  srun rdma-rendezvous env --json\n"
                   R"(  job=$(rdma-rendezvous env) && eval "$job" && echo "$RDMA_RENDEZVOUS_RANK")");
   declare_job_options(parser, arguments);
 }
 
-const Registration kRegistration("env", declare, env);
+const Registration kEnv("env", declare_env, env);
 
 }  // namespace
 }  // namespace rdzv::cli

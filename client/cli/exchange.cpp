@@ -14,7 +14,7 @@ namespace {
 using rdma_rendezvous::Job;
 using rdma_rendezvous::Result;
 
-struct Arguments : JobOptions {
+struct ExchangeArguments : JobOptions {
   PayloadOptions payload;
   bool each = false;
 };
@@ -81,7 +81,7 @@ void print_by_rank(const Result& result, uint32_t size) {
   print("]\n");
 }
 
-int exchange(const Arguments& arguments) {
+int exchange(const ExchangeArguments& arguments) {
   const bool each = arguments.each;
   const rdzv_kind kind = arguments.payload.bytes ? RDZV_BYTES : RDZV_JSON;
   if (each && kind == RDZV_BYTES) {
@@ -97,7 +97,7 @@ int exchange(const Arguments& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_exchange(Parser& parser, ExchangeArguments& arguments) {
   parser.describe(
       "Give this rank's payload, and print every rank's as a JSON array",
       R"(  rdma-rendezvous exchange --job train --rank 0 --size 2 --root node1 --data '{"qpn":17}'
@@ -109,7 +109,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_job_options(parser, arguments);
 }
 
-const Registration kRegistration("exchange", declare, exchange);
+const Registration kExchange("exchange", declare_exchange, exchange);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -8,11 +8,11 @@
 namespace rdzv::cli {
 namespace {
 
-struct Arguments {
+struct KeygenArguments {
   std::optional<std::string> path;
 };
 
-int keygen(const Arguments& arguments) {
+int keygen(const KeygenArguments& arguments) {
   const std::string path = arguments.path.value_or("");
   create_key_file(path, ClusterKey::generate());
   say(fmt::format(
@@ -22,7 +22,7 @@ int keygen(const Arguments& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_keygen(Parser& parser, KeygenArguments& arguments) {
   parser.describe("Make a cluster key, which lets daemons on different hosts talk",
                   "  rdma-rendezvous keygen /etc/rdma-rendezvous/key");
   parser.text_or_empty({.name = "FILE",
@@ -31,7 +31,7 @@ void declare(Parser& parser, Arguments& arguments) {
                        arguments.path);
 }
 
-const Registration kRegistration("keygen", declare, keygen);
+const Registration kKeygen("keygen", declare_keygen, keygen);
 
 }  // namespace
 }  // namespace rdzv::cli

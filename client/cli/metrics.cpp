@@ -16,7 +16,7 @@
 namespace rdzv::cli {
 namespace {
 
-struct Arguments : DaemonOptions {
+struct MetricsArguments : DaemonOptions {
   std::string output;
 };
 
@@ -65,13 +65,13 @@ constexpr std::array kScalars{
 
 constexpr const char* kLatency = "call_duration_seconds";
 
-struct Bucket {
+struct LatencyBucket {
   std::string bound;
   uint64_t calls;  // that took no longer
 };
 
-std::vector<Bucket> buckets(const Metrics& metrics) {
-  std::vector<Bucket> all;
+std::vector<LatencyBucket> buckets(const Metrics& metrics) {
+  std::vector<LatencyBucket> all;
   uint64_t calls = 0;
   for (size_t i = 0; i < metrics.latency.size(); ++i) {
     calls += metrics.latency[i];
@@ -152,10 +152,10 @@ std::string as_text(const Metrics& metrics) {
     }
   }
 
-  const std::vector<Bucket> all = buckets(metrics);
+  const std::vector<LatencyBucket> all = buckets(metrics);
   out.family(kLatency, "Time from a call to its result, waiting for other ranks included.",
              "histogram");
-  for (const Bucket& bucket : all) {
+  for (const LatencyBucket& bucket : all) {
     out.sample(std::to_string(bucket.calls), label("le", bucket.bound), "_bucket");
   }
   out.sample(latency_sum(metrics), "", "_sum");
@@ -188,9 +188,10 @@ std::string as_json(const Metrics& metrics) {
     members.emplace_back(family.name, json::object(counts));
   }
 
-  const std::vector<Bucket> all = buckets(metrics);
+  const std::vector<LatencyBucket> all = buckets(metrics);
   Members bounds;
-  for (const Bucket& bucket : all) bounds.emplace_back(bucket.bound, std::to_string(bucket.calls));
+  for (const LatencyBucket& bucket : all)
+    bounds.emplace_back(bucket.bound, std::to_string(bucket.calls));
   members.emplace_back(kLatency, json::object({{"buckets", json::object(bounds)},
                                                {"sum", latency_sum(metrics)},
                                                {"count", std::to_string(all.back().calls)}}));
@@ -223,7 +224,7 @@ Metrics fetch(const std::string& socket) {
   return std::move(reply.metrics);
 }
 
-int metrics(const Arguments& arguments) {
+int metrics(const MetricsArguments& arguments) {
   if (arguments.json && !arguments.output.empty()) {
     throw Error(RDZV_INVALID_ARGUMENT, "--output writes Prometheus's format, so leave out --json");
   }
@@ -241,7 +242,7 @@ int metrics(const Arguments& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_metrics(Parser& parser, MetricsArguments& arguments) {
   parser.describe(
       "Print the daemon's counters for Prometheus",
       "  rdma-rendezvous metrics --output /var/lib/prometheus/node-exporter/rdma-rendezvous.prom");
@@ -250,7 +251,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_daemon_options(parser, arguments);
 }
 
-const Registration kRegistration("metrics", declare, metrics);
+const Registration kMetrics("metrics", declare_metrics, metrics);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -9,7 +9,7 @@
 namespace rdzv::cli {
 namespace {
 
-struct Arguments : FleetOptions {
+struct PeersArguments : FleetOptions {
   std::string name;
   std::string step;
   std::string network;
@@ -18,7 +18,7 @@ struct Arguments : FleetOptions {
   bool raw = false;
 };
 
-local::FindPeers question_for(const Arguments& arguments) {
+local::FindPeers question_for(const PeersArguments& arguments) {
   local::FindPeers request{.job = arguments.name};
   if (!arguments.network.empty()) {
     if (!arguments.name.empty()) {
@@ -36,7 +36,7 @@ local::FindPeers question_for(const Arguments& arguments) {
 }
 
 // Nothing if there was no plain exchange.
-std::optional<PeerRecords> latest_exchange(const Arguments& arguments) try {
+std::optional<PeerRecords> latest_exchange(const PeersArguments& arguments) try {
   local::FindPeers question = question_for(arguments);
   question.latest = true;
   return gather_records(arguments, question, arguments.rank);
@@ -46,7 +46,7 @@ std::optional<PeerRecords> latest_exchange(const Arguments& arguments) try {
 }
 
 // A listing with something missing must not pass for the whole.
-int show_peers(const Arguments& arguments) {
+int show_peers(const PeersArguments& arguments) {
   const PeerRecords records = gather_records(arguments, question_for(arguments), arguments.rank);
   std::optional<PeerRecords> later;
   if (arguments.raw && records.has_endpoints && !records.is_store()) {
@@ -72,7 +72,7 @@ int show_peers(const Arguments& arguments) {
   return records.gaps.empty() && records.unanswered.empty() ? 0 : 1;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_peers(Parser& parser, PeersArguments& arguments) {
   parser.describe("Show the endpoints and queue pairs of a job or a store",
                   "  rdma-rendezvous peers\n"
                   "  rdma-rendezvous peers train --rank 3\n"
@@ -88,7 +88,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_fleet_options(parser, arguments);
 }
 
-const Registration kRegistration("peers", declare, show_peers);
+const Registration kPeers("peers", declare_peers, show_peers);
 
 }  // namespace
 }  // namespace rdzv::cli

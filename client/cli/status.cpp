@@ -15,7 +15,7 @@ namespace {
 using verbs::fields::array_of;
 using verbs::fields::Members;
 
-struct Arguments : FleetOptions {
+struct StatusArguments : FleetOptions {
   std::string name;
 };
 
@@ -111,7 +111,7 @@ void print_links(const std::vector<LinkStatus>& links) {
 
 // A listing with a host missing must not pass for the whole.
 int show_hosts(const std::vector<HostAnswer<local::StatusReply>>& answers,
-               const Arguments& arguments) {
+               const StatusArguments& arguments) {
   if (arguments.json) {
     print(json::object({{"hosts", array_of(answers, host_json)}}) + '\n');
   } else {
@@ -133,7 +133,7 @@ void keep_only(const std::string& name, Status& status) {
   std::erase_if(status.stores, [&](const StoreStatus& store) { return store.name != name; });
 }
 
-int show_status(const Arguments& arguments) {
+int show_status(const StatusArguments& arguments) {
   auto answers = ask(arguments, local::GetStatus{});
   if (!arguments.name.empty()) {
     for (auto& answer : answers) keep_only(arguments.name, answer.reply.status);
@@ -153,7 +153,7 @@ int show_status(const Arguments& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_status(Parser& parser, StatusArguments& arguments) {
   parser.describe("Show the jobs of this host or of a cluster, and who they wait for",
                   "  rdma-rendezvous status\n"
                   "  rdma-rendezvous status train --hosts 'node[01-16]' --json");
@@ -161,7 +161,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_fleet_options(parser, arguments);
 }
 
-const Registration kRegistration("status", declare, show_status);
+const Registration kStatus("status", declare_status, show_status);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -17,7 +17,7 @@ using rdma_rendezvous::Entry;
 using rdma_rendezvous::Store;
 using rdma_rendezvous::Value;
 
-struct Arguments : StoreOptions {
+struct StoreArguments : StoreOptions {
   std::string action;
   std::vector<std::string> words;
   std::optional<std::string> expected;
@@ -38,20 +38,20 @@ void despite_outages(const auto& step) {
   }
 }
 
-void set(const Arguments& arguments) {
+void set(const StoreArguments& arguments) {
   const Value value = read_value(arguments);
   Store store = open_store(arguments);
   store.set(arguments.words[0], value, arguments.hold ? RDZV_OWNED : 0);
   if (arguments.hold) despite_outages([&] { store.poll(rdma_rendezvous::kForever); });
 }
 
-void get(const Arguments& arguments) {
+void get(const StoreArguments& arguments) {
   for (const Entry& entry : open_store(arguments).get_many(arguments.words)) {
     print(value_json(entry.value) + '\n');
   }
 }
 
-void add(const Arguments& arguments) {
+void add(const StoreArguments& arguments) {
   const std::string& text = arguments.words[1];
   int64_t amount = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), amount);
@@ -61,14 +61,14 @@ void add(const Arguments& arguments) {
   print(fmt::format("{}\n", open_store(arguments).add(arguments.words[0], amount)));
 }
 
-void append(const Arguments& arguments) {
+void append(const StoreArguments& arguments) {
   StoreOptions as_bytes = arguments;
   as_bytes.payload.bytes = true;
   const Value value = read_value(as_bytes);
   open_store(arguments).append(arguments.words[0], value.data);
 }
 
-void compare_set(const Arguments& arguments) {
+void compare_set(const StoreArguments& arguments) {
   const Value value = read_value(arguments);
   const std::string& key = arguments.words[0];
   Value expected{RDZV_JSON, arguments.expected.value_or("")};
@@ -84,7 +84,7 @@ void compare_set(const Arguments& arguments) {
                                          store.check({key}) ? "holds another value" : "is absent"));
 }
 
-void drop(const Arguments& arguments) {
+void drop(const StoreArguments& arguments) {
   StoreOptions named = arguments;
   if (!arguments.words.empty()) {
     if (!named.store.name.empty() && named.store.name != arguments.words[0]) {
@@ -98,7 +98,7 @@ void drop(const Arguments& arguments) {
   open_store(named).drop();
 }
 
-void erase(const Arguments& arguments) {
+void erase(const StoreArguments& arguments) {
   print(open_store(arguments).erase(arguments.words[0]) ? "true\n" : "false\n");
 }
 
@@ -116,7 +116,7 @@ std::string as_text(std::string_view key) {
   return text;
 }
 
-void list(const Arguments& arguments) {
+void list(const StoreArguments& arguments) {
   std::vector<Entry> entries = open_store(arguments).list(arguments.prefix());
   if (arguments.json) {
     std::vector<std::pair<std::string_view, std::string>> members;
@@ -153,7 +153,7 @@ std::string change_line(const Entry& entry, bool as_json) {
   return (as_json ? json::object(members) : printable(text)) + '\n';
 }
 
-void watch(const Arguments& arguments) {
+void watch(const StoreArguments& arguments) {
   Store store = open_store(arguments);
   rdma_rendezvous::Watch changes = store.watch(arguments.prefix());
   despite_outages([&] {
@@ -168,7 +168,7 @@ struct Action {
   size_t least_words;
   size_t most_words;
   bool takes_data;
-  void (*run)(const Arguments&);
+  void (*run)(const StoreArguments&);
 };
 
 constexpr std::array kActions{
@@ -183,7 +183,7 @@ constexpr std::array kActions{
     Action{"drop", "STORE", 0, 1, false, drop},
 };
 
-int store(const Arguments& arguments) {
+int store(const StoreArguments& arguments) {
   const auto* action = std::ranges::find(kActions, arguments.action, &Action::name);
   if (action == kActions.end()) {
     throw Error(RDZV_INVALID_ARGUMENT,
@@ -203,7 +203,7 @@ int store(const Arguments& arguments) {
   return 0;
 }
 
-void declare(Parser& parser, Arguments& arguments) {
+void declare_store(Parser& parser, StoreArguments& arguments) {
   parser.describe(
       "Set, get, list or watch the keys of a store",
       R"(  rdma-rendezvous store set servers/a --data '{"port":9000}' --hold --store cache --root node1
@@ -224,7 +224,7 @@ void declare(Parser& parser, Arguments& arguments) {
   declare_store_options(parser, arguments);
 }
 
-const Registration kRegistration("store", declare, store);
+const Registration kStore("store", declare_store, store);
 
 }  // namespace
 }  // namespace rdzv::cli

@@ -7,10 +7,7 @@ target_include_directories(fabric-model PRIVATE ${PROJECT_SOURCE_DIR} ${libibver
 target_compile_options(fabric-model PRIVATE -fno-sanitize=all)
 target_link_options(fabric-model PRIVATE -fno-sanitize=all)
 target_link_libraries(fabric-model PRIVATE Threads::Threads)
-set_target_properties(fabric-model PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS) # lint takes the sources one by one
-  set_target_properties(fabric-model PROPERTIES UNITY_BUILD ON)
-endif()
+set_target_properties(fabric-model PROPERTIES UNITY_BUILD ${RDZV_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(fabric-rank rank.cpp)
 target_link_libraries(fabric-rank PRIVATE rdma_rendezvous_verbs)

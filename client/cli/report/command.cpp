@@ -290,7 +290,7 @@ int report(const JobOptions& arguments) {
   return Reporter(std::move(options), std::move(plan)).run();
 }
 
-void declare(Parser& parser, JobOptions& arguments) {
+void declare_report(Parser& parser, JobOptions& arguments) {
   parser.describe("Test RDMA between hosts, with no service, and write one file to send us",
                   "  rdma-rendezvous report --hosts node1,node2\n"
                   "  srun -N 2 --exclusive rdma-rendezvous report");
@@ -300,7 +300,7 @@ void declare(Parser& parser, JobOptions& arguments) {
                   arguments.job.timeout);
 }
 
-const Registration kRegistration("report", declare, report);
+const Registration kReport("report", declare_report, report);
 
 }  // namespace
 }  // namespace rdzv::cli
