@@ -51,4 +51,4 @@ groups:
         for: 1d
         labels: {severity: info}
         annotations:
-          summary: "The daemon on {{ $labels.instance }} has needed a restart for a day. Drain it, and restart it."
+          summary: "The daemon on {{ $labels.instance }} has needed a restart for a day. Restart it; running jobs outlast that."

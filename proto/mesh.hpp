@@ -1,4 +1,4 @@
-// The mesh protocol, between daemons. docs/internals/mesh-protocol.md specifies it.
+// The mesh protocol, between daemons. docs/internals/mesh-protocol.md explains it.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The frames of ibverbs-rs's exchanger. docs/internals/pairwise-protocol.md specifies the protocol.
+// The frames of ibverbs-rs's exchanger. docs/internals/pairwise-protocol.md explains the protocol.
 #pragma once
 
 #include <cstdint>

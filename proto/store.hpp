@@ -1,5 +1,5 @@
 // The messages between a store's client and its daemon, which travel inside local::StoreRequest and
-// local::StoreReply. docs/internals/store-protocol.md specifies them.
+// local::StoreReply. docs/internals/store-protocol.md explains them.
 #pragma once
 
 #include <optional>

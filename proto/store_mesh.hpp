@@ -1,5 +1,5 @@
 // The messages of stores between daemons, which travel inside mesh::StoreData.
-// docs/internals/store-protocol.md specifies them.
+// docs/internals/store-protocol.md explains them.
 #pragma once
 
 #include "proto/mesh_values.hpp"

@@ -54,8 +54,8 @@ std::optional<Status> check_daemon(const DoctorArguments& arguments, Duration pa
     report.push_back({"daemon", Verdict::kOk, message});
     if (!status.restart_due.empty()) {
       report.push_back({"restart", Verdict::kWarning, "a restart is due: " + status.restart_due,
-                        "Run \"rdma-rendezvous drain\", and then \"systemctl restart "
-                        "rdma-rendezvousd\". After an upgrade, that happens once no job is left."});
+                        "Run \"systemctl restart rdma-rendezvousd\", which running jobs outlast. "
+                        "After an upgrade, that happens by itself once no job is left."});
     }
     if (status.draining) {
       report.push_back({"drain", Verdict::kFailed,

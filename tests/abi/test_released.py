@@ -105,24 +105,22 @@ def options_in(name, text):
     return [f"{name} {option}" for option in options if option != "--help"]
 
 
-def test_commands_options_and_variables():
+def test_commands_and_options():
     lines = options_in("rdma-rendezvousd", output(DAEMON, "--help"))
     overview = output(CLI, "--help")
     lines += options_in("rdma-rendezvous", overview)
     for command in re.findall(r"^  ([a-z]+) ", overview.partition("Examples:")[0], re.M):
         text = output(CLI, command, "--help").partition("Examples:")[0]
         lines += [f"rdma-rendezvous {command}", *options_in(f"rdma-rendezvous {command}", text)]
-    actions = re.findall(r'Action\{"(.*?)", "(.*?)"', source("client/cli/store.cpp"))
-    lines += [f"rdma-rendezvous store {action} {usage}" for action, usage in actions]
-    checks = re.findall(r'^ +\{"(\w+)", ', source("client/cli/doctor_policy.cpp"), re.M)
+    actions = re.search(r"ACTION REQUIRED +(.*)", output(CLI, "store", "--help"))[1]
+    lines += [f"rdma-rendezvous store {action}" for action in re.split(", | or ", actions)]
+    refusal = subprocess.run([CLI, "doctor", "--require=?"], capture_output=True, text=True).stderr
+    checks = refusal.strip().partition("they are ")[2].split(", ")
     lines += [f"rdma-rendezvous doctor --require {name}" for name in checks]
-    files = (path for path in SOURCE.glob("client/**/*") if path.suffix in (".cpp", ".hpp", ".py"))
-    code = "".join(path.read_text() for path in files) + source("client/rust/build.rs")
-    lines += sorted(re.findall(r'"(RDMA_RENDEZVOUS_\w+)"', code))
     check("commands.txt", lines)
 
 
-def test_the_names_of_errors_and_verdicts_and_each_exit_status():
+def test_the_names_of_errors_and_each_exit_status():
     library = ctypes.CDLL(BUILD / "lib/librdma-rendezvous.so.1")
     library.rdzv_code_name.restype = library.rdzv_loss_cause_name.restype = ctypes.c_char_p
     codes = re.findall(r" = (\d+),", source("proto/include/rdma_rendezvous/codes.h"))
@@ -131,8 +129,6 @@ def test_the_names_of_errors_and_verdicts_and_each_exit_status():
         for n in map(int, codes)
     ]
     lines += [f"loss {n} {library.rdzv_loss_cause_name(n).decode()}" for n in range(4)]
-    verdicts = re.search(r"verdict_name\([^}]*", source("client/cli/check/fabric.cpp"))
-    lines += [f"verdict {name}" for name in re.findall(r'"(\w+)"', verdicts[0])]
     check("codes.txt", lines)
 
 

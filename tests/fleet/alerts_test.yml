@@ -80,4 +80,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: a}
             exp_annotations:
-              summary: The daemon on a has needed a restart for a day. Drain it, and restart it.
+              summary: The daemon on a has needed a restart for a day. Restart it; running jobs outlast that.

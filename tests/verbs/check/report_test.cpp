@@ -9,6 +9,15 @@ namespace {
 
 using verbs::check_mentions;
 
+TEST_CASE("verdicts keep the words that scripts read in the JSON") {
+  std::string words;
+  for (int each = 0; each <= static_cast<int>(Verdict::kSuspect); each++) {
+    words.append(verdict_name(static_cast<Verdict>(each))).push_back(' ');
+  }
+  CHECK(words ==
+        "ok untested down absent unusable mismatch unreachable corrupt slow cut_off suspect ");
+}
+
 TEST_CASE("a small job gets a matrix, and a pair is described by its earliest failure") {
   Fabric fabric = MadeUp(3, 1).run({}, false);
   for (Trial& trial : fabric.trials) {
