@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, SOURCE, cannot_run, needs_other_users
+from harness import BUILD, SOURCE, cannot_run
+from harness.build import needs_real_root
 
 US = "rdma-rendezvous"
 PROGRAMS = BUILD / "tests/bench/programs.json"
@@ -72,7 +73,7 @@ def test_a_job_between_distant_hosts_waits_for_the_network(system):
 
 
 def test_accounting_finds_what_the_tree_floor_is_known_to_do():
-    needs_other_users()  # tracepoints, too, are only for the real root
+    needs_real_root()  # for tracepoints
     ours, _, floor, _ = measure("account:2x2", f"{US},tree-floor", "--forms=host-list")
     assert floor["rank_system_calls"] == 4  # socket, connect, write and recv
     assert (floor["rank_local_writes"], floor["rank_link_writes"]) == (1, 0)

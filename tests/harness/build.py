@@ -30,6 +30,15 @@ def cannot_run(reason: str) -> NoReturn:
     pytest.skip(f"DID NOT RUN: {reason}")
 
 
+def uid_count() -> int:
+    return sum(map(int, Path("/proc/self/uid_map").read_text().split()[2::3]))
+
+
 def needs_other_users() -> None:
-    if int(Path("/proc/self/uid_map").read_text().split()[2]) == 1:
-        cannot_run("only the real root can start processes as other users")
+    if uid_count() == 1:
+        cannot_run("starting processes as other users takes root, or a range in /etc/subuid")
+
+
+def needs_real_root() -> None:
+    if uid_count() < 2**32 - 1:
+        cannot_run("it needs the real root")

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import SLACK, needs_other_users, results, wait_until
+from harness.build import uid_count
 from harness.scripted_rank import ScriptedRank, exchange_round, join_all, values
 
 PROMPT_MS = (1 + SLACK) * 1000
@@ -206,7 +207,7 @@ def test_members_may_compute_for_longer_than_any_timeout_of_the_daemon(cluster):
 def test_users_with_one_job_name_have_separate_jobs(cluster):
     needs_other_users()
     a, b = cluster.daemons("a", "b")
-    uids = [0, 1234, 4_000_000_000]
+    uids = [0, 1234, min(4_000_000_000, uid_count() - 3)]
     firsts = [a.exchange("job", 0, 2, uid, uid=uid) for uid in uids]
     wait_until(lambda: len(a.status()["jobs"]) == 3, "root to see every user's job")
     assert [job["uid"] for job in a.status(uid=1234)["jobs"]] == [1234]

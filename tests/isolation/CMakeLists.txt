@@ -3,6 +3,7 @@ target_link_libraries(memory-limit-tests PRIVATE rdzv_shell rdzv_doctest)
 add_test(NAME isolation.memory_limit COMMAND memory-limit-tests)
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_log.py test_memory.py test_sharing.py test_user_namespace.py)
+rdzv_add_pytest(test_log.py test_memory.py test_sharing.py)
+rdzv_add_pytest(test_user_namespace.py LABELS rig)
 # The sanitizers reserve terabytes of address space, and have costs of their own.
 rdzv_add_pytest(test_many_jobs.py test_out_of_memory.py LABELS once)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from harness import needs_other_users, results, wait_until
+from harness import results, wait_until
+from harness.build import needs_real_root
 
 NOBODY = 65534
 
@@ -19,7 +20,7 @@ def start_in_namespace(host, uid_map):
 
 
 def test_users_that_a_namespace_does_not_map_are_refused(cluster):
-    needs_other_users()
+    needs_real_root()
     a = cluster.host("a")
     start_in_namespace(a, "0 0 1\n1000 1000 1\n")
     for rank in [a.exchange("job", r, 2, r, uid=1500 + r) for r in range(2)]:
@@ -29,14 +30,14 @@ def test_users_that_a_namespace_does_not_map_are_refused(cluster):
 
 
 def test_a_mapped_nobody_is_refused_too_since_strangers_look_the_same(cluster):
-    needs_other_users()
+    needs_real_root()
     a = cluster.host("a")
     start_in_namespace(a, "0 0 65536\n")
     a.barrier("job", 0, 1, uid=NOBODY).failure(6, "denied", "user namespace")
 
 
 def test_nobody_is_served_where_every_user_is_mapped(cluster):
-    needs_other_users()
+    needs_real_root()
     host, inside = cluster.daemons("host")[0], cluster.host("inside")
     start_in_namespace(inside, f"0 0 {2**32 - 1}\n")
     for where in (host, inside):

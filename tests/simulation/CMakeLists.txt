@@ -25,6 +25,7 @@ else()
   add_test(NAME simulation COMMAND rdzv-simulate 5000)
   add_test(NAME simulation-scale COMMAND rdzv-simulate-scale 256)
 endif()
+set_tests_properties(simulation PROPERTIES COST 90) # the longest tests start first
 add_test(NAME simulation-scale-host-list COMMAND rdzv-simulate-scale --host-list 20 40)
 add_test(NAME simulation-scale-timeout COMMAND rdzv-simulate-scale --host-list --timeout 40)
 add_test(NAME simulation-scale-successor COMMAND rdzv-simulate-scale --successor 16 32)
