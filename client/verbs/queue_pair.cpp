@@ -108,7 +108,7 @@ Endpoint describe(const ibv_qp& qp, Endpoint port) {
   }
   port.qp_num = qp.qp_num;
   // At random, so that a late packet for an earlier queue pair of this number is not accepted.
-  std::random_device random;
+  thread_local std::random_device random;  // making one asks the processor, which a guest pays for
   port.psn = random() & kLargest24Bit;
   if (qp.qp_type == IBV_QPT_UD) {
     port.flags |= RDZV_VERBS_DATAGRAM;

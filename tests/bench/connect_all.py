@@ -25,12 +25,11 @@ def connecting(fabric: Fabric, options: argparse.Namespace, case: str) -> dict[s
     arguments = [case, options.rails]
     if case == "pair":
         ranks, arguments = [1, 1], ["mesh", options.rails, options.peers]
-    times, own_times = [], []
+    times = []
     for _ in range(options.trials):
         fabric.rewire(fabric.ports)
         report = results(fabric.launch(DRIVER, *arguments, ranks=ranks))[0]
         times.append(report["ms"])
-        own_times.append(report["own_ms"])
     by_device = Counter(command.device for command in fabric.commands(0))
     device_ms = max(by_device.values()) * options.command_ms
     return {
@@ -44,8 +43,6 @@ def connecting(fabric: Fabric, options: argparse.Namespace, case: str) -> dict[s
         "commands_of_all_devices": sum(by_device.values()),
         "device_ms": round(device_ms, 1),
         "ratio": round(statistics.median(times) / device_ms, 2),
-        "own_ms": round(statistics.median(own_times), 1),
-        "own_ratio": round(statistics.median(own_times) / device_ms, 2),
         "exchanges": len(report["received"]),
     }
 
