@@ -36,9 +36,8 @@ void declare_mesh_options(Parser& parser, rdma_rendezvous::Options& job) {
               job.hosts);
   parser.text({"--hostfile", "FILE", "The same from an Open MPI, MPICH, DeepSpeed or PBS file"},
               job.hostfile);
-  parser.text({"--network", "FILE", "An ibverbs-rs network file: speak the pairwise protocol"},
-              job.network);
-  parser.flag("--mesh", "Run the network file's job on the mesh protocol", job.network_as_mesh);
+  parser.text({"--network", "FILE", "Take the job from an ibverbs-rs network file"}, job.network);
+  parser.flag("--mesh", "Run that job on our protocol, not on ibverbs-rs's", job.network_as_mesh);
   parser.duration(
       {"--timeout", "DURATION", "Such as 500ms or 2m (RDMA_RENDEZVOUS_TIMEOUT, or 60s)"},
       job.timeout);

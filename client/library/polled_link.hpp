@@ -23,7 +23,8 @@ class PolledLink : public DaemonLink {
   // Sets what makes the wakeup's descriptor readable. Throws Error.
   void watch(const Interest& interest) {
     if (wakeup.watch(interest)) return;
-    throw Error(RDZV_IO, "cannot watch the daemon's socket: " + errno_text(errno));
+    const char* const remedy = errno == ENOSPC ? "; raise fs.epoll.max_user_watches" : "";
+    throw Error(RDZV_IO, "cannot watch the daemon's socket: " + errno_text(errno) + remedy);
   }
 
   Wakeup wakeup;
