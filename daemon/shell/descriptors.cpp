@@ -21,7 +21,7 @@ Descriptors::Descriptors() {
   getrlimit(RLIMIT_NOFILE, &limits);
   const rlimit raised{limits.rlim_max, limits.rlim_max};
   limit_ = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limits.rlim_max : limits.rlim_cur;
-  room_ = limit_ - std::min(limit_ / 2, kKeptAside + lookups());
+  room_ = limit_ - std::min(limit_, kKeptAside + lookups());
   // Once a process has threads, each doubling of its table stalls it for many milliseconds.
   const Fd highest(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, std::min(limit_, kFirstTableSize) - 1));
 }

@@ -115,7 +115,7 @@ def test_the_odd_call_is_named_with_its_host_and_latecomers_do_not_wait(cluster,
 @pytest.mark.parametrize("security", ["keyed", "insecure"])
 def test_a_root_with_no_descriptor_left_says_so(cluster, security):
     root = cluster.host("root")
-    root.start_daemon(wrapper=["prlimit", "--nofile=24"], security=security)
+    root.start_daemon(wrapper=["prlimit", "--nofile=38"], security=security)
     *holders, late = cluster.daemons(*"abcdefg", security=security)
     for host in holders:
         host.barrier(host.name, 0, 2, root="root")
@@ -124,6 +124,7 @@ def test_a_root_with_no_descriptor_left_says_so(cluster, security):
         3, "timeout", "limit of open files", "LimitNOFILE"
     )
     assert "allow" not in report["message"]
+    assert "Too many open files" not in root.daemon.log
 
 
 @pytest.mark.parametrize("stale", ["silent", "refusing"])
