@@ -208,7 +208,7 @@ class Job:
         self.size: int = handle.call(_lib.rdzv_job_size)
         self.name: str = os.fsdecode(handle.call(_lib.rdzv_job_name))
         self.device: str = os.fsdecode(handle.call(_lib.rdzv_job_device))  # a network file's ibdev
-        self.losses: dict[int, str] = {}  # by rank: "died", "left", "host_lost" or "evicted"
+        self.losses: dict[int, str] = {}  # the last wait_for_loss's causes, by rank
         self._shares_store = False
 
     @property
@@ -294,8 +294,8 @@ class Job:
 
     def wait_for_loss(self, timeout: Seconds | None = None) -> list[int]:
         """Returns the lost ranks, ascending, as soon as there is one, or none after `timeout`
-        seconds. `losses` then says why. It is no collective call, and another thread may make calls
-        meanwhile."""
+        seconds. `losses` then says why: "died", "left", "host_lost" or "evicted". It is no
+        collective call, and another thread may make calls meanwhile."""
         end = time.monotonic() + _patience(timeout)
         while True:
             left = max(end - time.monotonic(), 0) * 1000
