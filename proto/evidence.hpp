@@ -11,6 +11,9 @@ namespace rdzv {
 
 using Clues = std::map<std::string, std::string>;  // by what they are, such as "PBS_JOBID"
 
+// The one clue of a job that the user has named, and whose ranks a launcher has numbered.
+constexpr const char* kLaunchersName = "launcher's name";
+
 constexpr size_t kMostClues = 32;
 constexpr size_t kLongestEvidence = 4096;
 

@@ -153,9 +153,10 @@ struct CommandCount {
   uint32_t number = 0;         // from 1; 0 for a program, which meets any
   bool after_failure = false;  // so others may have completed the command that this one repeats
   bool gave_up = false;  // on a command since its last success, which others may have yet to run
+  uint64_t program = 0;  // a hash of the command line, if the job is all of one launch
 
   static void fields(auto& self, auto& visit) {
-    visit(self.number, self.after_failure, self.gave_up);
+    visit(self.number, self.after_failure, self.gave_up, self.program);
   }
 };
 

@@ -15,8 +15,6 @@
 namespace rdzv::cli {
 namespace {
 
-uint64_t hash_of(std::string_view text) { return std::stoull(digest(text), nullptr, 16) | 1; }
-
 struct Ancestor {
   pid_t pid = 0;
   pid_t parent = 0;

@@ -227,13 +227,25 @@ class Planner {
     return root;
   }
 
-  // What tells this call from others of its name. A name of the user's needs no evidence.
+  // What tells this call from others of its name.
   void add_identity(MeshRank& member, const Given& job, bool root_is_given) {
     if (words_.is_command_line()) {
       std::istringstream count(environment_[kCommandVariable].value);
       count >> member.command.number >> member.command.after_failure >> member.command.gave_up;
     }
-    if (!is_named_for(job, launch_)) return;
+    // Such a launcher starts every rank itself, whatever the job is called.
+    const bool is_whole_launch = is_named_afresh(launch_) && launch_.job && !told_.rank &&
+                                 is_launchers_job(member.size) &&
+                                 (options_.flags & RDZV_REPLACE) == 0;
+    if (is_whole_launch) {
+      // The commands of our own tool are told apart by their count.
+      member.command.program =
+          words_.is_command_line() ? 1 : hash_of(file_or_empty("/proc/self/cmdline"));
+    }
+    if (!is_named_for(job, launch_)) {
+      if (is_whole_launch) member.evidence = evidence_of({{kLaunchersName, launch_.job.value}});
+      return;
+    }
     Clues clues = launch_.evidence;
     if (launch_.master) clues.merge(master_clues(launch_, root_is_given ? member.root.host : ""));
     if (!is_named_afresh(launch_) || launch_.kind == Launcher::kFlux)

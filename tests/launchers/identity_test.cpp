@@ -119,6 +119,17 @@ TEST_CASE("a name of the user's has no evidence, but one that is made of the lau
   }
 }
 
+TEST_CASE(
+    "under a name of the user's, ranks that a launcher numbered meet only within its launch") {
+  const std::string named = " RDMA_RENDEZVOUS_JOB=j RDMA_RENDEZVOUS_ROOT=a";
+  CHECK(what_parts(kSlurm + named, kSlurm + named + " SLURM_STEP_ID=4") == kLaunchersName);
+  CHECK(what_parts(kFlux + named, kFlux + named + " FLUX_JOB_ID=f2") == kLaunchersName);
+  CHECK(what_parts(kSlurm + named, kSlurm + named + " PBS_JOBID=7 SLURM_PROCID=0").empty());
+  for (const char* own : {" RDMA_RENDEZVOUS_RANK=1", " RDMA_RENDEZVOUS_SIZE=100"}) {
+    CHECK(mesh(kSlurm + named + own).evidence.empty());
+  }
+}
+
 TEST_CASE("a launcher's name goes only with its own rank and size") {
   const std::string second = kSecondOfTwo + " RDMA_RENDEZVOUS_RANK=1 RDMA_RENDEZVOUS_SIZE=2";
   CHECK(outcome(second) == outcome(kSecondOfTwo));

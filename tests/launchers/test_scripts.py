@@ -1,4 +1,4 @@
-"""The commands of a script that gives them no step."""
+"""The commands and programs of a script that gives them no step."""
 
 import json
 import os
@@ -150,12 +150,52 @@ def test_a_count_ends_with_its_script(cluster: Cluster) -> None:
 
 
 def test_a_program_that_joins_again_meets_any_command(cluster: Cluster) -> None:
-    script, program = scripts(cluster, SLURM)
+    script, other = scripts(cluster, SLURM)
     script.exchange("old", "--timeout 50ms").answer()
-    program.run("RDMA_RENDEZVOUS_TIMEOUT=50ms example-exchange 2>/dev/null; echo $?")
-    assert program.answer() != 0
-    program.run("example-exchange >/dev/null 2>&1; echo $?")
+    assert program(other, "same", "50ms").answer() == 3
+    program(other, "same")
     assert script.exchange("qp").answer()[0] == "qp0"
+
+
+def program(script: Script, word: str, timeout: str = "60s") -> Script:
+    """It answers with its status, which is 3 for a timeout and 5 for a mismatch."""
+    script.run(f"RDMA_RENDEZVOUS_TIMEOUT={timeout} example-exchange {word} >&2; echo $?")
+    return script
+
+
+@pytest.mark.parametrize("late_is_first", [False, True])
+def test_a_late_program_never_meets_the_next_one(cluster: Cluster, late_is_first: bool) -> None:
+    early, late = scripts(cluster, SLURM)
+    assert program(early, "first", "50ms").answer() == 3
+    order = [(late, "first"), (early, "second")]
+    program(*order[not late_is_first])
+    cluster.hosts[0].wait_for_job("slurm-1.0", state="waiting")
+    program(*order[late_is_first])
+    assert late.answer() == 5
+    assert "rank 0 waited in this same program, gave up" in late.process.err
+    assert (program(late, "second").answer(), early.answer()) == (0, 0)
+
+
+def test_a_rank_that_is_two_programs_late_catches_up(cluster: Cluster) -> None:
+    early, late = scripts(cluster, SLURM)
+    assert program(early, "first", "50ms").answer() == 3
+    assert early.exchange("qp", "--timeout 50ms").answer()["error"] == "timeout"
+    program(early, "third")
+    assert program(late, "first").answer() == 5
+    assert late.exchange("qp").answer()["error"] == "mismatch"
+    assert (program(late, "third").answer(), early.answer()) == (0, 0)
+
+
+def test_ranks_may_run_different_programs_and_come_back_to_one(cluster: Cluster) -> None:
+    server, client = scripts(cluster, SLURM)
+    assert program(server, "server", "50ms").answer() == 3
+    program(server, "server")
+    assert (program(client, "client").answer(), server.answer()) == (0, 0)
+    for word in "first", "second":
+        assert program(server, word, "50ms").answer() == 3
+    program(server, "first")
+    cluster.hosts[0].wait_for_job("slurm-1.0", state="waiting")
+    assert (program(client, "first").answer(), server.answer()) == (0, 0)
 
 
 def test_commands_that_a_person_types_are_not_counted(cluster: Cluster) -> None:

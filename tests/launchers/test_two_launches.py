@@ -43,6 +43,29 @@ def test_two_batch_jobs_on_one_node_are_two_jobs(
     assert results([y1, worker(a, 0, "y", y)]) == [["y0", "y1"]] * 2
 
 
+def task_of_step(host: Host, step: int, rank: int, **options: Any) -> Process:
+    env = {"SLURM_JOB_ID": 1, "SLURM_STEP_ID": step, "SLURM_STEP_NUM_TASKS": 2}
+    env["SLURM_PROCID"] = rank
+    return host.cli("exchange", "--json", job="train", root="a", data=step, env=env, **options)
+
+
+def test_two_steps_that_the_user_gave_one_name_are_two_jobs(cluster: Cluster) -> None:
+    a, b = cluster.daemons("a", "b")
+    first = [task_of_step(a, 7, 0), task_of_step(b, 8, 1)]
+    wait_for_missing(a, [0], [1])
+    rest = [task_of_step(b, 7, 1), task_of_step(a, 8, 0)]
+    assert results(first + rest) == [[7, 7], [8, 8]] * 2
+
+
+def test_ranks_of_two_steps_meet_once_the_user_numbers_them(cluster: Cluster) -> None:
+    (a,) = cluster.daemons("a")
+    waiting = task_of_step(a, 7, 0)
+    wait_for_missing(a, [1])
+    task_of_step(a, 8, 1, timeout="500ms").failure(3, "timeout", "slurm-1.7", "RENDEZVOUS_RANK")
+    numbered = a.exchange("train", 1, 2, 8, root="a", env={"SLURM_JOB_ID": 1, "SLURM_STEP_ID": 8})
+    assert results([waiting, numbered]) == [[7, 8]] * 2
+
+
 def test_each_timeout_shows_what_differed(cluster: Cluster) -> None:
     _, b = cluster.daemons("a", "b")
     ranks = [worker(b, rank, "x", {"PBS_JOBID": 7 + rank}, timeout="1s") for rank in (0, 1)]

@@ -46,15 +46,6 @@ Error FormingGroup::sizes_differ(const Holder& newcomer) const {
           {other, rank}};
 }
 
-Error FormingGroup::left_behind(const mesh::Claim& claim, const Lead& lead) const {
-  return {RDZV_MISMATCH,
-          fmt::format("this is command {} of rank {}, but rank {} has gone on to command {}. After "
-                      "a failure, commands with no step meet only if they are equally far on in "
-                      "their scripts. To pair them otherwise, give each a --step",
-                      claim.command.number, claim.arrival.rank, lead.rank, lead.command),
-          {lead.rank}};
-}
-
 void FormingGroup::doubt(const Clues& other) {
   cancel(in_doubt(first_difference(other, evidence_.clues())));
 }
@@ -73,10 +64,12 @@ std::string FormingGroup::tell_of(const FormingGroup& other, const RankSet& miss
   const std::string& host = other.empty() ? other.absences_.at(rank).host
                                           : other.hosts_.at(other.holders_.at(rank).host).name;
   return fmt::format(
-      "but rank {} {} on {} as another launch, whose {} is {} and not {}. If they are one launch, "
-      "give all its ranks a name of your own, as with RDMA_RENDEZVOUS_JOB",
-      rank, other.empty() ? "waited" : "is waiting", host, printable(difference->what),
-      quote(difference->other), quote(difference->one));
+      "but rank {} {} on {} as another launch, whose {} is {} and not {}. If they are one {}", rank,
+      other.empty() ? "waited" : "is waiting", host, printable(difference->what),
+      quote(difference->other), quote(difference->one),
+      difference->what == kLaunchersName
+          ? "job, give each process its rank, as with RDMA_RENDEZVOUS_RANK"
+          : "launch, give all its ranks a name of your own, as with RDMA_RENDEZVOUS_JOB");
 }
 
 mesh::JobName FormingGroup::full_name() const {

@@ -112,7 +112,7 @@ void FormingGroup::open(uint32_t size) {
   }
   attempt_++;
   tally_ = Tally(size);
-  furthest_ = furthest_after_giving_up_ = {};
+  scripts_.forget_commands();
   opened_at_ = now();
   expectation_.reset();
   diagnosis_.forget();
@@ -125,8 +125,8 @@ void FormingGroup::seat(const Holder& holder) {
   const Rank rank = claim.arrival.rank;
   if (holders_.empty()) open(claim.size);
   if (claim.size != tally_.size()) return refuse_all(sizes_differ(holder), &holder);
-  if (const Lead* lead = ahead_of(claim)) return refuse(holder, share(left_behind(claim, *lead)));
-  follow(claim);
+  if (const auto late = scripts_.check(claim)) return refuse(holder, share(*late));
+  if (scripts_.follow(claim)) turn_away_stragglers();
   holders_.emplace(rank, holder);
   tally_.add(claim.arrival);
   end_absence(rank);
@@ -135,24 +135,13 @@ void FormingGroup::seat(const Holder& holder) {
   if (tally_.result_bytes() > settings().max_result) refuse_all(result_too_large(settings()));
 }
 
-const FormingGroup::Lead* FormingGroup::ahead_of(const mesh::Claim& claim) const {
-  const Lead& lead = claim.command.after_failure ? furthest_ : furthest_after_giving_up_;
-  return claim.command.number != 0 && claim.command.number < lead.command ? &lead : nullptr;
-}
-
-// A script never goes back, so ranks that are behind this one would wait in vain.
-void FormingGroup::follow(const mesh::Claim& claim) {
-  const Lead lead{claim.command.number, claim.arrival.rank};
-  const bool is_furthest = lead.command > furthest_.command;
-  const bool skips = claim.command.gave_up && lead.command > furthest_after_giving_up_.command;
-  if (is_furthest) furthest_ = lead;
-  if (skips) furthest_after_giving_up_ = lead;
-  if (!is_furthest && !skips) return;
+void FormingGroup::turn_away_stragglers() {
   Cause cause;
   for (auto next = holders_.begin(); next != holders_.end();) {
     const auto& [rank, holder] = *next++;
-    if (ahead_of(holder.claim) == nullptr) continue;
-    const auto why = share(left_behind(holder.claim, lead));
+    const std::optional<Error> late = scripts_.check(holder.claim);
+    if (!late) continue;
+    const auto why = share(*late);
     refuse(holder, why);
     while (const auto contender = contenders_.extract(rank)) {
       refuse(contender.mapped(), why);
@@ -235,6 +224,7 @@ void FormingGroup::unseat(Rank rank, const Cause& cause, Blame blame) {
   const Holder holder = holders_.extract(rank).mapped();
   absences_[rank] = {cause, hosts_.at(holder.host).name, blame, attempt_};
   tally_.remove(holder.claim.arrival);
+  scripts_.note_failure(holder.claim);
   exit(holder.host);
 }
 
@@ -341,8 +331,8 @@ void FormingGroup::changed() {
       judge_.start_within(!tally_.agrees() && tally_.decided() ? 0s : Tally::kVotingTime);
     }
   }
-  const size_t entries =
-      holders_.size() + contenders_.size() + absences_.size() + hosts_.size() + refusals_.size();
+  const size_t entries = holders_.size() + contenders_.size() + absences_.size() + hosts_.size() +
+                         refusals_.size() + scripts_.entries();
   charge_.set(2 * sizeof(*this) + 5 * name_.job.size() + evidence_.footprint() +
               entries * kBytesPerEntry + tally_.footprint() + diagnosis_.footprint() +
               earlier_bytes_ + (verdict_ ? footprint(*verdict_) : 0));

@@ -10,6 +10,7 @@
 #include "daemon/core/job/root/expectation.hpp"
 #include "daemon/core/job/root/launch_evidence.hpp"
 #include "daemon/core/job/root/root_parts.hpp"
+#include "daemon/core/job/root/script_progress.hpp"
 #include "daemon/core/job/root/tally.hpp"
 #include "daemon/core/report/near_misses.hpp"
 
@@ -77,11 +78,6 @@ class FormingGroup {
     bool at_deadline = false;
     uint64_t known = 0;
   };
-  // The rank that is furthest on in its script.
-  struct Lead {
-    uint32_t command = 0;
-    Rank rank = 0;
-  };
   using Cause = std::shared_ptr<const std::string>;
 
   // In forming_group.cpp: who holds which rank.
@@ -91,8 +87,7 @@ class FormingGroup {
   void renew(Holder& known, const Holder& again);
   void open(uint32_t size);
   void seat(const Holder& holder);
-  const Lead* ahead_of(const mesh::Claim& claim) const;
-  void follow(const mesh::Claim& claim);
+  void turn_away_stragglers();
   void end_absence(Rank rank);
   void unseat(Rank rank, const Cause& cause, Findings::Blame blame);
   void promote(Rank rank);
@@ -110,7 +105,6 @@ class FormingGroup {
   // In forming_diagnosis.cpp: why it has not formed.
   Error duplicate(const Holder& holder, const Holder& contender) const;
   Error sizes_differ(const Holder& newcomer) const;
-  Error left_behind(const mesh::Claim& claim, const Lead& lead) const;
   std::string tell_of(const FormingGroup& other, const RankSet& missing) const;
   mesh::JobName full_name() const;
   void investigate();
@@ -136,8 +130,7 @@ class FormingGroup {
   Time opened_at_;
   Tally tally_;  // of the holders
   LaunchEvidence evidence_;
-  Lead furthest_;
-  Lead furthest_after_giving_up_;
+  ScriptProgress scripts_;
   bool investigating_ = false;
   std::map<Rank, Holder> holders_;
   std::multimap<Rank, Holder> contenders_;  // for each rank, the oldest first
