@@ -77,7 +77,7 @@ def test_it_needs_no_option_under_srun(cluster, tmp_path):
 def test_ports_that_do_not_reach_each_other_are_named(cluster, tmp_path):
     fabric = Fabric(cluster, lambda host: MACHINES["two-subnets"](host)[:3], timing=QUICK)
     found = only_report(tmp_path, on_both(fabric, tmp_path))
-    assert "FAILED  check --connect-all\nFAILED  check\n" in found["Summary"]
+    assert re.search("FAILED  check --connect-all\n +.*mlx5_1.*\nFAILED  check\n", found["Summary"])
     assert re.search("host1 mlx5_1.*host0 mlx5_1.*subnets", found["check --connect-all"])
     assert "wrote to" not in found["check --connect-all"]
 

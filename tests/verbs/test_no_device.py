@@ -41,7 +41,8 @@ def test_check_still_says_so_when_the_others_never_come(host):
 
 def test_report_writes_its_file_all_the_same(host, tmp_path):
     command = "env", "-C", tmp_path, "rdma-rendezvous", "report", "--hosts", "a"
-    assert "FAILED  check --connect-all" in host.spawn(*command).expect(1).out
+    summary = host.spawn(*command).expect(1).out
+    assert "no RDMA device" in summary.partition("FAILED  check --connect-all\n")[2].split("\n")[0]
     text = (tmp_path / "rdma-report-a.txt").read_text()
     assert "verbs libibverbs.so.1." in text and "ranks 0-1 (a): no RDMA device" in text
 

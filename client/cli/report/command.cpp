@@ -123,6 +123,17 @@ std::string without_key_ids(std::string_view message) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
+// The last line in which a rank says what went wrong: an error of the tool, or a finding of doctor.
+std::string_view last_complaint(std::string_view output) {
+  std::string_view complaint;
+  for (const std::string_view line : split(output, '\n')) {
+    for (const std::string_view start : {"rdma-rendezvous: ", "failed "}) {
+      if (line.starts_with(start)) complaint = trim(line.substr(start.size()));
+    }
+  }
+  return complaint;
+}
+
 class Reporter final : public Waiter {
  public:
   Reporter(rdma_rendezvous::Options options, JobPlan plan)
@@ -214,9 +225,12 @@ class Reporter final : public Waiter {
     ranks_.reset();
     results_ += fmt::format("\n== rdma-rendezvous {}\n", test_);
     for (const Part& part : parts) results_ += part.text;
-    const bool passed = std::ranges::all_of(parts, &Part::passed);
-    verdicts_.push_back(fmt::format("{:<8}{}", passed ? "ok" : "FAILED", test_));
-    passed_ = passed_ && passed;
+    const auto failed = std::ranges::find(parts, false, &Part::passed);
+    verdicts_.push_back(fmt::format("{:<8}{}", failed == parts.end() ? "ok" : "FAILED", test_));
+    if (failed == parts.end()) return;
+    passed_ = false;
+    const std::string_view why = last_complaint(failed->text);
+    if (!why.empty()) verdicts_.back() += fmt::format("\n{:10}{}", "", printable(why));
   }
 
   void conclude() {
