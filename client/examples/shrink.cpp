@@ -20,7 +20,7 @@ struct Memory {
   uint64_t in, out;
 };
 
-void write_to(const rdzv::verbs::Mesh& mesh, uint32_t peer, Memory& memory) {
+void write_to(rdzv::Job& job, const rdzv::verbs::Mesh& mesh, uint32_t peer, Memory& memory) {
   const rdzv_verbs_region target = mesh.remote(peer).region();
   ibv_sge source{reinterpret_cast<uintptr_t>(&memory.out), sizeof memory.out, mesh.mr()->lkey};
   ibv_send_wr write{.sg_list = &source,
@@ -31,7 +31,10 @@ void write_to(const rdzv::verbs::Mesh& mesh, uint32_t peer, Memory& memory) {
   ibv_send_wr* refused = nullptr;
   ibv_wc done{.status = IBV_WC_GENERAL_ERR};
   if (ibv_post_send(mesh.qp(peer), &write, &refused) == 0) {
-    while (ibv_poll_cq(mesh.cq(), 1, &done) == 0) continue;
+    // The job knows of a loss at once, where the adapter would retry for half a minute.
+    while (ibv_poll_cq(mesh.cq(), 1, &done) == 0) {
+      if (!job.wait_for_loss({}).empty()) throw rdzv::Error(RDZV_PEER_FAILED, "a rank was lost");
+    }
   }
   if (done.status != IBV_WC_SUCCESS) throw rdzv::Error(RDZV_VERBS, ibv_wc_status_str(done.status));
 }
@@ -55,7 +58,7 @@ std::optional<rdzv::Job> run(rdzv::Job& job, Progress& progress, bool doomed) {
   for (; progress.step < kSteps; progress.step++) {
     if (doomed && progress.step == 2) std::raise(SIGKILL);
     memory.out = 100 * progress.step + job.rank();
-    write_to(mesh, next, memory);
+    write_to(job, mesh, next, memory);
     // This is also the step's barrier.
     if (auto larger = job.grow(lacking)) return larger;
   }
