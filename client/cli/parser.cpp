@@ -167,7 +167,11 @@ const Command* parse_command_line(const std::vector<std::string>& given) {
   program.require_subcommand(1);
   std::string fault;
   std::ranges::sort(registered_commands(), std::less<std::string_view>(), &Command::name);
+  // Declaring every command's options would take longer than most commands do.
+  const bool names_one =
+      !words.empty() && std::ranges::count(registered_commands(), words[0], &Command::name) > 0;
   for (const Command& command : registered_commands()) {
+    if (names_one && words[0] != command.name) continue;
     Parser parser(*program.add_subcommand(command.name)->group("Commands"), fault);
     command.declare(parser);
   }
