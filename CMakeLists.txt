@@ -48,6 +48,9 @@ if(RDZV_SANITIZE)
     # Clang 14 cannot compile a coroutine with the check of function types, which GCC lacks.
     add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/ubsan-ignore
       -fno-sanitize=function)
+    # These three would describe every use of a pointer, in tables that each process must load and
+    # scan for leaks. So they stop it with SIGILL instead.
+    add_compile_options(-fsanitize-trap=null,alignment,pointer-overflow)
     add_link_options(--driver-mode=g++) # C programs too load our C++ library
   endif()
   # Relocating UBSan's tables would take much of a short process's time.
@@ -79,7 +82,7 @@ if(RDZV_PROGRAMS)
 endif()
 
 # Compiles a target's sources as one, which saves reading their headers again and again. Those that
-# follow the target stay apart. Lint takes them all one by one, so a missing include still shows.
+# follow the target stay apart. `./dev lint FILE` takes a file alone, so a missing include shows.
 function(rdzv_compile_together target)
   foreach(source IN LISTS ARGN)
     set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

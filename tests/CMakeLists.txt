@@ -2,6 +2,7 @@
 find_package(doctest REQUIRED)
 add_library(rdzv_doctest STATIC doctest_main.cpp)
 target_link_libraries(rdzv_doctest PUBLIC doctest::doctest)
+target_compile_options(rdzv_doctest PUBLIC -O0) # optimizing a test takes longer than running it
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 from fabric import MACHINES, RANK, Fabric, Timing
+from fabric.fabric import MODEL
 from harness import Cluster
 
 
@@ -19,6 +20,8 @@ def main() -> int:
     split = [*sys.argv, "--"].index("--")
     arguments = parser.parse_args(sys.argv[1:split])
     command = sys.argv[split:][1:] or [str(RANK)]
+    if not MODEL.exists():
+        parser.error("the model is not built. Run ./dev test -R fabric.model first")
     timing = Timing(command=arguments.command_ms / 1000, lost=1)
     with closing(Cluster()) as cluster:
         fabric = Fabric(cluster, MACHINES[arguments.machine], arguments.hosts, timing)

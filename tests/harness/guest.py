@@ -60,6 +60,9 @@ class Guest:
         self._preamble = preamble
         self._started = 0
         settings = {"NODE": node, "LINK": folder, "SHARE": self.share, "TIMEOUT": LIFETIME}
+        settings["INPUT"] = pipe = folder / f"input{node}"
+        os.mkfifo(pipe)
+        self._input = pipe.open("r+b", buffering=0)  # for writing alone, it would wait for QEMU
         settings["SYSTEMD"] = "1" if systemd else ""
         settings["SPARE"] = "1" if spare else ""
         with self._log.open("w") as log:
@@ -78,9 +81,8 @@ class Guest:
         """It runs as root, and stops at its first failing command."""
         self._started += 1
         stem = self.share / str(self._started)
-        draft = stem.with_suffix(".draft")
-        draft.write_text(f"{self._preamble}\n{script}\n")
-        draft.rename(stem.with_suffix(".sh"))
+        stem.with_suffix(".sh").write_text(f"{self._preamble}\n{script}\n")
+        self._input.write(f"{stem.name}\n".encode())
         return Command(self, stem)
 
     def run(self, script: str, status: int = 0) -> Outcome:
@@ -90,12 +92,13 @@ class Guest:
         self.run(f"until {condition}; do ((SECONDS < {PATIENCE // 2})); sleep 0.3; done")
 
     def close(self) -> None:
-        (self.share / "stop").touch()
+        self._input.write(b"stop\n")
         try:
             self._vm.wait(30)
         except subprocess.TimeoutExpired:
             self._vm.terminate()
             self._vm.wait()
+        self._input.close()
 
 
 @contextmanager

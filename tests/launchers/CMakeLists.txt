@@ -3,6 +3,9 @@ add_executable(launch-tests job_plan_test.cpp launcher_test.cpp identity_test.cp
 rdzv_compile_together(launch-tests)
 target_link_libraries(launch-tests PRIVATE rdzv_launch rdzv_doctest)
 add_test(NAME launchers.plan COMMAND launch-tests)
+if(RDZV_SANITIZE)
+  set_tests_properties(launchers.plan PROPERTIES ENVIRONMENT RDZV_NESTINGS=800)
+endif()
 
 include(../harness/pytest.cmake)
 rdzv_add_pytest(test_env.py test_files.py test_scripts.py test_steps.py test_two_launches.py)

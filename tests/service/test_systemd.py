@@ -28,16 +28,22 @@ INSTALL = f"{DPKG} -i /run/share/*.deb {OR_SHOW_WHY}"
 # Only these two have a part in restarting the daemon.
 REINSTALL = f"{DPKG} -i /run/share/rdma-rendezvous{{-tools,}}_*.deb {OR_SHOW_WHY}"
 
-# The guests see this machine's files, and a container's forbid services to start. dpkg checks the
-# dependencies against the real database, but without the other packages' lists of files, which
-# take it a minute to read under emulation.
+# The guests see this machine's files, and a container's forbid services to start.
 PREPARE = f"""
     rm -f /usr/sbin/policy-rc.d {KEY}
-    cp /var/lib/dpkg/status /run/status
     mount -t tmpfs -o mode=755 tmpfs /var/lib/dpkg
     mkdir /var/lib/dpkg/info /var/lib/dpkg/updates
-    mv /run/status /var/lib/dpkg/status
+    cp /run/share/status /var/lib/dpkg
     echo 1 >/var/lib/dpkg/info/format"""
+
+
+def describe_dependencies(guest):
+    """dpkg checks them against this machine's real entries. All of its database would take minutes
+    to read under emulation."""
+    lists = [run("dpkg-deb", "-f", package, "Depends") for package in guest.share.rglob("*.deb")]
+    names = set(re.findall(r"(?:^|, )([\w.+-]+)", ", ".join(lists)))
+    others = [name for name in names if "rdma-rendezvous" not in name]
+    (guest.share / "status").write_text(run("dpkg-query", "--status", *others))
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +54,12 @@ def nodes(tmp_path_factory):
             for guest in guests:
                 shutil.copy(package, guest.share)
         one, two = guests
+        describe_dependencies(one)
         installing = one.start(f"{PREPARE}\n{INSTALL}")
         old = released()
         script = old.source / "packaging/build-deb"
         run(script, two.share / "released", old.programs.parent, DPKG_DEB_COMPRESSOR_TYPE="gzip")
+        describe_dependencies(two)
         two.run(f"{PREPARE}\n{INSTALL_RELEASED}")
         installing.expect()
         yield guests
