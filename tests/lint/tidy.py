@@ -1,7 +1,7 @@
 """Runs clang-tidy on sources, grouped as a build folder compiles them: tidy.py FOLDER SOURCE...
 
-Nearly all of clang-tidy's time goes on headers, so a part's sources are read as one. They are joined
-and not included, because some checks look only at the main file.
+Nearly all of clang-tidy's time goes on headers, so a part's sources are read as one. They are
+joined and not included, because some checks look only at the main file.
 """
 
 import json
