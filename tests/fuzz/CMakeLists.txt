@@ -19,5 +19,5 @@ add_library(fuzzers-for-lint OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(fuzzers-for-lint PRIVATE rdzv_launch)
 
 add_test(NAME fuzz COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run)
-set_tests_properties(fuzz PROPERTIES LABELS rig TIMEOUT 900 SKIP_RETURN_CODE 77
+set_tests_properties(fuzz PROPERTIES LABELS rig COST 200 TIMEOUT 900 SKIP_RETURN_CODE 77
   ENVIRONMENT RDZV_BUILD=${PROJECT_BINARY_DIR})

@@ -16,4 +16,4 @@ set_tests_properties(service.promtool PROPERTIES FIXTURES_SETUP promtool SKIP_RE
 set_tests_properties(service.observing PROPERTIES FIXTURES_REQUIRED promtool)
 
 # Its two guests each need a processor.
-set_tests_properties(service.systemd PROPERTIES PROCESSORS 2 FIXTURES_REQUIRED release)
+set_tests_properties(service.systemd PROPERTIES PROCESSORS 2 COST 500 FIXTURES_REQUIRED release)

@@ -31,4 +31,4 @@ rdzv_add_pytest(test_no_device.py test_page.py)
 # The guests' first start downloads a kernel, and they reach nothing but each other.
 rdzv_add_pytest(test_soft_roce LABELS rig TIMEOUT 2400 NOT_ISOLATED)
 # Its two guests each need a processor.
-set_tests_properties(verbs.soft_roce PROPERTIES PROCESSORS 2)
+set_tests_properties(verbs.soft_roce PROPERTIES PROCESSORS 2 COST 400)
