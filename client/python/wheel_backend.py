@@ -59,9 +59,9 @@ def _metadata() -> str:
 def _cmake(*arguments: object) -> None:
     if not shutil.which("cmake") or subprocess.run(["cmake", *map(str, arguments)]).returncode:
         raise SystemExit(
-            "cannot build rdma-rendezvous. That needs CMake, pkg-config, a C++20 compiler, and the "
-            "headers of libuv, RapidJSON, fmt, rdma-core, CLI11 and OpenSSL 3. Install those, or a "
-            "wheel that was built on a machine like this one"
+            "cannot build rdma-rendezvous. That needs CMake, make, pkg-config, a C++20 compiler, "
+            "and the headers of libuv, RapidJSON, fmt, rdma-core, CLI11 and OpenSSL 3. Install "
+            "those, or a wheel that was built on a machine like this one"
         )
 
 
