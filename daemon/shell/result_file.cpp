@@ -21,10 +21,11 @@ ResultFile::Charged::~Charged() {
   }
 }
 
-ResultFile::ResultFile(std::shared_ptr<Lease> charge) : held_(std::make_shared<Charged>()) {
+ResultFile::ResultFile(KeptResults& kept, std::shared_ptr<Lease> charge)
+    : held_(std::make_shared<Charged>()) {
   held_->charge = std::move(charge);
   held_->file.reset(memfd_create("rdma-rendezvous-result", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!held_->file) fail();
+  held_->file ? kept.add(held_->file, held_->charge) : fail();
 }
 
 void ResultFile::append(const Rope& bytes) {

@@ -5,13 +5,14 @@
 #include <memory>
 
 #include "common/send_queue.hpp"
+#include "daemon/shell/kept_results.hpp"
 
 namespace rdzv {
 
 class ResultFile {
  public:
-  // The charge lasts until the last client's queue has let go of the file.
-  explicit ResultFile(std::shared_ptr<Lease> charge);
+  // The charge lasts until the daemon and its clients have all let go of the file.
+  ResultFile(KeptResults& kept, std::shared_ptr<Lease> charge);
 
   void append(const Rope& bytes);
   // Null if anything has failed, and then error() is the errno value.

@@ -227,7 +227,7 @@ void Sockets::perform(const action::Resume& resume) {
 }
 
 void Sockets::perform(action::OpenFile&& open) {
-  files_.try_emplace(open.handle, std::move(open.charge));
+  files_.try_emplace(open.handle, kept_, std::move(open.charge));
 }
 
 void Sockets::perform(const action::Append& append) {

@@ -79,6 +79,7 @@ class Sockets final : private Connection::Owner {
   std::vector<Connection*> attended_;
   bool performing_ = false;  // from the first action until flush(), when events are postponed
   std::vector<Event> postponed_;
+  KeptResults kept_{loop_, log_};
   std::map<Handle, ResultFile> files_;
   ClientTurns turns_;
   std::optional<Listener> local_listener_;

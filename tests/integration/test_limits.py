@@ -1,6 +1,9 @@
 """Each limit is refused at once and by name, and the daemon recovers."""
 
 import json
+import mmap
+import os
+import socket
 import time
 
 from harness import SANITIZED, SLACK, needs_other_users, results, wait_until
@@ -150,6 +153,30 @@ def test_a_users_memory_is_capped_and_other_users_go_on(cluster):
     holder.process.kill()
     wait_until(lambda: a.metric("quota_memory_bytes") < 1 << 20, "the memory to be released")
     assert greedy.pattern(3 << 20).value() == [3 << 20]
+
+
+def test_a_large_result_counts_for_as_long_as_any_process_keeps_it(cluster):
+    (a,) = cluster.daemons("a", max_user_memory="16MiB")
+    client = a.connect_to_daemon()
+    client.sendall(HELLO + join_mesh(b"job", 0, 1))
+    mappings = []
+    for _ in range(6):
+        client.sendall(call_exchange(bytes(2 << 20), kind=0))
+        files = []
+        while not files:
+            data, files, _, _ = socket.recv_fds(client, 4096, 1)
+            assert data
+        mappings.append(mmap.mmap(files[0], 0, mmap.MAP_PRIVATE))
+        os.close(files[0])
+    client.close()
+    wait_until(lambda: a.metric("jobs") == 0, "the job to end")
+    rank = ScriptedRank(a).join(job="more", rank=0, size=1)
+    assert "Free the results" in rank.pattern(3 << 20).failure("limit").message
+    mappings.clear()
+    wait_until(lambda: a.metric("quota_memory_bytes") < 1 << 20, "the memory to be released")
+    rank = ScriptedRank(a).join(job="most", rank=0, size=1)
+    for _ in range(12):
+        assert rank.pattern(3 << 20).value() == [3 << 20]
 
 
 def test_unfinished_requests_count_against_a_users_memory(cluster):

@@ -1,4 +1,4 @@
-add_executable(memory-limit-tests memory_limit_test.cpp)
+add_executable(memory-limit-tests kept_results_test.cpp memory_limit_test.cpp)
 target_link_libraries(memory-limit-tests PRIVATE rdzv_shell rdzv_doctest)
 add_test(NAME isolation.memory_limit COMMAND memory-limit-tests)
 

@@ -45,15 +45,17 @@ std::optional<Error> Ledger::check(const Account& held, uint64_t bytes, uint64_t
   const uint64_t own = held.memory + bytes;
   if (own > quota.value_or(kDefaultQuota) + leeway) {
     return over(held.uid, format_size(quota.value_or(kDefaultQuota)) + " of memory",
-                "max-user-memory");
+                "max-user-memory",
+                "Free the results that its ranks keep, wait for its other jobs to end");
   }
   if (*total_ + bytes + (quota ? 0 : own) <= room_for_all() + leeway) return std::nullopt;
   return Error(
       RDZV_LIMIT,
-      fmt::format("uid {} has used up its share of the {} MiB of memory that the daemon on "
-                  "{} may use (see max-user-memory). Send less, wait for other jobs to "
-                  "end, or raise the daemon's limit (MemoryMax= under systemd)",
-                  held.uid, self_.machine.memory_limit >> 20, self_.name()));
+      fmt::format(
+          "uid {} has used up its share of the {} MiB of memory that the daemon on "
+          "{} may use (see max-user-memory). Send less, free results, wait for other jobs to "
+          "end, or raise the daemon's limit (MemoryMax= under systemd)",
+          held.uid, self_.machine.memory_limit >> 20, self_.name()));
 }
 
 // What the allocator wastes comes on top of the charges.
@@ -104,11 +106,10 @@ uint32_t Ledger::count(Uid uid, Resource resource) const {
   return account(uid).counts.at(static_cast<size_t>(resource));
 }
 
-Error Ledger::over(Uid uid, const std::string& amount, const char* key) const {
-  return {RDZV_LIMIT,
-          fmt::format("uid {} has used up its quota of {} on {}. Wait for its other jobs to end, "
-                      "or raise {} in the daemon's configuration",
-                      uid, amount, self_.name(), key)};
+Error Ledger::over(Uid uid, const std::string& amount, const char* key, const char* remedy) const {
+  return {RDZV_LIMIT, fmt::format("uid {} has used up its quota of {} on {}. {}, "
+                                  "or raise {} in the daemon's configuration",
+                                  uid, amount, self_.name(), remedy, key)};
 }
 
 Charge::Charge(Ledger& ledger, Uid uid, uint64_t bytes)

@@ -62,7 +62,8 @@ class Ledger {
   uint32_t count(Uid uid, Resource resource) const;
   std::optional<Error> check(const Account& held, uint64_t bytes, uint64_t leeway = 0) const;
   uint64_t room_for_all() const;
-  Error over(Uid uid, const std::string& amount, const char* key) const;
+  Error over(Uid uid, const std::string& amount, const char* key,
+             const char* remedy = "Wait for its other jobs to end") const;
 
   const Self& self_;
   std::shared_ptr<uint64_t> total_ = std::make_shared<uint64_t>();
