@@ -160,6 +160,22 @@ struct CommandCount {
   }
 };
 
+// torchrun starts no worker before all its agents run. So a worker that is older than the agent of
+// another rank is left over from an earlier launch. An age that is not known is 0.
+struct LaunchAge {
+  uint64_t agent_ms = 0;
+  uint64_t worker_ms = 0;
+  uint64_t clock_ms = 0;  // since 1970, when they had those ages
+
+  LaunchAge after(uint64_t ms) const {
+    const auto later = [ms](uint64_t value) { return value == 0 ? 0 : value + ms; };
+    return {later(agent_ms), later(worker_ms), later(clock_ms)};
+  }
+  static void fields(auto& self, auto& visit) {
+    visit(self.agent_ms, self.worker_ms, self.clock_ms);
+  }
+};
+
 // One rank of a mesh job. A daemon leaves the placement encoded, as Bytes.
 template <class PlacementForm>
 struct BasicMeshRank {

@@ -67,9 +67,10 @@ struct Claim {
   uint64_t elapsed_ms = 0;  // as in the rank's Call, so it grows each time that the rank reconnects
   uint32_t pid_space = 0;
   CommandCount command;
+  std::optional<LaunchAge> age;
   static void fields(auto& self, auto& visit) {
     visit(self.arrival, self.size, self.ticket, self.pid, self.has_placement, self.elapsed_ms,
-          self.pid_space, self.command);
+          self.pid_space, self.command, self.age);
   }
 };
 

@@ -26,15 +26,9 @@ struct Ancestor {
 
 std::optional<Ancestor> read_ancestor(pid_t pid) {
   constexpr uint32_t kForkedWithNoExec = 0x40;
-  const std::string stat = file_or_empty(fmt::format("/proc/{}/stat", pid));
-  const size_t name_end = stat.rfind(") ");
-  if (name_end == std::string::npos) return std::nullopt;
-  const auto fields = split(std::string_view(stat).substr(name_end + 2), ' ');
-  // As proc(5) numbers them.
-  const auto field = [&](size_t n) {
-    return n - 3 < fields.size() ? std::string(fields[n - 3]) : "";
-  };
-  const auto number = [&](size_t n) { return Given{field(n)}.number().value_or(0); };
+  const ProcessStat stat(pid);
+  if (!stat) return std::nullopt;
+  const auto number = [&](size_t n) { return Given{stat.field(n)}.number().value_or(0); };
   std::error_code hidden;
   const std::string program =
       std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), hidden).filename();
@@ -43,7 +37,7 @@ std::optional<Ancestor> read_ancestor(pid_t pid) {
   return Ancestor{pid,
                   static_cast<pid_t>(number(4)),
                   program.substr(0, program.find_first_of(" .")),
-                  field(22),
+                  stat.field(22),
                   (number(9) & kForkedWithNoExec) != 0,
                   has_job_control};
 }

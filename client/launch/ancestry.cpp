@@ -1,10 +1,14 @@
 #include "client/launch/ancestry.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 #include <memory>
 
+#include "common/text.hpp"
 #include "common/text_file.hpp"
 
 namespace rdzv {
@@ -26,6 +30,19 @@ std::set<std::string> launches_in(const Environment& environment) {
   return fingerprints;
 }
 
+std::string folder_of(pid_t pid) {
+  return pid == kThisProcess ? "/proc/self/" : fmt::format("/proc/{}/", pid);
+}
+
+// Python runs it as a script or as a module, and Accelerate runs it in its own process.
+bool is_torchrun(const Process& process) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate"});
+  return std::ranges::any_of(split(process.arguments, '\0'), [&](std::string_view word) {
+    return std::ranges::count(kNames, word.substr(word.rfind('/') + 1)) != 0;
+  });
+}
+
 }  // namespace
 
 std::string file_or_empty(const std::string& path) try {
@@ -34,15 +51,34 @@ std::string file_or_empty(const std::string& path) try {
   return "";
 }
 
+Duration since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::seconds(now.tv_sec) + from_ms(now.tv_nsec / 1'000'000);
+}
+
+// The second field is the program's name, which may hold anything.
+ProcessStat::ProcessStat(pid_t pid) {
+  const std::string stat = file_or_empty(folder_of(pid) + "stat");
+  const size_t name_end = stat.rfind(") ");
+  if (name_end != std::string::npos) text_ = stat.substr(name_end + 2);
+}
+
+std::string ProcessStat::field(size_t number) const {
+  const auto fields = split(text_, ' ');
+  return number - 3 < fields.size() ? std::string(fields[number - 3]) : "";
+}
+
 std::optional<Process> read_process(pid_t pid) {
-  const std::string folder = pid == kThisProcess ? "/proc/self/" : fmt::format("/proc/{}/", pid);
-  const std::string status = file_or_empty(folder + "status");
-  constexpr std::string_view kLabel = "\nPPid:";
-  const size_t label = status.find(kLabel);
-  if (label == std::string::npos) return std::nullopt;
-  const std::string words = file_or_empty(folder + "cmdline");
-  return Process{std::stoi(status.substr(label + kLabel.size())), words.substr(0, words.find('\0')),
-                 from_block(file_or_empty(folder + "environ"))};
+  const ProcessStat stat(pid);
+  if (!stat) return std::nullopt;
+  const std::string words = file_or_empty(folder_of(pid) + "cmdline");
+  const size_t command = std::min(words.find('\0'), words.size());
+  const uint64_t ticks = std::strtoull(stat.field(22).c_str(), nullptr, 10);
+  return Process{static_cast<pid_t>(Given{stat.field(4)}.number().value_or(0)),
+                 words.substr(0, command), from_block(file_or_empty(folder_of(pid) + "environ")),
+                 words.substr(command),
+                 std::chrono::milliseconds(ticks * 1000 / sysconf(_SC_CLK_TCK))};
 }
 
 bool runs(const Process& process, std::string_view program) {
@@ -111,6 +147,28 @@ bool Ancestry::is_mpiexec_nested(const Launch& hydra) {
   // its.
   return (proxy->environment["MPI_LOCALNRANKS"] && shares("I_MPI_HYDRA_UUID")) ||
          (environment_["HYDRA_BSTRAP_LOCALHOST"] && !shares("HYDRA_BSTRAP_LOCALHOST"));
+}
+
+std::string Ancestry::control_port(const Launch& hydra) {
+  for (const Process& each : ancestors()) {
+    if (!runs(each, hydra.starter)) continue;
+    const auto words = split(each.arguments, '\0');
+    const auto option = std::ranges::find(words, "--control-port");
+    return words.end() - option > 1 ? std::string(option[1]) : "";
+  }
+  return "";
+}
+
+// Any other parent may have started after the workers of other hosts, as a container's shell does.
+Starts Ancestry::starts(const Launch& torchrun) {
+  if (ancestors().empty()) return {};
+  const std::string own = fingerprint(torchrun);
+  const auto above =
+      std::find_if(ancestors_.begin() + 1, ancestors_.end(), [&](const Ancestor& each) {
+        return !each.environment["TORCHELASTIC_RUN_ID"] || !each.launches.contains(own);
+      });
+  const bool is_agent = above != ancestors_.end() && is_torchrun(*above);
+  return {is_agent ? above->started : Duration(), std::prev(above)->started};
 }
 
 Given Ancestry::nearest(const char* name) {

@@ -13,6 +13,8 @@ struct Process {
   pid_t parent = 0;
   std::string command;      // the first word of its command line, or the title that it gave itself
   Environment environment;  // with no variables if it is another user's
+  std::string arguments;    // the other words, each with a NUL before and after it
+  Duration started{};       // by since_boot(); 0 if it is not known
 };
 
 constexpr pid_t kThisProcess = -1;
@@ -22,6 +24,19 @@ using ProcessTable = std::function<std::optional<Process>(pid_t)>;
 
 std::optional<Process> read_process(pid_t pid);
 std::string file_or_empty(const std::string& path);
+Duration since_boot();
+
+// The fields of a process's `stat`, from the third on, by their numbers in proc(5). They are empty
+// if it cannot be seen.
+class ProcessStat {
+ public:
+  explicit ProcessStat(pid_t pid);
+  explicit operator bool() const { return !text_.empty(); }
+  std::string field(size_t number) const;
+
+ private:
+  std::string text_;
+};
 
 // Whether the process runs the program of that name, from any folder.
 bool runs(const Process& process, std::string_view program);
@@ -46,6 +61,9 @@ class Ancestry {
   bool is_submitters(const Launch& launch);
   // Intel's mpiexec keeps an id that it inherits, and MPICH's passes it on.
   bool is_mpiexec_nested(const Launch& hydra);
+  // Where MPICH's mpiexec listens to its proxies, which no other launch can meanwhile.
+  std::string control_port(const Launch& hydra);
+  Starts starts(const Launch& torchrun);
   // The variable, from the nearest process that has it.
   Given nearest(const char* name);
 

@@ -161,6 +161,12 @@ class Judge {
     std::erase_if(launches, [&](const Launch& launch) { return ancestry_.is_submitters(launch); });
     for (Launch& launch : launches) {
       if (launch.kind == kSlurm) add_slurm_hosts(launch, environment_);
+      if (launch.kind == kHydra && !launch.job) launch.id = ancestry_.control_port(launch);
+      // With that variable, its agents do not wait for each other.
+      if (launch.kind == kTorchrun && !launch.on_one_host &&
+          environment_["TORCH_ELASTIC_WORKER_IDENTICAL"].value != "1") {
+        launch.starts = ancestry_.starts(launch);
+      }
       if (launch.kind == kHydra && launch.job && ancestry_.is_mpiexec_nested(launch)) {
         launch.doubt = "this mpiexec runs inside another, whose I_MPI_HYDRA_UUID it has kept";
         launch.job = {};

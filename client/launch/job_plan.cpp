@@ -233,17 +233,20 @@ class Planner {
       std::istringstream count(environment_[kCommandVariable].value);
       count >> member.command.number >> member.command.after_failure >> member.command.gave_up;
     }
-    // Such a launcher starts every rank itself, whatever the job is called.
-    const bool is_whole_launch = is_named_afresh(launch_) && launch_.job && !told_.rank &&
-                                 is_launchers_job(member.size) &&
+    const bool is_launchers_name = is_named_for(job, launch_);
+    // Any other launcher starts every rank itself, whatever the job is called.
+    const bool is_whole_launch = launch_.kind != Launcher::kScript &&
+                                 launch_.kind != Launcher::kPods && is_launchers_job(member.size) &&
                                  (options_.flags & RDZV_REPLACE) == 0;
-    if (is_whole_launch) {
+    const std::string id = is_whole_launch && !told_.rank ? launch_.job.value + launch_.id : "";
+    if (is_whole_launch && (is_launchers_name || !told_.rank)) plan_.starts = launch_.starts;
+    if (!id.empty() && is_named_afresh(launch_)) {
       // The commands of our own tool are told apart by their count.
       member.command.program =
           words_.is_command_line() ? 1 : hash_of(file_or_empty("/proc/self/cmdline"));
     }
-    if (!is_named_for(job, launch_)) {
-      if (is_whole_launch) member.evidence = evidence_of({{kLaunchersName, launch_.job.value}});
+    if (!is_launchers_name) {
+      member.evidence = evidence_of({{kLaunchersName, id}});
       return;
     }
     Clues clues = launch_.evidence;
@@ -312,6 +315,15 @@ class Planner {
 JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes) {
   return Planner(options, without_stale_variables(environment), processes).plan();
+}
+
+std::optional<LaunchAge> age_now(const Starts& starts) {
+  if (starts.worker == Duration()) return std::nullopt;
+  const auto clock = std::chrono::system_clock::now().time_since_epoch();
+  const auto age = [now = since_boot()](Duration start) -> uint64_t {
+    return start == Duration() || start > now ? 0 : to_ms(now - start);
+  };
+  return LaunchAge{age(starts.agent), age(starts.worker), static_cast<uint64_t>(clock / 1ms)};
 }
 
 MeshRank root_of_launch(const Environment& environment) {

@@ -25,6 +25,7 @@ struct JobPlan {
   std::string advice;  // why ranks may be waiting for another root, for a first call's timeout
   // The part of the evidence that every rank has, if the name alone may be another launch's too.
   std::string scope;
+  Starts starts;
 
   Rank rank() const {
     return std::visit([](const auto& either) { return either.rank; }, member);
@@ -38,6 +39,9 @@ struct JobPlan {
 // Throws Error.
 JobPlan plan_job(const rdzv_options& options, const Environment& environment,
                  const ProcessTable& processes = read_process);
+
+// Nothing if the launch is not torchrun's.
+std::optional<LaunchAge> age_now(const Starts& starts);
 
 // Where a job of this process's launch would meet. Only `root` and `fallback` are set.
 MeshRank root_of_launch(const Environment& environment);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/launch/environment.hpp"
+#include "common/duration.hpp"
 #include "proto/evidence.hpp"
 #include "proto/job.hpp"
 
@@ -29,6 +30,11 @@ struct Setter {
   const char* option = "";
 };
 
+// When torchrun's agent started on this host, and when it started this rank. See LaunchAge.
+struct Starts {
+  Duration agent{}, worker{};  // since the boot; 0 if that is not known
+};
+
 // Values are kept as text, so that a damaged variable only matters if nothing overrides it.
 struct Launch {
   Launcher kind = Launcher::kNone;
@@ -40,6 +46,8 @@ struct Launch {
   Setter setter;
   const char* starter = nullptr;  // the parent of its processes, if we need to find it
   Given job;
+  std::string id;  // tells it from other launches, where it has no name
+  Starts starts;
   Given agents;  // torchrun: how many copies of it make up the launch
   Given master;  // torch's, at which alone `job` is unique
   bool on_one_host = false;

@@ -28,10 +28,10 @@ def sized(data: bytes) -> bytes:
     return number(len(data)) + data
 
 
-def join_mesh(job: bytes, rank: int, size: int, ticket: int = 1) -> bytes:
-    """A job whose root is the local daemon."""
+def join_mesh(job: bytes, rank: int, size: int, ticket: int = 1, rest: bytes = b"") -> bytes:
+    """A job whose root is the local daemon. `rest` is the fields after the ticket."""
     member = sized(job) + number(rank) + number(size) + sized(b"\0\0") + b"\0" + sized(b"\0\0")
-    return frame(b"\2" + sized(member) + number(ticket))
+    return frame(b"\2" + sized(member) + number(ticket) + rest)
 
 
 def call_exchange(data: bytes, kind: int = 1, timeout_ms: int = 60_000) -> bytes:

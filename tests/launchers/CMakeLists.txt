@@ -8,7 +8,8 @@ if(RDZV_SANITIZE)
 endif()
 
 include(../harness/pytest.cmake)
-rdzv_add_pytest(test_env.py test_files.py test_scripts.py test_steps.py test_two_launches.py)
+rdzv_add_pytest(test_env.py test_files.py test_leftovers.py test_scripts.py test_steps.py
+  test_two_launches.py)
 # Python cannot load a library that was built with sanitizers.
 rdzv_add_pytest(test_python.py LABELS once)
 rdzv_add_pytest(test_mpich.py test_mpirun.py LABELS rig)

@@ -111,9 +111,13 @@ TEST_CASE("every batch system's job and array element is evidence, which some ra
   CHECK(what_parts(kIntel + " PBS_JOBID=7", kIntel + " PBS_JOBID=8") == "PBS_JOBID");
 }
 
-TEST_CASE("a name of the user's has no evidence, but one that is made of the launch's has") {
+TEST_CASE(
+    "a name of the user's has no evidence of a batch job, but one that is made of the launch's "
+    "has") {
   const std::string named = kTorch + " PBS_JOBID=7 RDMA_RENDEZVOUS_JOB=";
-  for (const char* own : {"j", "torch-295000"}) CHECK(mesh(named + own).evidence.empty());
+  for (const char* own : {"j", "torch-295000"}) {
+    CHECK(what_parts(named + own, named + own + " PBS_JOBID=8").empty());
+  }
   for (const char* made : {"torch-29500", "torch-29500+exec"}) {
     CHECK(what_parts(named + made, named + made + " PBS_JOBID=8") == "PBS_JOBID");
   }
@@ -125,6 +129,11 @@ TEST_CASE(
   CHECK(what_parts(kSlurm + named, kSlurm + named + " SLURM_STEP_ID=4") == kLaunchersName);
   CHECK(what_parts(kFlux + named, kFlux + named + " FLUX_JOB_ID=f2") == kLaunchersName);
   CHECK(what_parts(kSlurm + named, kSlurm + named + " PBS_JOBID=7 SLURM_PROCID=0").empty());
+  CHECK(what_parts(kTorch + named, kTorch + named + " MASTER_PORT=1") == kLaunchersName);
+  CHECK(what_parts(kTorch + named, kTorch + named + " TORCHELASTIC_RUN_ID=2") == kLaunchersName);
+  CHECK(what_parts(kTorch + named, kTorch + named + " MASTER_ADDR=localhost").empty());
+  const std::string script = " RANK=0 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=1" + named;
+  CHECK(what_parts(script, script + " MASTER_PORT=2").empty());
   for (const char* own : {" RDMA_RENDEZVOUS_RANK=1", " RDMA_RENDEZVOUS_SIZE=100"}) {
     CHECK(mesh(kSlurm + named + own).evidence.empty());
   }

@@ -39,7 +39,11 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   if (!by_ticket_.emplace(join.ticket, member.id).second) {
     return call->fail({RDZV_INVALID_ARGUMENT, "another connection holds the same ticket"});
   }
-  claims_[member.id] = {{member.rank, join.ticket}, join.member.size, join.member.command};
+  claims_[member.id] = {{member.rank, join.ticket},
+                        join.member.size,
+                        join.member.command,
+                        join.age,
+                        parts_.scheduler.now()};
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
   }
@@ -157,6 +161,9 @@ void PendingJob::announce() {
     message.claims.push_back({call.arrival(), claim.size, claim.seat.ticket, call.member().pid,
                               !placement_.empty(), call.elapsed_ms(), parts_.self.machine.pid_space,
                               claim.command});
+    if (claim.age) {
+      message.claims.back().age = claim.age->after(to_ms(parts_.scheduler.now() - claim.added));
+    }
   }
   unannounced_.erase(unannounced_.begin(), end);
   if (!unannounced_.empty()) announce_.start(0s);

@@ -55,6 +55,8 @@ class PendingJob : Waiters::Owner {
     mesh::Seat seat;
     uint32_t size = 0;
     CommandCount command;
+    std::optional<LaunchAge> age;  // when it was added
+    Time added;
     ClaimState state = ClaimState::kNew;
   };
 

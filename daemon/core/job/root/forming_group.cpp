@@ -56,12 +56,16 @@ void FormingGroup::claim(mesh::DaemonId host, const std::vector<mesh::Claim>& cl
   if (!no_room) no_room = parts_.ledger.check_memory(name_.uid, claims.size() * kBytesPerEntry);
   const auto earlier = parts_.records.latest(name_);
   for (const mesh::Claim& claim : claims) {
-    Holder newcomer{host, claim};
+    Holder newcomer{host, claim, Leftovers::started_by(claim, now())};
     newcomer.claim.arrival.step = {};  // it is in the name
     newcomer.claim.arrival.part.reset();
     auto error = misnamed ? misnamed : check_rank(claim.arrival.rank, claim.size, settings());
     if (!error && earlier) error = earlier->check_return(claim);
     if (!error) error = no_room;
+    if (!error) error = leftovers_.check(claim.arrival.rank, newcomer.started_by);
+    if (!error && leftovers_.follow(claim, now(), parts_.net.self.machine.to_calendar)) {
+      turn_away_stragglers("came only for an earlier launch");
+    }
     error ? refuse(newcomer, share(*error)) : admit(newcomer);
   }
   changed();
@@ -125,8 +129,9 @@ void FormingGroup::seat(const Holder& holder) {
   const Rank rank = claim.arrival.rank;
   if (holders_.empty()) open(claim.size);
   if (claim.size != tally_.size()) return refuse_all(sizes_differ(holder), &holder);
-  if (const auto late = scripts_.check(claim)) return refuse(holder, share(*late));
-  if (scripts_.follow(claim)) turn_away_stragglers();
+  if (const auto late = too_late(holder)) return refuse(holder, share(*late));
+  if (scripts_.follow(claim))
+    turn_away_stragglers("came only for an earlier command of the script");
   holders_.emplace(rank, holder);
   tally_.add(claim.arrival);
   end_absence(rank);
@@ -135,11 +140,16 @@ void FormingGroup::seat(const Holder& holder) {
   if (tally_.result_bytes() > settings().max_result) refuse_all(result_too_large(settings()));
 }
 
-void FormingGroup::turn_away_stragglers() {
+std::optional<Error> FormingGroup::too_late(const Holder& holder) const {
+  const auto error = leftovers_.check(holder.claim.arrival.rank, holder.started_by);
+  return error ? error : scripts_.check(holder.claim);
+}
+
+void FormingGroup::turn_away_stragglers(const char* absence) {
   Cause cause;
   for (auto next = holders_.begin(); next != holders_.end();) {
     const auto& [rank, holder] = *next++;
-    const std::optional<Error> late = scripts_.check(holder.claim);
+    const std::optional<Error> late = too_late(holder);
     if (!late) continue;
     const auto why = share(*late);
     refuse(holder, why);
@@ -147,7 +157,7 @@ void FormingGroup::turn_away_stragglers() {
       refuse(contender.mapped(), why);
       exit(contender.mapped().host);
     }
-    if (!cause) cause = remember("came only for an earlier command of the script");
+    if (!cause) cause = remember(absence);
     unseat(rank, cause, Blame::kMissing);
   }
 }
@@ -311,6 +321,7 @@ FormingGroup::Cause FormingGroup::remember(std::string cause) {
 void FormingGroup::changed() {
   if (empty()) {
     holding_.reset();
+    leftovers_ = {};
     expectation_.reset();
     earlier_.reset();
     earlier_bytes_ = 0;

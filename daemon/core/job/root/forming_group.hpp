@@ -9,6 +9,7 @@
 
 #include "daemon/core/job/root/expectation.hpp"
 #include "daemon/core/job/root/launch_evidence.hpp"
+#include "daemon/core/job/root/leftovers.hpp"
 #include "daemon/core/job/root/root_parts.hpp"
 #include "daemon/core/job/root/script_progress.hpp"
 #include "daemon/core/job/root/tally.hpp"
@@ -52,6 +53,7 @@ class FormingGroup {
   struct Holder {
     mesh::DaemonId host;
     mesh::Claim claim;
+    Time started_by;  // see Leftovers
   };
   struct Absence {
     std::shared_ptr<const std::string> cause;
@@ -87,7 +89,8 @@ class FormingGroup {
   void renew(Holder& known, const Holder& again);
   void open(uint32_t size);
   void seat(const Holder& holder);
-  void turn_away_stragglers();
+  std::optional<Error> too_late(const Holder& holder) const;
+  void turn_away_stragglers(const char* absence);
   void end_absence(Rank rank);
   void unseat(Rank rank, const Cause& cause, Findings::Blame blame);
   void promote(Rank rank);
@@ -131,6 +134,7 @@ class FormingGroup {
   Tally tally_;  // of the holders
   LaunchEvidence evidence_;
   ScriptProgress scripts_;
+  Leftovers leftovers_;
   bool investigating_ = false;
   std::map<Rank, Holder> holders_;
   std::multimap<Rank, Holder> contenders_;  // for each rank, the oldest first
