@@ -61,15 +61,6 @@ void append_result_table(Rope& out, const std::vector<const Part*>& parts) {
   }
 }
 
-Rope encode_result_table(const std::vector<Part>& parts) {
-  std::vector<const Part*> each;
-  each.reserve(parts.size());
-  for (const Part& part : parts) each.push_back(&part);
-  Rope out;
-  append_result_table(out, each);
-  return out;
-}
-
 ResultTable::ResultTable(std::string_view bytes) : bytes_(bytes) {
   Header header{};
   if (bytes.size() < sizeof header) throw ParseError("the result is cut short");

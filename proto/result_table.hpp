@@ -30,7 +30,6 @@ void append_padding(Rope& out, size_t size);
 
 // `parts` must ascend by rank.
 void append_result_table(Rope& out, const std::vector<const Part*>& parts);
-Rope encode_result_table(const std::vector<Part>& parts);
 
 // Reads a table that someone else owns.
 class ResultTable {

@@ -69,7 +69,6 @@ def main() -> None:
     parser.add_argument("--rails", type=int, default=4, help="(4)")
     parser.add_argument("--command-ms", type=float, default=0.3, help="(0.3)")
     parser.add_argument("--trials", type=int, default=5, help="(5)")
-    parser.add_argument("--full-mesh", action="store_true", help="connect rank 0's peers too")
     options = parser.parse_args()
     if min(options.peers, options.rails, options.command_ms, options.trials) <= 0:
         parser.error("each number must be positive")
@@ -77,7 +76,7 @@ def main() -> None:
     timing = Timing(command=options.command_ms / 1000)
     with closing(Cluster()) as cluster:
         fabric = Fabric(cluster, MACHINES[options.machine], hosts, timing)
-        for case in "pair", "mesh" if options.full_mesh else "star":
+        for case in "pair", "star":
             print(json.dumps(connecting(fabric, options, case)), flush=True)
         print(json.dumps(choosing(fabric)))
 

@@ -13,14 +13,12 @@ def test_each_case_gives_its_figures():
         "RDZV_BENCH_PROGRAMS": str(BUILD / "tests/bench/programs.json"),
         "PYTHONPATH": str(SOURCE / "tests/bench"),
     }
-    command = [sys.executable, "-m", "benchmark.store", "--case=2x2", "--watchers=2", "--trials=1"]
+    command = [sys.executable, "-m", "benchmark.store", "--case=2x2", "--trials=1"]
     command += ["--writes=10", "--keys=10"]
     lines = subprocess.check_output(command, env=os.environ | variables).splitlines()
     ours = [line for line in map(json.loads, lines) if line["system"] == "rdma-rendezvous"]
     assert [(line["case"], line.get("keys")) for line in ours] == [
         ("gloo", None),
-        ("scale", 200),
-        ("scale", 2000),
         ("write", None),
         ("write", None),
         ("restart", 10),

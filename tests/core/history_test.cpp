@@ -5,6 +5,7 @@
 
 #include "daemon/core/report/kept_table.hpp"
 #include "proto/result_table.hpp"
+#include "tests/unit/encoded_table.hpp"
 
 namespace rdzv::test {
 namespace {

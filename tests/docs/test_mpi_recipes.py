@@ -1,9 +1,10 @@
-"""The manual's recipes that need Open MPI."""
+"""The manual's recipes that need an MPI."""
 
 import json
 import re
 import shutil
 
+import pytest
 from harness import cannot_run, program
 from harness.manual import Page, shell
 
@@ -27,6 +28,20 @@ def test_mpirun_starts_a_job_without_a_service(cluster, tmp_path):
     launch = shell(Page("docs/programs/no-root.md").recipe("mpirun"), tmp_path)
     printed = cluster.host("node1").spawn(*launch, env=OPEN_MPI).expect(0).out
     assert sorted(re.findall(r"^rank (\d) gave", printed, re.M)) == list("0123")
+
+
+@pytest.mark.parametrize(
+    "words, launcher", [("# Open MPI", "mpirun.openmpi -n 2"), ("# MPICH", "mpiexec.hydra -n 2")]
+)
+def test_an_mpi_launcher_starts_a_job_at_a_root(cluster, tmp_path, words, launcher):
+    if not shutil.which(launcher.split()[0]):
+        cannot_run(f"{launcher.split()[0]} is not installed")
+    root, host = cluster.daemons("a", "b")
+    (tmp_path / "app").symlink_to(program("example-exchange"))
+    _, options = Page("docs/programs/launchers.md").recipe(words).split(" ", 1)
+    printed = host.spawn(*shell(f"{launcher} {options}", tmp_path), env=OPEN_MPI).expect(0).out
+    assert sorted(re.findall(r"^rank (\d) gave", printed, re.M)) == list("01")
+    assert "started" in root.daemon.log
 
 
 def test_an_mpi_program_runs_on_one_host_and_on_two(cluster, tmp_path):

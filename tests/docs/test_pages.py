@@ -91,3 +91,12 @@ def test_the_api_reference_has_every_exported_function():
     exported = re.findall(r" T (rdzv_\w+)", output("nm", "-D", *libraries))
     headings = re.findall(r"^#### (.*)", Page("docs/reference/api-c.md").prose, re.M)
     assert exported and set(exported) - set(", ".join(headings).split(", ")) == set()
+
+
+def test_the_readmes_figures_are_those_of_the_performance_page():
+    page = Page("docs/reference/performance.md").text
+    rows = re.findall(r"^\| (\d+ × \d+) \| (.*) \|$", Page("README.md").text, re.M)
+    assert rows
+    for shape, shown in rows:
+        measured = re.findall(rf"^\| {shape} \| \w+ \| (\S+) \| \S+ \| (\S+) \|", page, re.M)
+        assert shown.split(" | ") == [figure for pair in measured for figure in pair]

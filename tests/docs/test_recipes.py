@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BUILD, CLI, DAEMON, wait_until
+from harness import BUILD, CLI, DAEMON, results, wait_until
 from harness.manual import Page, pages
 from harness.scripted_rank import exchange_round, running_job, values
 
@@ -168,3 +168,16 @@ def test_a_job_is_seen_and_cancelled_from_another_host(admin):
     wanted = re.sub(r"pid \d+ on \w+", "pid N on node1", wanted.strip())
     for rank in ranks:
         assert re.sub(r"pid \d+", "pid N", rank.barrier().failure("cancelled").message) == wanted
+
+
+def test_ranks_are_started_by_hand(cluster):
+    recipe = Page("docs/programs/launchers.md").recipe("--root node1")
+    hosts = cluster.daemons("node1", "node2")
+    ranks = [host.spawn("sh", "-c", recipe, env={"R": rank}) for rank, host in enumerate(hosts)]
+    assert results(ranks) == [[7, 7]] * 2
+
+
+def test_a_shell_script_is_a_rank(cluster):
+    (script,) = (b for b in Page("docs/programs/launchers.md").blocks("sh") if "eval" in b)
+    launch = cluster.host("node1").cli("run", "-n", 2, "--", "sh", "-c", script + "echo $ports")
+    assert list(map(json.loads, launch.expect(0).out.splitlines())) == [[9000, 9001]] * 2

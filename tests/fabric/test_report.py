@@ -8,6 +8,7 @@ import pytest
 from fabric import MACHINES, Fabric, Timing, front_end, infiniband
 from fabric.sysfs import gpu_address
 from harness import wait_until
+from harness.manual import Page, shell
 
 QUICK = Timing(lost=0.1, neighbour=0.05)
 SECRET = "5ec2e7" * 6
@@ -148,6 +149,23 @@ def test_the_file_holds_no_key_no_secret_and_no_other_variable(cluster, tmp_path
     assert len(in_keys) == 2
     for hidden in [*in_keys, SECRET, "hunter2", "API_TOKEN"]:
         assert hidden[:12] not in text
+
+
+def test_the_manuals_command_needs_only_a_secret_and_does_not_show_it(cluster, tmp_path):
+    fabric = Fabric(cluster, small, timing=QUICK)
+    recipe = Page("docs/admin/first-day.md").recipe("--hosts")
+    command = recipe.replace("node1,node2", "host0,host1")
+    homes = [tmp_path / "home0", tmp_path / "home1"]
+    reports = []
+    for host, home in enumerate(homes):
+        home.mkdir()
+        variables = TWO_GPUS | {"RDMA_RENDEZVOUS_SECRET": SECRET}
+        reports.append(fabric.spawn(host, *shell(command, home), env=variables))
+    assert len({report.wait().status for report in reports}) == 1
+    (written,) = (path for home in homes for path in home.iterdir())
+    text = written.read_text()
+    assert "wrote to its 3 peers" in text
+    assert SECRET[:12] not in text and not re.search("key [0-9a-f]{8}", text)
 
 
 def test_a_list_without_this_host_is_refused(cluster, tmp_path):

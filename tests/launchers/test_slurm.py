@@ -91,14 +91,15 @@ def test_a_program_needs_only_from_environment():
     assert [vector for *_, vector in printed] == [", ".join(cards)] * 7
 
 
-def test_two_steps_at_once_do_not_meet(tmp_path):
+@pytest.mark.parametrize("named", [{}, {"RDMA_RENDEZVOUS_JOB": "train"}], ids=str)
+def test_two_steps_at_once_do_not_meet(named, tmp_path):
     # The last rank of each step holds back until both steps have ranks waiting at the root.
     task = tmp_path / "task"
     task.write_text(f"[ $SLURM_PROCID != 2 ] || flock -s {tmp_path}/gate true\n{EXCHANGE}")
     gate = spawn("flock", tmp_path / "gate", "sh", "-c", "echo closed; cat")
     gate.wait_for_output("closed")
     step = f"srun --overlap -N3 -n3 sh {task}"
-    both = spawn("salloc", "-N3", "sh", "-ec", f"TAG=a {step} & TAG=b {step}; wait $!")
+    both = spawn("salloc", "-N3", "sh", "-ec", f"TAG=a {step} & TAG=b {step}; wait $!", **named)
 
     def waiting():
         jobs = on_node("n1", CLI, "status", "--json").json()["jobs"]

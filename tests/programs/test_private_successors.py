@@ -1,11 +1,13 @@
 """Jobs that shrink, grow, evict and replace under `exec --private`, on hosts with no daemon."""
 
 import os
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 from harness import CLI, wait_until
+from harness.manual import Page
 from harness.scripted_rank import ScriptedRank, exchange_round, values
 from harness.successors import agree, evict, grow, shrink
 
@@ -98,6 +100,17 @@ def test_newcomers_start_their_own_daemons_and_find_the_job_after_its_root_has_g
         ranks.append(waiting)
     assert place["hosts"] == ["b", "c", "d", "a", "b"]
     finish(hosts, ranks)
+
+
+def test_the_manuals_command_adds_a_newcomer(hosts):
+    *first, last = hosts
+    ranks = launch(first)
+    recipe = Page("docs/programs/no-root.md").recipe("--newcomer --job")
+    words = shlex.split(recipe.replace("train", "job").replace("node[1-3]", "a,b,c"))
+    under = [CLI, *words[1:words.index("./app")]]
+    waiting = ScriptedRank(last, under=under, env=variables(last)).start_join(grow=1)
+    assert grow(ranks, waiting)["hosts"] == list("abcd")
+    finish(hosts, [*ranks, waiting])
 
 
 def test_a_job_can_outlive_all_the_tasks_of_its_launch(hosts):

@@ -20,6 +20,7 @@
 #include "tests/simulation/costs.hpp"
 #include "tests/simulation/process.hpp"
 #include "tests/simulation/trace.hpp"
+#include "tests/unit/encoded_table.hpp"
 
 namespace rdzv::sim {
 namespace {

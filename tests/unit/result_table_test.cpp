@@ -4,6 +4,7 @@
 
 #include "arbitrary.hpp"
 #include "common/parse_error.hpp"
+#include "tests/unit/encoded_table.hpp"
 
 using namespace rdzv;
 using namespace std::string_literals;

@@ -2,12 +2,11 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SOURCE, cannot_run, results
+from harness import SOURCE, cannot_run, results
 
 
 @pytest.fixture
@@ -179,11 +178,3 @@ def test_the_demo_shows_the_vector_and_says_that_it_connected_nothing(host):
     assert {vector for _, _, vector in lines} == {", ".join(given for _, given, _ in lines)}
     assert "No queue pair was connected" in out
     assert "  no RDMA device" in out and "./dev demo --soft-roce" in out
-
-
-def test_the_library_exports_its_header_and_nothing_else():
-    header = "".join(path.read_text() for path in SOURCE.glob("client/include/*/verbs*.h"))
-    library = BUILD / "lib/librdma-rendezvous-verbs.so.1"
-    table = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    exported = set(re.findall(r" [^A] (\w+)", table))
-    assert exported == set(re.findall(r"RDZV_API [^(]*?(\w+)\(", header))

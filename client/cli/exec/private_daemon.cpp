@@ -53,9 +53,10 @@ Fd connect_to_keeper(const PrivateLaunch& launch, pid_t& forked) {
     }
     poll_until(nullptr, 0, monotonic_now() + 1ms);  // the winner is not listening yet
   } while (monotonic_now() < deadline);
-  throw Error(RDZV_DENIED, fmt::format("another user or program on {} holds the socket @{}, where "
+  // The socket's name may be a hash of the secret, and messages get into reports.
+  throw Error(RDZV_DENIED, fmt::format("another user or program on {} holds the socket where "
                                        "this launch's tasks meet. Give the job another name",
-                                       local_hostname(), name));
+                                       local_hostname()));
 }
 
 }  // namespace

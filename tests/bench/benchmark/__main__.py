@@ -58,7 +58,7 @@ def parse_options() -> argparse.Namespace:
     add("--forms", type=list_of(one_of(plan.FORMS)), default=[], help=",".join(plan.FORMS))
     add("--trials", type=between(1, 1000), help="fresh starts, each of which gives a cold sample")
     add("--jobs", type=between(0, 10000), help="warm samples in each trial")
-    add("--delays", type=list_of(between(1, 100)), default="1,20,40", help="one way, in ms")
+    add("--delays", type=list_of(between(1, 100)), default="20,40", help="one way, in ms")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="configure our daemons")
     add("--load", type=Path, metavar="FILE", help="take the figures from saved --json output")
     add("--plot", type=Path, metavar="FILE", help="also draw time against ranks, as an SVG")

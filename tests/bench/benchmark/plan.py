@@ -12,7 +12,7 @@ QUICK_SYSTEMS = (US, "tree-floor", "tcpstore")
 ENDPOINT_SIZE = 240  # as in drivers/payload.hpp
 
 # The ways in which we do an exchange: see drivers/rendezvous.cpp.
-OUR_FORMS = ("host-list", "no-list", "later-call")
+OUR_FORMS = ("host-list", "later-call")
 TCPSTORE_FORMS = ("append", "multi-get")
 FORMS = (*OUR_FORMS, *TCPSTORE_FORMS)
 

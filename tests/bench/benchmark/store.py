@@ -1,5 +1,5 @@
-"""`./dev bench store`: Gloo's pattern against TCPStore, how a store's cost grows, what a write
-costs, and how soon a root is back after a crash.
+"""`./dev bench store`: Gloo's pattern against TCPStore, what a write costs, and how soon a root
+is back after a crash.
 
 Each trial starts this module again in private namespaces. docs/reference/performance.md has the
 method.
@@ -15,15 +15,13 @@ import time
 from pathlib import Path
 
 from . import trial
-from .daemons import Daemons, cpu_nanoseconds, memory
+from .daemons import Daemons, cpu_nanoseconds
 from .hosts import address
 from .outcome import drive
 from .plan import RELEASE, US, Case
 from .programs import REMEDIES, locate
 
 JOBS = 3
-SCALE_HOSTS = 4
-KEYS_EACH = 100
 
 Measures = dict[str, float]
 
@@ -31,22 +29,18 @@ Measures = dict[str, float]
 def ours(
     programs: dict[str, str], form: str, hosts: int, count: int, release: str | None
 ) -> Measures:
-    jobs = 1 if form == "scale" else JOBS
     if release:
         programs = programs | {"daemon": f"{release}/bin/rdma-rendezvousd"}
     daemons = Daemons(programs, hosts, "", journals=not release)
     cpu = [cpu_nanoseconds(proc) for proc in daemons.proc()]
-    idle = [memory(proc, "VmRSS") for proc in daemons.proc()]
-    command = [programs["store"], count, jobs, form, address(0), *daemons.sockets]
+    command = [programs["store"], count, JOBS, form, address(0), *daemons.sockets]
     library = ["env", f"LD_LIBRARY_PATH={release}/lib"] if release else []
-    outcome = drive([*library, *command], jobs)
+    outcome = drive([*library, *command], JOBS)
     used = [cpu_nanoseconds(proc) - before for proc, before in zip(daemons.proc(), cpu)]
-    grown = [memory(proc, "VmHWM") - before for proc, before in zip(daemons.proc(), idle)]
     return {
         "ms": statistics.median(outcome.samples_ms),
-        "busiest_cpu_ms": max(used) / jobs / 1e6,
-        "all_cpu_ms": sum(used) / jobs / 1e6,
-        "grown_mib": max(grown) / 2**20,
+        "busiest_cpu_ms": max(used) / JOBS / 1e6,
+        "all_cpu_ms": sum(used) / JOBS / 1e6,
     }
 
 
@@ -95,34 +89,30 @@ def run(order: tuple[str, str, int, int]) -> Measures:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench store", allow_abbrev=False)
     parser.add_argument("--case", type=Case.parse, default="32x8", help="HOSTSxRANKS (32x8)")
-    parser.add_argument("--watchers", type=int, default=100, help="and ten times as many (100)")
     parser.add_argument("--writes", type=int, default=10_000, help="one at a time (10000)")
     parser.add_argument("--keys", type=int, default=100_000, help="before a restart (100000)")
-    parser.add_argument("--only", nargs="+", choices=["gloo", "scale", "write", "restart"])
+    parser.add_argument("--only", nargs="+", choices=["gloo", "write", "restart"])
     parser.add_argument("--trials", type=int, default=5, help="fresh starts, taken in turn (5)")
     parser.add_argument("--here", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.here:
         return run_here(*json.loads(options.here))
-    if min(options.watchers, options.trials, options.writes, options.keys) < 1:
-        parser.error("--watchers, --writes, --keys and --trials must be at least 1")
+    if min(options.trials, options.writes, options.keys) < 1:
+        parser.error("--writes, --keys and --trials must be at least 1")
 
     orders = [(US, "gloo", options.case.hosts, options.case.ranks)]
     if "tcpstore" in locate():
         orders.append(("tcpstore", *orders[0][1:]))
     else:
         print(f"bench: could not find tcpstore: {REMEDIES['tcpstore']}", file=sys.stderr)
-    orders += [(US, "scale", SCALE_HOSTS, options.watchers * times) for times in (1, 10)]
     builds = [US, RELEASE] if RELEASE in locate() else [US]
     orders += [(build, "write", hosts, options.writes) for hosts in (1, 2) for build in builds]
     orders.append((US, "restart", 1, options.keys))
     orders = [order for order in orders if order[1] in (options.only or [order[1]])]
     trials = [[run(order) for order in orders] for _ in range(options.trials)]
     for (system, form, hosts, count), own in zip(orders, zip(*trials)):
-        line = {"system": system, "case": form, "hosts": hosts}
-        line |= {"watchers": count, "keys": count * KEYS_EACH} if form == "scale" else {}
-        counted = {"gloo": "ranks", "write": "writes", "restart": "keys"}.get(form)
-        line |= {counted: count} if counted else {}
+        counted = {"gloo": "ranks", "write": "writes", "restart": "keys"}[form]
+        line = {"system": system, "case": form, "hosts": hosts, counted: count}
         line |= {name: round(statistics.median(t[name] for t in own), 2) for name in own[0]}
         line |= {"min_ms": min(t["ms"] for t in own), "max_ms": max(t["ms"] for t in own)}
         print(json.dumps(line))

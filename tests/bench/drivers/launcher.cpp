@@ -46,12 +46,4 @@ void act_as_slurm(const Seat& seat, const std::string& host_list, uint32_t job_i
   set({"SLURMD_NODENAME", "SLURM_TOPOLOGY_ADDR"}, "h" + std::to_string(node));
 }
 
-void act_as_mpirun(const Seat& seat) {
-  const uint32_t each = seat.ranks / seat.hosts;
-  set({"OMPI_COMM_WORLD_SIZE"}, seat.ranks);
-  set({"OMPI_COMM_WORLD_RANK"}, seat.rank);
-  set({"OMPI_COMM_WORLD_LOCAL_SIZE"}, each);
-  set({"OMPI_COMM_WORLD_LOCAL_RANK"}, seat.rank % each);
-}
-
 }  // namespace rdzv::bench

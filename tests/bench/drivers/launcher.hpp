@@ -16,7 +16,4 @@ struct Seat {
 // are known.
 void act_as_slurm(const Seat& seat, const std::string& host_list, uint32_t job_id, uint32_t step);
 
-// Open MPI says how many ranks are on this host, and nothing of the other hosts.
-void act_as_mpirun(const Seat& seat);
-
 }  // namespace rdzv::bench

@@ -5,7 +5,6 @@
 //
 //   FORM        MEETING-PLACE
 //   host-list   a host list    an endpoint from each rank, as under Slurm
-//   no-list     the root       the same, as under Open MPI's mpirun
 //   later-call  the root       only the second exchange of a job that has no launcher
 //
 // The ranks are dealt to the sockets in equal blocks.
@@ -80,10 +79,6 @@ Options describe_job(const std::string& form, const Seat& seat, const std::strin
     return {};
   }
   const std::string name = "bench-" + std::to_string(getppid()) + "-" + std::to_string(job);
-  if (form == "no-list") {
-    act_as_mpirun(seat);
-    return {.job = name, .root = meeting_place};
-  }
   return {.job = name, .rank = seat.rank, .size = seat.ranks, .root = meeting_place};
 }
 

@@ -1,8 +1,6 @@
 // Our store, through its public library.
 //
 //   RANKS    JOBS gloo  ROOT SOCKET...  each rank opens a new store, sets a key, and gets all
-//   WATCHERS JOBS scale ROOT SOCKET...  100 keys are set under each watcher's prefix, one at a
-//                                       time; each watcher takes its own, and then all are listed
 //   WRITES   JOBS write ROOT SOCKET...  the last socket sets 100 keys in turn, one at a time
 //   KEYS     1    fill  ROOT SOCKET...  leaves a store with so many keys
 #include <rdma_rendezvous/store.hpp>
@@ -15,10 +13,7 @@
 namespace rdzv::bench {
 namespace {
 
-using rdma_rendezvous::Entry;
 using rdma_rendezvous::Store;
-
-constexpr uint32_t kKeysPerWatcher = 100;
 
 // The handles of a job are dealt to the sockets in equal blocks.
 Store open_store(const Arguments& arguments, uint32_t job, uint32_t index) {
@@ -50,35 +45,6 @@ void gloo(const Arguments& arguments) {
   });
 }
 
-void scale(const Arguments& arguments) {
-  const uint32_t watchers = arguments.ranks;
-  const uint32_t keys = watchers * kKeysPerWatcher;
-  const auto prefix = [&](uint32_t key) { return std::to_string(key % watchers) + '/'; };
-  Gate gate(1);
-  for (uint32_t job = 0; job < arguments.jobs; job++) {
-    std::vector<Store> stores;
-    std::vector<rdma_rendezvous::Watch> watches;
-    gate.time([&] {
-      for (uint32_t w = 0; w < watchers; w++) {
-        watches.push_back(stores.emplace_back(open_store(arguments, job, w)).watch(prefix(w)));
-      }
-      for (uint32_t key = 0; key < keys; key++) {
-        stores.back().set(prefix(key) + std::to_string(key), text_of(make_value(key, job)));
-      }
-      for (uint32_t w = 0; w < watchers; w++) {
-        for (uint32_t key = w; key < keys;) {
-          for (const Entry& change : watches[w].next()) {
-            if (change.change == RDZV_SYNCED) continue;
-            require(change.value.data == text_of(make_value(key, job)), "a change is wrong");
-            key += watchers;
-          }
-        }
-      }
-      require(stores.back().list().size() == keys, "the listing is wrong");
-    });
-  }
-}
-
 void write_in_turn(const Arguments& arguments) {
   Gate gate(1);
   for (uint32_t job = 0; job < arguments.jobs; job++) {
@@ -106,7 +72,7 @@ void fill(const Arguments& arguments) {
 void drive(const Arguments& arguments) {
   require(arguments.own.size() >= 3, "expected a form, a root, and sockets");
   const std::map<std::string, void (*)(const Arguments&)> forms{
-      {"gloo", gloo}, {"scale", scale}, {"write", write_in_turn}, {"fill", fill}};
+      {"gloo", gloo}, {"write", write_in_turn}, {"fill", fill}};
   require(forms.contains(arguments.own[0]), "there is no such form");
   forms.at(arguments.own[0])(arguments);
 }
