@@ -206,12 +206,12 @@ def test_retries_start_quickly_and_back_off_to_the_retry_delay(bench):
     assert 50 < bench.ours.dials() - by_default < 400
 
 
-def test_a_listener_that_answers_as_another_rank_is_named(bench):
+@pytest.mark.parametrize("claimed", [0, 2, 9])
+def test_a_listener_that_answers_as_another_rank_is_named_and_gets_nothing(bench, claimed):
     listener = bench.mock.listen(10001)
-    rank = bench.start(0, 3, timeout="1500ms")
-    bench.accept(listener).sendall(TWO)
-    assert rank.status in (3, 5)
-    assert all(phrase in rank.err for phrase in ["mock:10001", "rank 1", "rank 2"])
+    rank = bench.start(0, 3)
+    bench.serve(listener, frame(b'{"rank":%d,"data":1}' % claimed), b"")
+    rank.failure(5, "mismatch", f"rank 1 at mock:10001 answered as rank {claimed}")
 
 
 def test_the_error_for_a_rank_that_is_not_in_the_file(bench):

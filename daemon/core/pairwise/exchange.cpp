@@ -108,7 +108,12 @@ void PairwiseExchange::cannot_listen(const Fault& fault) {
 }
 
 void PairwiseExchange::on_lower(const Address& from, pairwise::Frame frame) {
-  store(from.host(), std::move(frame), 0, rank_.rank);
+  if (frame.rank >= rank_.rank) {
+    return warn(
+        fmt::format("ignored a frame from {}, which calls itself rank {}: that is out of range",
+                    from.host(), frame.rank));
+  }
+  store(from.host(), std::move(frame));
   if (overflow_) return fail(*overflow_);
   if (heard_.size() <= rank_.rank) return;
   port_.stop_serving();
@@ -121,13 +126,16 @@ void PairwiseExchange::call_next() {
   if (++calling_ == size_) return finish();
   const HostPort& host = rank_.hosts[calling_];
   OutgoingCall::Callbacks callbacks{
-      [this, &host](pairwise::Frame frame) {
-        call_->commit();
-        const uint64_t claimed = frame.rank;
-        if (store(host.text(), std::move(frame), rank_.rank + 1, size_) && claimed != calling_) {
-          warn(fmt::format("{} answered as rank {}, not as rank {}", host.text(), claimed,
-                           calling_));
+      [this, &host](pairwise::Frame frame) -> std::optional<Error> {
+        if (frame.rank != calling_) {
+          return Error(RDZV_MISMATCH,
+                       fmt::format("{} answered as rank {}. Do all ranks have the same network "
+                                   "file, and is no other job using its ports?",
+                                   host.text(), frame.rank));
         }
+        call_->commit();
+        store(host.text(), std::move(frame));
+        return std::nullopt;
       },
       [this] { call_next(); },
       [this](const Error& error) {
@@ -138,12 +146,7 @@ void PairwiseExchange::call_next() {
                                              addresses_, std::move(callbacks));
 }
 
-bool PairwiseExchange::store(const std::string& from, pairwise::Frame frame, Rank first, Rank end) {
-  if (frame.rank < first || frame.rank >= end) {
-    warn(fmt::format("ignored a frame from {}, which calls itself rank {}: that is out of range",
-                     from, frame.rank));
-    return false;
-  }
+void PairwiseExchange::store(const std::string& from, pairwise::Frame frame) {
   const auto [slot, added] = heard_.try_emplace(static_cast<Rank>(frame.rank));
   result_bytes_ += frame.data.size() - slot->second.size();
   slot->second = std::move(frame.data);
@@ -154,7 +157,6 @@ bool PairwiseExchange::store(const std::string& from, pairwise::Frame frame, Ran
   overflow_ = result_bytes_ > net_.self.settings.max_result
                   ? result_too_large(net_.self.settings)
                   : memory_.try_set(kExchangeBytes + heard_.size() * kBytesPerRank);
-  return true;
 }
 
 void PairwiseExchange::warn(const std::string& text) {
@@ -221,16 +223,6 @@ void PairwiseExchange::leave(mesh::Departure departure) {
 }
 
 void PairwiseExchange::finish() {
-  RankSet unheard;
-  for (Rank rank = 0; rank < size_; rank++) {
-    if (!heard_.contains(rank)) unheard.append(rank);
-  }
-  if (!unheard.empty()) {
-    return fail({RDZV_MISMATCH,
-                 fmt::format("nobody answered as {}; {}. Do all ranks have the same network file?",
-                             unheard.text(), oddity_),
-                 unheard});
-  }
   Table table;
   try {
     if (call_->operation() == Operation::kExchange) table = make_table();

@@ -39,7 +39,7 @@ class PairwiseExchange {
   void on_lower(const Address& from, pairwise::Frame frame);
   void call_next();
   // Whether its rank is from `first` to below `end`.
-  bool store(const std::string& from, pairwise::Frame frame, Rank first, Rank end);
+  void store(const std::string& from, pairwise::Frame frame);
   void warn(const std::string& text);
   mesh::Diagnosis diagnose() const;
   void finish();

@@ -69,7 +69,7 @@ void OutgoingCall::on_connected(Conversation& /*conversation*/) {
 }
 
 void OutgoingCall::on_frame(Conversation& conversation) {
-  callbacks_.heard(*conversation.frame);
+  if (const auto error = callbacks_.heard(*conversation.frame)) return callbacks_.failed(*error);
   conversation.speak(frame_);
   timer_.start(kHangUpTime);
 }

@@ -12,8 +12,8 @@ namespace rdzv {
 class OutgoingCall : Conversation::Owner {
  public:
   struct Callbacks {
-    // Called just before our frame leaves.
-    std::function<void(pairwise::Frame)> heard;
+    // Called just before our frame leaves. If it gives an error, the call fails instead.
+    std::function<std::optional<Error>(pairwise::Frame)> heard;
     std::function<void()> done;
     std::function<void(const Error&)> failed;
   };
