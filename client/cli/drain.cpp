@@ -22,20 +22,20 @@ struct DrainOptions : DaemonOptions {
 
 bool is_idle(const StoreStatus& store) { return store.handles + store.hosts == 0; }
 
-// Nobody has it open, but a restart would lose its keys.
-bool is_unprotected(const StoreStatus& store) {
-  return is_idle(store) && store.keys > 0 && !store.journaled;
-}
-
-std::vector<StoreStatus> stores_of(const DrainOptions& options) {
-  return Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status.stores;
+// Whether a restart would lose its keys, or the reboot that may follow a drain.
+bool is_worth_waiting_for(const StoreStatus& store, const DrainOptions& options) {
+  return store.keys > 0 && (!store.journaled || (!options.wait_only && !store.of_job));
 }
 
 // Of every user, whether it has ranks here or only its root. A store that is open counts as one.
 uint64_t live_jobs(const DrainOptions& options) {
   const uint64_t open =
       Query(options.socket, local::GetMetrics{}).next<local::MetricsReply>().metrics.jobs;
-  return open != 0 ? open : std::ranges::count_if(stores_of(options), is_unprotected);
+  if (open != 0) return open;
+  const Status status = Query(options.socket, local::GetStatus{}).next<local::StatusReply>().status;
+  return std::ranges::count_if(status.stores, [&](const StoreStatus& store) {
+    return is_idle(store) && is_worth_waiting_for(store, options);
+  });
 }
 
 std::string title_of(const StoreStatus& store) {
@@ -82,10 +82,6 @@ void wait_until_idle(const DrainOptions& options) {
     }
     if (count != shown) say("waiting for " + describe_live_jobs(options, count));
     std::this_thread::sleep_for(std::min<Duration>(250ms, deadline - monotonic_now()));
-  }
-  for (const StoreStatus& store : stores_of(options)) {
-    if (store.keys == 0) continue;
-    say(title_of(store) + " has keys, which survive a restart of the daemon but not of this host");
   }
 }
 

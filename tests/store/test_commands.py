@@ -82,7 +82,7 @@ def test_each_accept_swaps_payloads_with_one_connect(cluster):
     lonely.failure(3, "timeout", "nobody connected")
 
 
-def test_drain_waits_for_the_stores_that_are_open_and_refuses_new_ones(cluster):
+def test_drain_waits_for_the_stores_that_are_open_or_have_keys_and_refuses_new_ones(cluster):
     a, b = cluster.daemons("a", "b")
     store(a, "set", "k", data=1, store="unused").expect(0)
     holder = store(b, "set", "name", "--hold", data=1)
@@ -94,8 +94,11 @@ def test_drain_waits_for_the_stores_that_are_open_and_refuses_new_ones(cluster):
         assert store(host, "get", "name").json() == 1
         assert "drain" in store(host, "list", store="new").expect(6).err
     holder.kill()
-    assert [drain.status for drain in drains] == [0, 0]
-    assert 'store "unused" (uid 0) has keys' in drains[0].err
+    assert drains[1].status == 0
+    a.cli("drain", "--wait-only").expect(0)
+    assert '1 job: store "unused"' in a.cli("drain", timeout="100ms").expect(3).err
+    a.cli("store", "drop", "unused").expect(0)
+    assert drains[0].status == 0
 
 
 def test_a_launch_has_one_store_or_is_refused(cluster):
