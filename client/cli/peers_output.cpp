@@ -7,8 +7,10 @@
 #include "client/cli/job_status.hpp"
 #include "client/cli/output.hpp"
 #include "client/cli/shown_endpoint.hpp"
+#include "client/verbs/endpoint.hpp"
 #include "client/verbs/fields.hpp"
 #include "common/text.hpp"
+#include "proto/endpoint_payload.hpp"
 
 namespace rdzv::cli {
 namespace {
@@ -81,13 +83,23 @@ void print_section(std::vector<Row> rows) {
   print_table(std::move(rows));
 }
 
-void print_payloads(const PeerRecords& records, std::optional<Rank> only) {
+// Without memory keys. Of the verbs library's own messages, only a failure means anything to a
+// user.
+std::string shown_payload(std::string_view payload) {
+  if (member_of(payload, verbs::kMarker).empty()) return without_memory_keys(payload);
+  const std::string_view failure = member_of(payload, "failure");
+  return failure.empty() ? "-" : fmt::format("failed: {}", failure);
+}
+
+void print_payloads(const PeerRecords& records, std::optional<Rank> only, bool raw) {
   std::vector<Row> rows{{"RANK", "HOST", "ENDPOINT"}};
   for (Rank rank = 0; rank < records.payloads.size(); rank++) {
     if (only.value_or(rank) != rank) continue;
     const auto& payload = records.payloads[rank];
     rows.push_back({std::to_string(rank), records.host_of(rank).value_or("-"),
-                    payload ? json::minify(*payload) : "-"});
+                    !payload ? "-"
+                    : raw    ? json::minify(*payload)
+                             : shown_payload(*payload)});
   }
   print_section(std::move(rows));
 }
@@ -104,7 +116,7 @@ void print_endpoints(const PeerRecords& records) {
     if (!endpoints.empty()) continue;
     add({});
     if (payload == "null") continue;
-    rows.back().push_back(json::minify(payload));
+    rows.back().push_back(shown_payload(payload));
     rows[0].resize(rows.back().size(), "PAYLOAD");
   }
   print_section(std::move(rows));
@@ -187,7 +199,7 @@ void print_peers_as_text(const PeerRecords& records, std::optional<Rank> rank, b
   const auto is_known = [](const auto& payload) { return payload.has_value(); };
   const bool has_payloads = std::ranges::any_of(records.payloads, is_known);
   if ((raw && has_payloads) || !records.has_endpoints) {
-    print_payloads(records, rank);
+    print_payloads(records, rank, raw);
   } else if (rank) {
     print_pairs(records, *rank);
   } else if (has_payloads || records.connections.empty()) {

@@ -31,6 +31,15 @@ def test_every_host_shows_the_queue_pairs_of_connect_all(cluster):
     assert last_row == ["3", "host1", f"{endpoint['device']}:1", *numbers]
 
 
+def test_after_a_failure_each_rank_is_shown_with_its_reason(cluster):
+    fabric = Fabric(cluster, MACHINES["h100-ib"], hosts=2)
+    for rank in fabric.launch(RANK, env={"RDMA_RENDEZVOUS_DEVICE": "absent"}):
+        assert rank.status != 0
+    *_, first, second = fabric.hosts[0].cli("peers").expect(0).out.splitlines()
+    for row in first, second:
+        assert "failed: " in row and "absent" in row and "connect_all" not in row
+
+
 def test_a_listener_and_one_who_dials_are_shown_as_each_others_remote_end(cluster):
     fabric = Fabric(cluster, MACHINES["h100-ib"], hosts=2)
     root = {"RDMA_RENDEZVOUS_ROOT": "host0"}

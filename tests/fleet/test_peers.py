@@ -137,6 +137,16 @@ def test_many_queue_pairs_come_in_pages_and_those_not_kept_are_counted(cluster):
     assert "only 1 of rank 1's 5 peers" in small.cli("peers", rank=1).expect(1).err
 
 
+@pytest.mark.parametrize("other", [endpoint(1), "no endpoint"], ids=["beside one", "alone"])
+def test_a_payload_that_is_no_endpoint_shows_its_memory_keys_only_when_raw(cluster, other):
+    (a,) = cluster.daemons("a")
+    given = [other, {"qpn": 5, "rkey": RKEY}, {"mine": with_keys(2)}]
+    results([a.exchange("job", rank, 3, value) for rank, value in enumerate(given)])
+    shown = a.cli("peers").expect(0).out
+    assert '{"qpn":5}' in shown and str(RKEY) not in shown
+    assert a.cli("peers", "--raw").expect(0).out.count(str(RKEY)) == 2
+
+
 def test_a_login_node_gets_a_large_exchange_but_no_memory_keys(cluster):
     head, a, b = cluster.daemons("head", "a", "b")
     cluster.host("absent")
