@@ -13,7 +13,9 @@
 
 namespace verbs = rdzv::verbs;
 
-struct rdzv_verbs_mesh : verbs::Mesh {};
+struct rdzv_verbs_mesh : verbs::Mesh {
+  pid_t owner = getpid();
+};
 struct rdzv_verbs_endpoints : std::vector<verbs::Endpoint> {};
 struct rdzv_verbs_shared : std::map<uint32_t, verbs::RegionsByRail> {};
 
@@ -161,7 +163,7 @@ const rdzv_verbs_rail* rdzv_verbs_device_rail(const rdzv_verbs_device* device) {
   return &device->shown;
 }
 
-void rdzv_verbs_close(rdzv_verbs_device* device) { delete device; }
+void rdzv_verbs_close(rdzv_verbs_device* device) { verbs::free_in_owner(device); }
 
 rdzv_code rdzv_verbs_register(ibv_pd* pd, void* address, size_t size,
                               const rdzv_verbs_options* options, ibv_mr** region,
@@ -277,7 +279,7 @@ ibv_cq* rdzv_verbs_mesh_cq(const rdzv_verbs_mesh* mesh) { return mesh->rails[0]-
 
 ibv_mr* rdzv_verbs_mesh_mr(const rdzv_verbs_mesh* mesh) { return mesh->rails[0]->shown().mr; }
 
-void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh) { delete mesh; }
+void rdzv_verbs_mesh_free(rdzv_verbs_mesh* mesh) { verbs::free_in_owner(mesh); }
 
 rdzv_code rdzv_verbs_share(rdzv_job* job, const rdzv_verbs_mesh* mesh, ibv_mr* const* regions,
                            size_t region_count, const uint64_t* addresses, size_t address_count,

@@ -1,6 +1,8 @@
 // Turns the exceptions of a C function's body into its code and its error.
 #pragma once
 
+#include <unistd.h>
+
 #include <rdma_rendezvous/error.hpp>
 
 #include "proto/error.hpp"
@@ -24,6 +26,12 @@ rdzv_code guard(rdzv_error** error, Body body) noexcept {
   } catch (const std::exception& failure) {
     return fail(RDZV_INTERNAL, failure.what(), {});
   }
+}
+
+// A forked child shares its parent's devices, so it would destroy the parent's queue pairs.
+template <class Handle>
+void free_in_owner(Handle* handle) {
+  if (handle != nullptr && handle->owner == getpid()) delete handle;
 }
 
 template <class T>

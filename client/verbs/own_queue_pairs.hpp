@@ -2,6 +2,8 @@
 // also rdma_rendezvous::Error if an exchange fails. `job` may be null in the others.
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +23,7 @@ struct rdzv_verbs_device {
   rdzv::verbs::Endpoint port;
   std::string why;
   rdzv_verbs_rail shown;
+  pid_t owner = getpid();
 };
 
 namespace rdzv::verbs {

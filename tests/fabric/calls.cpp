@@ -3,6 +3,7 @@
 // Makes one of the verbs library's calls with those options, writes over what it connected, and
 // prints a line of JSON. If the call fails, the line has its error.
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <iomanip>
@@ -43,6 +44,7 @@ class Program {
 
   void run(const std::string& call) {
     if (call == "mesh") return mesh();
+    if (call == "forks") return forks();
     if (call == "reconnect") return reconnect();
     if (call == "own") return own();
     if (call == "listen") return listen();
@@ -128,6 +130,19 @@ class Program {
     if (has("split")) job = job.split(job.local_rank(), 0).value();
     const verbs::Mesh mesh = verbs::connect_all(job, options_);
     add("exchanges", job.rounds());
+    write_to_all(job, mesh);
+  }
+
+  // A child returns from here, and so destroys its copies of everything.
+  void forks() {
+    rr::Job job = join();
+    const verbs::Device device = verbs::choose(job, options_);
+    const verbs::Memory mr = verbs::register_memory(device.pd(), memory_, kPage);
+    const verbs::Mesh mesh = verbs::connect_all(job, device.pd(), options_);
+    const pid_t child = fork();
+    if (child == 0) return;
+    waitpid(child, nullptr, 0);
+    job.barrier();
     write_to_all(job, mesh);
   }
 

@@ -214,6 +214,29 @@ def left_open(job: Job) -> Report:
     return {}
 
 
+def forked(job: Job) -> Report:
+    """One child closes all that it has inherited, and another only ends."""
+    peer, memory = 1 - job.rank, bytearray([10 + job.rank, 0])
+    device, store = verbs.choose(job), job.store()
+    mesh = verbs.connect_all(job, device.pd, buffer=memory)
+    listener = verbs.Listener(store, f"rank{job.rank}")
+    peers = [verbs.dial(store, f"rank{peer}", listener=listener), listener.accept()]
+    parts = mesh.qp(peer), mesh.cq, mesh.mr, mesh.remote(peer)["regions"][0]
+    owned: list[Any] = [*peers, listener, mesh, device]
+    for closed in owned, []:
+        if (child := os.fork()) == 0:
+            for each in closed:
+                each.close()
+            sys.exit()
+        assert os.waitpid(child, 0)[1] == 0
+    job.barrier()
+    status = write(*parts)
+    job.barrier()
+    for each in owned:
+        each.close()
+    return {"status": status, "got": memory[1]}
+
+
 def interrupted(job: Job) -> Report:
     """Rank 1 never calls connect_all."""
     job.barrier()
@@ -225,7 +248,7 @@ def interrupted(job: Job) -> Report:
 
 
 CASES = [rails, reconnect, outage, chosen, by_name, dmabuf]
-CASES += [lifetimes, collected, left_open, interrupted]
+CASES += [lifetimes, collected, left_open, forked, interrupted]
 
 if __name__ == "__main__":
     with rdma_rendezvous.join(timeout=PATIENCE) as joined:

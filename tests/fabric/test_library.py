@@ -35,6 +35,14 @@ def until_paused(processes, times=1):
         wait_until(lambda: process.err.count("paused") >= times, f"a pause of {process}")
 
 
+def test_a_forked_child_destroys_nothing_of_its_parents(cluster):
+    fabric = machine(cluster, "h100-ib")
+    for rank in fabric.launch(CALLS, "forks"):
+        assert json.loads(rank.expect(0).out.splitlines()[-1])["arrived"] == 1
+    made = fabric.events("alloc_pd", "create_qp", "reg_mr")
+    assert len(made) == len(fabric.events("dealloc_pd", "destroy_qp", "dereg_mr"))
+
+
 # Choosing
 
 

@@ -75,6 +75,11 @@ def test_writes_to_a_dmabuf_land_at_its_offset(fabric):
     assert reports(fabric, "dmabuf") == [{"got": [got] * 3, "before": False} for got in (11, 10)]
 
 
+def test_a_forked_child_frees_nothing_of_its_parents(fabric):
+    assert reports(fabric, "forked") == [{"status": 0, "got": 11}, {"status": 0, "got": 10}]
+    assert_all_was_freed(fabric)
+
+
 def test_a_mesh_lives_while_its_parts_are_used_and_mistakes_are_refused(fabric):
     first, _ = reports(fabric, "lifetimes")
     assert first["got"] == 11

@@ -35,6 +35,19 @@ TEST_CASE("a struct goes in and a vector of it comes out, round after round") {
   });
 }
 
+#if __has_builtin(__builtin_clear_padding)
+TEST_CASE("a struct's padding travels as zeros") {
+  struct Padded {
+    uint8_t port;
+    uint32_t qp;
+  };
+  std::vector<Padded> values(2);
+  std::memset(values.data(), 'x', 2 * sizeof(Padded));
+  CHECK(rdma_rendezvous::Codec<Padded>::encode(values[0]) == "x\0\0\0xxxx"s);
+  CHECK(rdma_rendezvous::Codec<std::vector<Padded>>::encode(values) == "x\0\0\0xxxxx\0\0\0xxxx"s);
+}
+#endif
+
 TEST_CASE("empty, binary and large payloads arrive byte for byte") {
   std::vector<std::string> payloads{"", "\0"s, "", std::string(3 << 20, '\0')};
   for (int byte = 0; byte < 256; byte++) payloads[2] += static_cast<char>(byte);

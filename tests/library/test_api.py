@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, program
+from harness import BUILD, SOURCE, program
 
 LIBRARY = BUILD / "lib" / "librdma-rendezvous.so.1"
 
@@ -47,3 +47,15 @@ def test_the_library_needs_neither_verbs_nor_the_daemons_libraries():
     needed = " ".join(line for line in output_of("readelf", "-d", LIBRARY) if "NEEDED" in line)
     assert "libc.so" in needed
     assert not any(name in needed for name in ["ibverbs", "libuv", "libssl", "libcrypto"])
+
+
+def test_views_and_pointers_are_refused_as_values_when_compiling():
+    refused = ["span<int>", "vector<string_view>", "optional<string_view>", "array<char*, 2>"]
+    accepted = ["array<int, 2>", "optional<int>", "vector<array<char, 2>>"]
+    source = "#include <rdma_rendezvous/codec.hpp>\nusing namespace std;\n"
+    source += "".join(f"template struct rdma_rendezvous::Codec<{t}>;\n" for t in refused + accepted)
+    includes = [f"-I{SOURCE}/{folder}/include" for folder in ("client", "proto")]
+    command = ["c++", "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"]
+    errors = subprocess.run(command, input=source, capture_output=True, text=True).stderr
+    found = re.findall("error: .*", errors)
+    assert len(found) == len(refused) and all("specialise" in line for line in found), errors

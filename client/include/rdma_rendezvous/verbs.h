@@ -330,9 +330,9 @@ RDZV_API rdzv_code rdzv_verbs_create_ah(struct ibv_pd* pd, const rdzv_verbs_endp
  * The mesh borrows `pd` and the options' buffer, regions, completion queues and srq, so they must
  * outlive it. The options themselves, and their arrays, need not.
  *
- * After fork, a mesh or a device belongs to the parent. The child must neither use nor free it,
- * since freeing destroys the parent's queue pairs: leave by exec or _exit. Before Linux 5.12, a
- * process that forks while memory is registered also needs ibv_fork_init or RDMAV_FORK_SAFE=1. */
+ * After fork, a mesh, device, listener or peer belongs to the parent. The child must not use it,
+ * and freeing it there does nothing. Before Linux 5.12, a process that forks while memory is
+ * registered needs ibv_fork_init or RDMAV_FORK_SAFE=1. */
 RDZV_API rdzv_code rdzv_verbs_connect_all(rdzv_job* job, struct ibv_pd* pd,
                                           const rdzv_verbs_options* options, rdzv_verbs_mesh** mesh,
                                           rdzv_error** error);

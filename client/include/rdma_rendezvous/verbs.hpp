@@ -5,6 +5,7 @@
 #pragma once
 
 #include <rdma_rendezvous/verbs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -285,7 +286,29 @@ inline Device choose(Job& job, const Options& options = {}) {
   return std::move(choose_rails(job, options).front());
 }
 
-using Memory = std::unique_ptr<ibv_mr, int (*)(ibv_mr*)>;
+namespace verbs_detail {
+
+// Destroys an object of libibverbs, but not in a forked child, since that would take it from the
+// parent. The tag keeps the linker from mixing these types with those of headers that lack it.
+template <class T>
+class [[gnu::abi_tag("owner")]] Destroy {
+ public:
+  using Function = int (*)(T*);
+  Destroy(Function function) : function_(function) {}
+  operator Function() const { return function_; }
+  void operator()(T* object) const {
+    if (getpid() == owner_) function_(object);
+  }
+
+ private:
+  Function function_;
+  pid_t owner_ = getpid();
+};
+
+}  // namespace verbs_detail
+
+// Like an AddressHandle, it frees nothing in a forked child.
+using Memory = std::unique_ptr<ibv_mr, verbs_detail::Destroy<ibv_mr>>;
 
 // See rdzv_verbs_register.
 inline Memory register_memory(ibv_pd* pd, void* address, size_t size, const Options& options = {}) {
@@ -333,7 +356,7 @@ inline void activate(ibv_qp* qp, const Endpoint& local, const Options& options =
   detail::call(rdzv_verbs_activate, qp, &local, &c);
 }
 
-using AddressHandle = std::unique_ptr<ibv_ah, int (*)(ibv_ah*)>;
+using AddressHandle = std::unique_ptr<ibv_ah, verbs_detail::Destroy<ibv_ah>>;
 
 // See rdzv_verbs_create_ah.
 inline AddressHandle create_ah(ibv_pd* pd, const Endpoint& local, const Endpoint& remote,

@@ -12,6 +12,7 @@ import functools
 import gc
 import importlib
 import itertools
+import os
 import sys
 import threading
 import weakref
@@ -94,14 +95,21 @@ class _Closed:
         raise ValueError("this object was closed with its mesh, peer or device")
 
 
-def _give_back(lent: Any, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-    """Puts back the pointer that it had, and closes that with all that the user made on it."""
+def _give_back(
+    lent: Any,
+    is_exiting: Callable[[], bool] = sys.is_finalizing,
+    getpid: Callable[[], int] = os.getpid,
+) -> None:
+    """Puts back the pointer that it had, and closes that with all that the user made on it. A
+    forked child leaves those to its parent."""
     if loan := lent.__dict__.pop("_loan", None):
-        name, slot, own, _lender = loan
-        slot.value = own
+        name, slot, own, lender = loan
+        is_owner = lender.owner == getpid()
+        slot.value = own if is_owner else None
         if is_exiting():  # this module may be gone
             return
-        _class(name).close(lent)
+        if is_owner:
+            _class(name).close(lent)
         lent.__class__ = _subclasses(name)[1]
 
 
@@ -121,6 +129,7 @@ class Lender:
         self.made = c_void_p(made)  # or for the library to fill
         self._lock = threading.RLock()
         self._free = free
+        self.owner = os.getpid()
         self._itself, self._number = weakref.ref(self), next(_numbers)
         self.borrowed = borrowed  # what must outlive it
         self._lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()

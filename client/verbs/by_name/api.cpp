@@ -8,9 +8,12 @@ namespace verbs = rdzv::verbs;
 using verbs::guard;
 using verbs::required;
 
-struct rdzv_verbs_peer : verbs::Peer {};
+struct rdzv_verbs_peer : verbs::Peer {
+  pid_t owner = getpid();
+};
 struct rdzv_verbs_listener : verbs::Listener {
   using Listener::Listener;
+  pid_t owner = getpid();
 };
 
 rdzv_code rdzv_verbs_listen(rdzv_store* store, const char* name, ibv_pd* pd,
@@ -34,7 +37,7 @@ rdzv_code rdzv_verbs_accept(rdzv_verbs_listener* listener, int64_t wait_ms, rdzv
   return code == RDZV_OK && *peer == nullptr ? RDZV_PENDING : code;
 }
 
-void rdzv_verbs_listener_free(rdzv_verbs_listener* listener) { delete listener; }
+void rdzv_verbs_listener_free(rdzv_verbs_listener* listener) { verbs::free_in_owner(listener); }
 
 rdzv_code rdzv_verbs_dial(rdzv_store* store, const char* name, ibv_pd* pd,
                           const rdzv_verbs_options* options, rdzv_verbs_listener* own_listener,
@@ -62,4 +65,4 @@ rdzv_connection* rdzv_verbs_peer_connection(const rdzv_verbs_peer* peer) {
   return peer->connection.get();
 }
 
-void rdzv_verbs_peer_free(rdzv_verbs_peer* peer) { delete peer; }
+void rdzv_verbs_peer_free(rdzv_verbs_peer* peer) { verbs::free_in_owner(peer); }
