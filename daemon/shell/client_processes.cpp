@@ -72,7 +72,7 @@ Fd ClientProcesses::watch(pid_t pid) {
 
 void ClientProcesses::take_exits() {
   std::array<epoll_event, kExitsAtOnce> events;
-  const int count = epoll_wait(exits_.get(), events.data(), events.size(), 0);
+  const int count = epoll_wait(exits_.get(), events.data(), kExitsAtOnce, 0);
   for (int i = 0; i < count; i++) {
     const pid_t pid = events[i].data.fd;
     auto gone = processes_.extract(pid);

@@ -1,4 +1,4 @@
-"""The library as part of a user's CMake project. These only configure; build-embedded compiles."""
+"""The library alone, and as part of a user's CMake project, which only build-embedded compiles."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import SOURCE
+from harness.manual import Page, shell
 from harness.packing import run
 
 PARENT = Path(__file__).with_name("parent")
@@ -70,3 +71,12 @@ def test_alone_and_self_contained_it_links_no_other_library(tmp_path):
     configure(SOURCE, tmp_path, "-DRDZV_PROGRAMS=OFF", "-DRDZV_SELF_CONTAINED=ON")
     [link] = [line for line in commands(tmp_path).splitlines() if " -shared " in line]
     assert "-static-libstdc++" in link and not re.search("fmt|ssl|uv|ibverbs", link)
+
+
+def test_the_manuals_recipe_gives_a_library_that_needs_only_glibc(tmp_path):
+    (recipe,) = (b for b in Page("docs/programs/embedding.md").blocks("sh") if "--install" in b)
+    script = "set -e\n" + recipe.replace("-S .", f"-S {SOURCE}")
+    run(*shell(script, tmp_path), CMAKE_BUILD_TYPE="None")  # which compiles in half the time
+    listing = run("readelf", "-d", tmp_path / "rdzv-library/lib/librdma-rendezvous.so.1")
+    needed = re.findall(r"NEEDED.*\[(.*?)\.so", listing)
+    assert "libc" in needed and all(re.fullmatch("libc|libm|ld-linux.*", name) for name in needed)
