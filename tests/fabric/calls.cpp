@@ -133,17 +133,25 @@ class Program {
     write_to_all(job, mesh);
   }
 
-  // A child returns from here, and so destroys its copies of everything.
+  // The child skips the leak check at exit, since what it spares of its parent's is never freed.
   void forks() {
+    if (fork_beside_a_mesh() == 0) _exit(0);
+  }
+
+  // A child returns from here, and so destroys its copies of everything.
+  pid_t fork_beside_a_mesh() {
     rr::Job job = join();
     const verbs::Device device = verbs::choose(job, options_);
     const verbs::Memory mr = verbs::register_memory(device.pd(), memory_, kPage);
     const verbs::Mesh mesh = verbs::connect_all(job, device.pd(), options_);
     const pid_t child = fork();
-    if (child == 0) return;
-    waitpid(child, nullptr, 0);
+    if (child == 0) return 0;
+    int status = -1;
+    waitpid(child, &status, 0);
+    add("child_status", status);
     job.barrier();
     write_to_all(job, mesh);
+    return child;
   }
 
   // Rank 0's queue pairs to rank 1 break. Other ranks only wait.

@@ -38,7 +38,8 @@ def until_paused(processes, times=1):
 def test_a_forked_child_destroys_nothing_of_its_parents(cluster):
     fabric = machine(cluster, "h100-ib")
     for rank in fabric.launch(CALLS, "forks"):
-        assert json.loads(rank.expect(0).out.splitlines()[-1])["arrived"] == 1
+        report = json.loads(rank.expect(0).out)
+        assert (report["child_status"], report["arrived"]) == (0, 1)
     made = fabric.events("alloc_pd", "create_qp", "reg_mr")
     assert len(made) == len(fabric.events("dealloc_pd", "destroy_qp", "dereg_mr"))
 
