@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -187,10 +188,11 @@ struct BasicMeshRank {
   PlacementForm placement;
   std::string evidence;  // see evidence.hpp
   CommandCount command;
+  std::optional<LaunchAge> age;  // when the join is sent
 
   static void fields(auto& self, auto& visit) {
     visit(self.job, self.rank, self.size, self.root, self.fallback, self.placement, self.evidence,
-          self.command);
+          self.command, self.age);
   }
 };
 

@@ -136,7 +136,7 @@ void Participant::join() {
     local::JoinMesh join{std::get<MeshRank>(plan_.member), ticket_, true,
                          plan_.local_size.value_or(0)};
     join.member.job = joined_as();
-    join.age = age_now(plan_.starts);
+    join.member.age = age_now(plan_.starts);
     link_.queue(std::move(join));
   }
 }

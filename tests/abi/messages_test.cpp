@@ -32,6 +32,7 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
   using namespace local;
   check_records<Request>({
       {Hello{1, 1}, "\1\1\1"},
+      {Hello{1, 1}, "\1\1\1\7"},
       {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, false}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},
       {JoinPairwise{{"n", 0, {{"h", 5}}, 1000}}, "\3\x0a\1n\0\1\3\1h\5\xe8\7"s},
       {Call{Operation::kEach, 300, 0, true, {{2, Kind::kJson, Bytes("[]")}}},
@@ -43,6 +44,7 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Probe{{{"h", 5}}, 100}, "\x09\1\3\1h\5\x64"},
       {Call{Operation::kBarrier, 3, 0, false, {}, "qp"}, "\4\2\3\0\0\0\2qp"s},
       {Tagged{7, 4, 0, encode_message(Leave{true})}, "\x0a\7\4\0\2\5\1"s},
+      {Tagged{7, 4, 6, encode_message(Leave{true})}, "\x0a\7\4\6\2\5\1"},
       {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true}, "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1"s},
       {Call{Operation::kShrink, 3, 0, false, {}, "", {{5, Bytes("r")}}},
        "\4\3\3\0\0\0\0\1\3\5\1r"s},
@@ -52,6 +54,8 @@ TEST_CASE("version-1 requests of a client are sent and understood") {
       {Drain{true}, "\x0e\1"},
       {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true, 8},
        "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1\x08"s},
+      {JoinMesh{{"j", 1, 2, {"h", 7477}}, 9, true, 8},
+       "\2\x0d\1j\1\2\4\1h\xb5\x3a\0\2\0\0\x09\1\x08\1\6"s},
       {StoreRequest{Rope("m")}, "\x10\1m"},
       {JoinWithSecret{{{name_with_secret("j", "d"), 1, 2, {"h", 7477}}, 9, false}},
        "\x0f\x10\4j\0\0d\1\2\4\1h\xb5\x3a\0\2\0\0\x09"s},

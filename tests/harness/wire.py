@@ -29,9 +29,9 @@ def sized(data: bytes) -> bytes:
 
 
 def join_mesh(job: bytes, rank: int, size: int, ticket: int = 1, rest: bytes = b"") -> bytes:
-    """A job whose root is the local daemon. `rest` is the fields after the ticket."""
+    """A job whose root is the local daemon. `rest` is the member's further fields."""
     member = sized(job) + number(rank) + number(size) + sized(b"\0\0") + b"\0" + sized(b"\0\0")
-    return frame(b"\2" + sized(member) + number(ticket) + rest)
+    return frame(b"\2" + sized(member + rest) + number(ticket))
 
 
 def call_exchange(data: bytes, kind: int = 1, timeout_ms: int = 60_000) -> bytes:

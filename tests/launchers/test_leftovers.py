@@ -120,6 +120,15 @@ def test_a_parent_that_need_not_have_waited_for_the_others_shows_nothing(cluster
     assert results([early, release(agent(b, 1, f"{EXCHANGE} 2", **options))]) == [[1, 2]] * 2
 
 
+def claim(host, rank, agent_ms, worker_ms, clock_ms):
+    age = sized(number(agent_ms) + number(worker_ms) + number(clock_ms))
+    no_evidence = no_command = sized(b"")
+    join = join_mesh(b"j", rank, 2, rank + 1, no_evidence + no_command + number(1) + age)
+    client = host.connect_to_daemon()
+    client.sendall(HELLO + join + call_exchange(b"1"))
+    return client
+
+
 @pytest.mark.parametrize(
     "ahead_ms, delay_ms", [(3_600_000, 0), (-3_600_000, 0), (0, 8000)], ids=str
 )
@@ -128,8 +137,12 @@ def test_a_wrong_clock_or_a_slow_claim_makes_no_worker_a_leftover(cluster, ahead
     now = int(time.time() * 1000)
     # Both agents started 15 s ago, and both workers 10 s ago.
     late = (15_000 - delay_ms, 10_000 - delay_ms, now + ahead_ms - delay_ms)
-    ranks = [a.connect_to_daemon(), a.connect_to_daemon()]
-    for rank, age in enumerate([(15_000, 10_000, now), late]):
-        rest = b"\1\0\1" + sized(b"".join(map(number, age)))
-        ranks[rank].sendall(HELLO + join_mesh(b"j", rank, 2, rank + 1, rest) + call_exchange(b"1"))
+    ranks = [claim(a, 0, 15_000, 10_000, now), claim(a, 1, *late)]
     assert [read_outcome(rank)[0] for rank in ranks] == [RESULT] * 2
+
+
+def test_a_quick_claim_with_a_right_clock_does_make_an_older_worker_a_leftover(cluster):
+    (a,) = cluster.daemons("a")
+    now = int(time.time() * 1000)
+    ranks = [claim(a, 0, 3_605_000, 3_600_000, now), claim(a, 1, 7000, 2000, now)]
+    assert b"rank 0 is left over" in read_outcome(ranks[0])

@@ -42,7 +42,7 @@ void PendingJob::add(const local::PackedJoinMesh& join, OwnedCall call, uint32_t
   claims_[member.id] = {{member.rank, join.ticket},
                         join.member.size,
                         join.member.command,
-                        join.age,
+                        join.member.age,
                         parts_.scheduler.now()};
   if (unannounced_.size() > 2 * claims_.size()) {
     std::erase_if(unannounced_, [&](MemberId each) { return !claims_.contains(each); });
