@@ -35,7 +35,7 @@ struct BasicJoinMesh {
   Ticket ticket = 0;
   bool lasting = true;      // as every job is, whatever this says
   uint32_t local_size = 0;  // how many of the job's ranks are on this host, if that is known
-  // New fields go into `member`: release 1.1's library sends two more here, which are ignored.
+  // New fields go into `member`, since a client may send two more here, which are ignored.
   static void fields(auto& self, auto& visit) {
     visit(self.member, self.ticket, self.lasting, self.local_size);
   }
